@@ -1,0 +1,5 @@
+import sys
+
+from qwell.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,171 @@
+"""A trained agent: a Q-function, its parameters, and the spaces that it speaks in."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import jax
+import msgspec
+import numpy as np
+
+from qwell import policies, runtime
+from qwell.config import Config, name_of, storable
+from qwell.envs import sources
+from qwell.envs.actions import Actions
+from qwell.envs.observations import MASK_KEY, Observations
+from qwell.envs.rows import Layout, split_view
+from qwell.envs.spaces import rebuild
+from qwell.errors import InputError
+from qwell.findings import Finding
+from qwell.models.network import NetworkQ
+from qwell.score import Score
+from qwell.storage import tensors
+from qwell.storage.run_folder import AGENT_FILE
+from qwell.types import Array, Parameters
+
+Q_FUNCTIONS: dict[str, Any] = {kind.tag: kind for kind in (NetworkQ,)}
+
+
+@lru_cache(maxsize=32)
+def values_program(q: Any, width: int) -> Callable[[Parameters, Array], Array]:
+    """From [n, view_width] to [n, actions], with −inf for illegal actions."""
+
+    def values(parameters: Parameters, views: Array) -> Array:
+        observation, mask = split_view(views, width)
+        return policies.legal(q(parameters, observation), mask)
+
+    return jax.jit(values)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where an agent came from."""
+
+    algo: str
+    gamma: float
+    steps: int
+    env: str | None = None
+    env_args: dict[str, Any] | None = None
+    max_episode_steps: int | None = None
+
+    @classmethod
+    def of(cls, config: Config, steps: int) -> "Origin":
+        environment = (config.env, storable(config.env_args), config.max_episode_steps)
+        return cls(config.algo, config.gamma, steps, *environment)
+
+
+class Agent:
+    """Call `act` for an action, or `q_values` for what each action is worth."""
+
+    def __init__(self, q: Any, parameters: Parameters, layout: Layout, origin: Origin) -> None:
+        runtime.configure()
+        self.q, self.layout, self.origin = q, layout, origin
+        self.parameters: Parameters = jax.device_put(parameters)
+        self._values = values_program(q, layout.width)
+        # What training found out. A loaded agent has none of these.
+        self.score: Score | None = None
+        self.findings: list[Finding] = []
+        self.history: list[dict[str, Any]] = []
+        self.config: Config | None = None
+        self.chosen_step: int | None = None
+        self.stop_reason: str | None = None
+        self.on_twin = False
+
+    @property
+    def steps(self) -> int:
+        return self.origin.steps
+
+    def q_values(self, observation: Any, mask: Any = None) -> Array:
+        """Each action's discounted return in the environment's units; −inf where it is illegal."""
+        layout = self.layout
+        if mask is None and layout.observations.has_mask and isinstance(observation, dict):
+            mask = observation.get(MASK_KEY)
+        view = np.empty((1, layout.width + (mask is not None) * layout.actions.count))
+        layout.observations.write(observation, view[0])
+        if problem := layout.problem(view, None):
+            raise InputError(problem[1])
+        if mask is not None:
+            view[0, layout.width :] = layout.actions.mask(mask)
+        elif layout.masked and isinstance(self.q, NetworkQ):
+            warnings.warn(
+                "This agent was trained with action masks, so it never learnt what illegal "
+                "actions are worth. Pass mask=.",
+                stacklevel=2,
+            )
+        return np.array(self._values(self.parameters, view.astype(np.float32)))[0]
+
+    def act(self, observation: Any, mask: Any = None, reward: float | None = None) -> Any:
+        """The best legal action, and the first of them in a tie. No agent uses `reward` yet."""
+        values = self.q_values(observation, mask)
+        best = int(values.argmax())
+        if values[best] == -np.inf:
+            raise InputError("The mask allows no action. Do not act once an episode is over.")
+        return self.layout.actions.element(best)
+
+    __call__ = act
+
+    def reset(self) -> None:
+        """Mark the start of an episode. It does nothing for an agent without memory."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        fields = {field.name: getattr(self.q, field.name) for field in dataclasses.fields(self.q)}
+        code = {name: name_of(value) for name, value in fields.items() if callable(value)}
+        record = {
+            "q": {"tag": self.q.tag, "fields": fields | dict.fromkeys(code), "code": code},
+            "layout": self.layout.describe(),
+            "origin": dataclasses.asdict(self.origin),
+        }
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        tensors.write(Path(path), "agent", self.parameters, record)
+
+    def __repr__(self) -> str:
+        scored = f", scoring {self.score}" if self.score else ""
+        return f"<Agent {self.origin.algo} on {self.origin.env}, {self.steps:,} steps{scored}>"
+
+
+def load(path: str | os.PathLike[str], **code: Any) -> Agent:
+    """Open an agent file or a run folder.
+
+    No code in a file is ever run, so an agent with its own `network` or `features` needs the
+    same function again, as a keyword.
+    """
+    file = Path(path) / AGENT_FILE if Path(path).is_dir() else Path(path)
+    parameters, record = tensors.read(file, "agent")
+    saved, stored = record["q"], record["layout"]
+    code = {name: value for name, value in code.items() if value is not None}
+    for name in saved["code"].keys() - code.keys():
+        raise InputError(
+            f"{file} was trained with its own {name}, {saved['code'][name]}. Give it again, as "
+            f"{name}=... or --{name} file.py:Name."
+        )
+    for name in code.keys() - saved["code"].keys():
+        raise InputError(f"{file} was not trained with its own {name}. Leave {name} out.")
+    code = {k: sources.load_object(v) if isinstance(v, str) else v for k, v in code.items()}
+    fields = {name: _frozen(value) for name, value in saved["fields"].items()}
+    q = Q_FUNCTIONS[saved["tag"]](**fields | code)
+    layout = Layout(
+        Observations(rebuild(stored["observation_space"])),
+        Actions(rebuild(stored["action_space"]), stored["action_bins"]),
+        stored["masked"],
+    )
+    if code:
+        _require_fit(q, parameters, layout, file)
+    return Agent(q, parameters, layout, msgspec.convert(record["origin"], Origin))
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def _require_fit(q: Any, parameters: Parameters, layout: Layout, file: Path) -> None:
+    try:
+        jax.eval_shape(q, parameters, np.zeros((1, layout.width), np.float32))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The code given does not fit the weights in {file}. Give the same as in training."
+        ) from error

@@ -1,0 +1,103 @@
+"""Score an agent, or any function from observations to actions."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from qwell.agent import Agent, load
+from qwell.api.settings import environment, require_recorded
+from qwell.config import checked, name_of
+from qwell.envs import sources
+from qwell.envs.task import Task
+from qwell.errors import InputError
+from qwell.loops import evaluate as playing
+from qwell.score import Score
+
+MOST_COPIES = 25
+
+
+def _last_name(name: str) -> str:
+    return re.split(r"[:.]", name.rstrip(">"))[-1]
+
+
+def task_for(agent: Agent, env: Any, settings: Mapping[str, Any]) -> Task:
+    """The environment to play an agent in.
+
+    The arguments that it was trained with carry over when it is left out, or when it is the same
+    code given again. An id means the task as registered.
+    """
+    origin = agent.origin
+    source = environment(env, origin.env)
+    name = name_of(source)
+    same_code = sources.names_code(name) and _last_name(name) == _last_name(origin.env or "")
+    given = checked(settings)
+    if env is None or (same_code and not sources.is_instance(source)):
+        if "env_args" not in given:
+            require_recorded(origin.env_args)
+        given = {"env_args": origin.env_args, "max_episode_steps": origin.max_episode_steps} | given
+    arguments = (given.get("env_args"), given.get("max_episode_steps"))
+    task = Task(source, *arguments, agent.layout.actions.bins, given.get("goal"))
+    if task.layout.signature != agent.layout.signature:
+        theirs, ours = task.layout, agent.layout
+        task.close()
+        raise InputError(
+            f"The agent sees {ours.observations.space} and acts in {ours.actions.space}, but "
+            f"{name} has {theirs.observations.space} and {theirs.actions.space}. Give the "
+            "environment, and the env_args, that it was trained on."
+        )
+    return task
+
+
+def evaluate(
+    agent: Agent | Callable[[Any], Any] | str | os.PathLike[str],
+    env: Any = None,
+    episodes: int = 100,
+    seed: int = 0,
+    *,
+    env_args: Mapping[str, Any] | None = None,
+    max_episode_steps: int | None = None,
+    action_bins: int | None = None,
+    goal: str | None = None,
+    workers: int | None = None,
+) -> Score:
+    """Play greedy episodes. The same seed gives every policy the same ones.
+
+    Args:
+        agent: An agent, the path of one, or any function from an observation to an action. A
+            function's `reset` method, if it has one, is called before each episode.
+        env: As for `train`. An agent's own is used if it is left out.
+        episodes: How many to play. One that has no time limit is capped at 10,000 steps.
+        seed: Decides the episodes.
+        env_args: As for `train`, like the rest.
+    """
+    given = checked({"episodes": episodes, "seed": seed, "workers": workers})
+    episodes, seed = given["episodes"], given["seed"]
+    settings = {"env_args": env_args, "max_episode_steps": max_episode_steps, "goal": goal}
+    policy = load(agent) if isinstance(agent, str | os.PathLike) else agent
+    if isinstance(policy, Agent):
+        task = task_for(policy, env, settings)
+    elif callable(policy):
+        task = Task(environment(env, None), **checked(settings | {"action_bins": action_bins}))
+    else:
+        raise InputError(f"{agent!r:.80} is neither an agent nor a function of an observation.")
+    with task:
+        return score_on(task, policy, episodes, seed, workers)
+
+
+def score_on(
+    task: Task,
+    policy: Agent | Callable[[Any], Any],
+    episodes: int,
+    seed: Any,
+    workers: int | None = None,
+    watch: Callable[[playing.Tick], None] | None = None,
+) -> Score:
+    layout, cap = task.layout, task.time_limit or playing.LONGEST_EPISODE
+    seeds = playing.episode_seeds(seed, episodes)
+    if not isinstance(policy, Agent):
+        copy, choose = task.copies(1), playing.FunctionChooser(policy, layout)
+        return playing.play(copy, layout, choose, seeds, cap, 1.0, wave=1, watch=watch)
+    copies = task.copies(min(episodes, MOST_COPIES), workers)
+    greedy = playing.GreedyChooser(policy.q, policy.parameters, layout)
+    return playing.play(copies, layout, greedy, seeds, cap, policy.origin.gamma, watch=watch)

@@ -1,0 +1,111 @@
+"""Drives a run to its end: the log, the progress bar, the callback, checkpoints and signals."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from qwell.agent import Agent
+from qwell.api.progress import ProgressBar
+from qwell.loops.checkpoint import save_checkpoint
+from qwell.loops.training import Training
+from qwell.storage.run_folder import AGENT_FILE, CHECKPOINT_FILE, RunFolder, read_metrics
+
+CHECKPOINT_SECONDS = 10.0
+CHECKPOINT_SHARE = 0.015  # of the run's time, at most, so a large replay is saved less often
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a callback is given, about every 2,000 steps."""
+
+    step: int
+    metrics: dict[str, Any]  # this row of metrics.jsonl
+    agent: Callable[[], Agent]  # call it for a copy of the agent as it is now
+
+
+Callback: TypeAlias = Callable[[Progress], bool | None]
+
+
+@contextlib.contextmanager
+def _deferring_signals(caught: list[int]) -> Iterator[None]:
+    """Note Ctrl-C and SIGTERM, so that the run can stop between rounds. A second one acts."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def note(number: int, frame: Any) -> None:
+        caught.append(number)
+        restore()
+
+    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        restore()
+
+
+class _Saver:
+    def __init__(self, training: Training, folder: RunFolder) -> None:
+        self._training, self._folder = training, folder
+        self._saved_step, self._due = training.clock.steps, time.monotonic() + CHECKPOINT_SECONDS
+
+    def is_due(self) -> bool:
+        if every := self._training.config.checkpoint_every:
+            return self._training.clock.steps // every > self._saved_step // every
+        return time.monotonic() >= self._due
+
+    def save(self, with_agent: bool = True) -> None:
+        training, start = self._training, time.monotonic()
+        if training.record.broken:  # the last good checkpoint stays
+            return
+        save_checkpoint(training, self._folder.path / CHECKPOINT_FILE)
+        if with_agent:
+            training.agent().save(self._folder.path / AGENT_FILE)
+        now = time.monotonic()
+        self._due = now + max(CHECKPOINT_SECONDS, (now - start) / CHECKPOINT_SHARE)
+        self._saved_step = training.clock.steps
+
+
+def run_to_end(
+    training: Training, folder: RunFolder | None, callback: Callback | None, progress: bool
+) -> Agent:
+    history = read_metrics(folder.path) if folder else []
+    saver = _Saver(training, folder) if folder else None
+    caught: list[int] = []
+    signals = _deferring_signals(caught) if folder else contextlib.nullcontext()
+    with signals, ProgressBar(training, progress) as bar:
+
+        def pulse(steps: int) -> bool:
+            bar.update(steps)
+            return bool(caught)
+
+        while not (training.stop_reason or caught):
+            history.append(row := training.advance(pulse))
+            bar.note(row)
+            if folder:
+                folder.log(row)
+            if callback and callback(Progress(row["step"], dict(row), training.agent)) is True:
+                break
+            if saver and saver.is_due():
+                saver.save()
+        if saver:
+            saver.save(with_agent=bool(caught))
+    if folder and caught:
+        raise KeyboardInterrupt(
+            f"Stopped and saved at step {training.clock.steps:,}. Continue with: qwell resume "
+            f"{folder.path}"
+        )
+    agent = training.best_agent()
+    agent.history, agent.config = history, training.config
+    agent.stop_reason, agent.on_twin = training.stop_reason or "callback", training.on_twin
+    if folder:
+        agent.save(folder.path / AGENT_FILE)
+    return agent

@@ -1,0 +1,90 @@
+"""Start a run, or carry one on."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from qwell.agent import Agent
+from qwell.api import settings as user_settings
+from qwell.api.session import Callback, run_to_end
+from qwell.errors import InputError, import_extra
+from qwell.loops.checkpoint import FREE_SETTINGS, load_checkpoint
+from qwell.loops.training import Training
+from qwell.storage.run_folder import CHECKPOINT_FILE, CONFIG_FILE, RunFolder, require_unused
+
+
+def train(
+    env: Any = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    config: str | os.PathLike[str] | None = None,
+    callback: Callback | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Agent:
+    """Train an agent, with no settings needed.
+
+    Args:
+        env: A Gymnasium id, `file.py:Name`, a class or factory, an instance, or the path of a
+            reward-matrix CSV.
+        out: A new folder for the run. Without it, nothing is written.
+        config: A TOML file of settings, which keywords override.
+        callback: Called with a `Progress` as training goes. Return True to stop.
+        progress: Show a progress bar, if standard error is a terminal.
+        **settings: Any of those in docs/settings.md.
+
+    Returns:
+        The latest agent, unless an earlier one was significantly better. Its `score` comes from
+        fresh episodes.
+    """
+    given = user_settings.gather(config, settings)
+    if out is not None:
+        require_unused(Path(out))
+    if given.get("tensorboard"):
+        if out is None:
+            raise InputError("tensorboard logs go in the run folder. Give one, with out=.")
+        import_extra("tensorboardX", "tensorboard", "TensorBoard logging")
+    with user_settings.open_task(env, given) as task:
+        training = Training(task, user_settings.config_for(task, given))
+        if out is None:
+            return run_to_end(training, None, callback, progress)
+        with RunFolder(Path(out)) as folder:
+            require_unused(folder.path)  # another process may have got there first
+            folder.begin(training.config)
+            return run_to_end(training, folder, callback, progress)
+
+
+def resume(
+    run: str | os.PathLike[str],
+    *,
+    env: Any = None,
+    callback: Callback | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Agent:
+    """Continue a stopped run from its checkpoint, or extend a finished one.
+
+    Args:
+        run: The run's folder.
+        env: The environment again, where it is your own code. Give `network`, `optimizer`,
+            `loss` or `features` again likewise.
+        callback: As for `train`.
+        progress: As for `train`.
+        **settings: `steps` or `episodes` is the new total. Those that shape learning are fixed.
+    """
+    path = Path(run)
+    if not (path / CONFIG_FILE).is_file():
+        raise InputError(f"{path} is not a run folder: it has no {CONFIG_FILE}.")
+    changed = {name for name, value in settings.items() if value is not None}
+    for name in changed - FREE_SETTINGS - {"env_args"}:
+        raise InputError(f"{name} cannot change in mid-run. Leave it out, or start a new run.")
+    with RunFolder(path) as folder:
+        given = user_settings.gather(path / CONFIG_FILE, settings)
+        with user_settings.open_task(env, given) as task:
+            training = Training(task, user_settings.config_for(task, given))
+            if (path / CHECKPOINT_FILE).exists():
+                load_checkpoint(training, path / CHECKPOINT_FILE)
+            if changed & {"steps", "episodes", "stop_at"}:
+                training.reopen()
+            folder.begin(training.config, training.clock.steps)
+            return run_to_end(training, folder, callback, progress)

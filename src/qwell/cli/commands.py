@@ -1,0 +1,108 @@
+"""Each command: a call to the library, and its outcome as data and as text."""
+
+import dataclasses
+import shlex
+import time
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import qwell
+from qwell.cli.flags import settings_in
+from qwell.presets import PRESETS
+
+if TYPE_CHECKING:
+    from qwell.agent import Agent
+
+CODE = ("network", "features")
+
+STOPS = {
+    "threshold": "the threshold was confirmed",
+    "no-progress": "progress had ended",
+    "budget": "the budget was spent",
+    "diverged": "the values diverged",
+}
+
+
+class Outcome(NamedTuple):
+    data: dict[str, Any]
+    text: str
+    status: int = 0
+
+
+def _own_code_flags(agent: "Agent", arguments: Namespace) -> str:
+    from qwell.envs.sources import names_code
+
+    env = agent.origin.env or ""
+    named = {"env": env} if names_code(env) else {}
+    named |= {name: value for name in CODE if ":" in (value := getattr(arguments, name, "") or "")}
+    return "".join(f" --{name} {shlex.quote(value)}" for name, value in named.items())
+
+
+def _trained(agent: "Agent", folder: Path, started: float, arguments: Namespace) -> Outcome:
+    assert agent.score is not None
+    seconds, origin = time.perf_counter() - started, agent.origin
+    data = agent.score.as_json() | {
+        "steps": agent.steps,
+        "findings": [dataclasses.asdict(finding) for finding in agent.findings],
+        "env": origin.env,
+        "algo": origin.algo,
+        "stopped": agent.stop_reason,
+        "chosen_step": agent.chosen_step,
+        "twin": agent.on_twin,
+        "seconds": round(seconds, 2),
+        "run": str(folder),
+    }
+    lines = [
+        f"Trained {origin.algo} on {origin.env} for {agent.steps:,} steps in {seconds:.1f} s, "
+        f"until {STOPS[agent.stop_reason or 'budget']}."
+    ]
+    if agent.on_twin:
+        lines.append("It trained on a compiled twin; the score is from the real environment.")
+    if agent.chosen_step != agent.steps:
+        lines.append(f"The agent is from step {agent.chosen_step:,}, which beat the latest.")
+    lines.append(f"Mean return on fresh episodes: {agent.score}")
+    lines += [f"Finding ({finding.kind}): {finding.message}" for finding in agent.findings]
+    run = shlex.quote(str(folder)) + _own_code_flags(agent, arguments)
+    lines += [f"\nSaved in {folder}. Next:", f"  qwell eval {run}"]
+    lines.append(f"  qwell resume {run} --steps {2 * agent.steps}")
+    return Outcome(data, "\n".join(lines))
+
+
+def run_train(arguments: Namespace) -> Outcome:
+    from qwell.storage.run_folder import unused_path
+
+    started, settings = time.perf_counter(), settings_in(arguments)
+    named = settings.pop("env", None)
+    env = arguments.source or named
+    folder = Path(arguments.out) if arguments.out else unused_path(env or "run")
+    agent = qwell.train(env, out=folder, config=arguments.config, **settings)
+    return _trained(agent, folder, started, arguments)
+
+
+def run_resume(arguments: Namespace) -> Outcome:
+    started = time.perf_counter()
+    agent = qwell.resume(arguments.run, **settings_in(arguments))
+    return _trained(agent, Path(arguments.run), started, arguments)
+
+
+def _loaded(arguments: Namespace) -> tuple["Agent", dict[str, Any]]:
+    """The agent that a command names, and the settings that were not needed to load it."""
+    settings = settings_in(arguments)
+    return qwell.load(arguments.run, **{name: settings.pop(name, None) for name in CODE}), settings
+
+
+def run_eval(arguments: Namespace) -> Outcome:
+    agent, settings = _loaded(arguments)
+    score = qwell.evaluate(agent, **settings)
+    return Outcome(score.as_json(), f"Mean return: {score}")
+
+
+def _listing(title: str, entries: dict[str, str]) -> str:
+    width = max(map(len, entries))
+    return "\n".join([title, *(f"  {name:{width}}  {text}" for name, text in entries.items())])
+
+
+def run_list(arguments: Namespace) -> Outcome:
+    algorithms = {name: preset.summary for name, preset in PRESETS.items()}
+    return Outcome({"algorithms": algorithms}, _listing("Algorithms (--algo)", algorithms))

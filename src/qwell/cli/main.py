@@ -1,0 +1,81 @@
+"""Parses the command line, runs a command, and turns its outcome into output and an exit status."""
+
+import argparse
+import contextlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import NoReturn
+
+import msgspec
+
+from qwell import __version__
+from qwell.cli import commands
+from qwell.cli.flags import add_settings
+from qwell.config import FIELDS
+from qwell.errors import InputError, RunError
+
+ENV_HELP = "a Gymnasium id, file.py:Name, or a reward-matrix CSV"
+ENV_SETTINGS = ("env_args", "max_episode_steps")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="qwell", description="Value-based reinforcement learning, untuned.")
+    parser.add_argument("--version", action="version", version=f"qwell {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str, settings: Sequence[str] = ()) -> Parser:
+        sub = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub.set_defaults(command=getattr(commands, f"run_{name}"))
+        sub.add_argument("--json", action="store_true", help="print one JSON object, and no more")
+        add_settings(sub, settings)
+        return sub
+
+    train = command("train", "train, evaluate, and write a run folder", list(FIELDS))
+    train.add_argument("source", metavar="ENV", nargs="?", help=ENV_HELP)
+    train.add_argument("--out", metavar="DIR", help="the run folder; else a new one under runs/")
+    train.add_argument("--config", metavar="FILE", help="settings as TOML; flags override them")
+
+    changes = ("steps", "episodes", "stop_at", "checkpoint_every", "tensorboard", "workers")
+    code = ("env", "env_args", "network", "optimizer", "loss")
+    resume = command("resume", "continue a stopped run, or extend a finished one", changes + code)
+    resume.add_argument("run", metavar="RUN", help="the run's folder")
+
+    playing = ("env", *ENV_SETTINGS, "network", "goal", "workers")
+    score = command("eval", "score a run or an agent file on fresh episodes", playing)
+    score.add_argument("run", metavar="RUN", help="a run folder or an agent file")
+    score.add_argument("--episodes", metavar="N", default=100, help="how many; 100 by default")
+    score.add_argument("--seed", metavar="N", default=0, help="decides the episodes")
+
+    command("list", "show the algorithms and the built-in environments")
+    return parser
+
+
+@contextlib.contextmanager
+def _output_diverted() -> Iterator[None]:
+    """Send to standard error whatever an environment prints, from Python or from C."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    try:
+        arguments = build_parser().parse_args(words)
+        with _output_diverted() if arguments.json else contextlib.nullcontext():
+            outcome = arguments.command(arguments)
+    except (InputError, RunError, OSError, KeyboardInterrupt) as error:
+        print(f"qwell: {str(error) or 'Interrupted.'}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    print(msgspec.json.encode(outcome.data).decode() if arguments.json else outcome.text)
+    return outcome.status

@@ -1,0 +1,288 @@
+"""Every setting, once: the same names serve Python keywords, flags and TOML files."""
+
+import dataclasses
+import json
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from qwell.errors import InputError, suggestion
+
+Count = Annotated[int, Meta(ge=1)]
+Natural = Annotated[int, Meta(ge=0)]
+Positive = Annotated[float, Meta(gt=0)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+def setting(default: Any, group: str, help: str, *, only: str = "", code: bool = False) -> Any:
+    """`only` lists the learners that use it; with `code`, the user may give an object instead."""
+    metadata = {"group": group, "help": help, "only": only.split(), "code": code}
+    return dataclasses.field(default_factory=lambda: default, metadata=metadata)
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Config:
+    """A run's settings. Periods are in environment steps, summed over the copies.
+
+    The defaults here are what presets start from; `presets.resolve` fits them to a task.
+    """
+
+    algo: str = setting("auto", "run", "A preset; `qwell list` shows them.")
+    steps: Count | None = setting(None, "run",
+        "Train this long. Unset: until the threshold is confirmed or progress ends.")
+    episodes: Count | None = setting(None, "run", "A budget in episodes instead.")
+    stop_at: float | None = setting(None, "run", "Stop once this mean return is confirmed.")
+    seed: Natural = setting(0, "run", "The same seed gives the same agent on a CPU.")
+    evaluate_every: Natural | None = setting(None, "run",
+        "Steps between evaluations; 0 for none. Unset, it goes by what they cost.")
+    checkpoint_every: Count | None = setting(None, "run",
+        "Steps between checkpoints. Unset, it goes by the clock.")
+    tensorboard: bool = setting(False, "run", "Also log to TensorBoard, in the run folder.")
+
+    env: str | None = setting(None, "environment", "The environment, as a run records it.")
+    env_args: dict[str, Any] | None = setting(None, "environment",
+        "Keyword arguments for making it; as a flag, KEY=VALUE pairs or JSON.")
+    max_episode_steps: Count | None = setting(None, "environment", "A time limit for episodes.")
+    action_bins: Annotated[int, Meta(ge=2)] | None = setting(None, "environment",
+        "Cut each continuous action into this many levels.")
+    envs: Annotated[int, Meta(ge=1, le=65_536)] = setting(20, "environment",
+        "Copies stepped together.")
+    workers: Annotated[int, Meta(ge=0, le=256)] | None = setting(None, "environment",
+        "Processes that step the copies; 0 for none. Unset, a slow simulator gets one a core.")
+    goal: str | None = setting(None, "environment",
+        "The `info` key that measures what you really want.")
+    twin: bool = setting(True, "environment", "Train on a compiled twin where one exists.")
+
+    gamma: Share = setting(0.99, "learning", "The discount.")
+    learning_rate: Positive = setting(1e-3, "learning", "The step size at the start.")
+    anneal: bool = setting(True, "learning", "Lower the learning rate as training goes on.")
+    rollout: Count = setting(5, "learning", "Steps that each copy takes between bouts of updates.")
+    warmup: Natural = setting(2000, "learning", "Steps of random play before learning.")
+    train_every: Positive = setting(16.0, "learning", "Steps for each update.", only="network")
+    batch_size: Count = setting(128, "learning", "Transitions in an update.", only="network")
+    optimizer: Literal["adam", "rmsprop", "sgd"] = setting("adam", "learning",
+        "Or an Optax optimiser, which brings its own rate.", only="network", code=True)
+    loss: Literal["squared", "huber"] = setting("squared", "learning",
+        "Or a function of predictions and targets.", only="network", code=True)
+    clip_norm: Positive | None = setting(None, "learning",
+        "Limit the gradient's norm.", only="network")
+    clip_value: Positive | None = setting(None, "learning",
+        "Limit each component of the gradient.", only="network")
+
+    hidden: tuple[Count, ...] = setting((64, 64), "network", "Layer widths.", only="network")
+    layer_norm: bool = setting(False, "network",
+        "RMS normalisation before each ReLU.", only="network")
+    dueling: bool = setting(False, "network",
+        "Separate a state's value from its actions' advantages.", only="network")
+    noisy: bool = setting(False, "network", "Explore by learnt weight noise.", only="network")
+    distribution: Literal["scalar", "categorical", "quantile"] = setting("scalar", "network",
+        "Learn the mean return, or its distribution.", only="network")
+    atoms: Annotated[int, Meta(ge=2, le=1024)] = setting(51, "network",
+        "Categories or quantiles in a distribution.", only="network")
+    normalize: bool = setting(True, "network",
+        "Scale observations and returns from the data.", only="network")
+    average_over: Natural = setting(0, "network",
+        "Return weights averaged over about this many steps.", only="network")
+    network: None = setting(None, "network",
+        "A function (inputs, outputs, key) that makes an Equinox module.", only="network",
+        code=True)
+
+    double: bool = setting(False, "targets", "Choose the next action and value it separately.")
+    n_step: Annotated[int, Meta(ge=1, le=10_000)] = setting(1, "targets",
+        "Rewards summed before bootstrapping.")
+    trace_decay: Share | None = setting(None, "targets", "λ, for λ-returns.")
+    cut_traces: bool = setting(False, "targets", "End a return before an exploring action.")
+    munchausen: bool = setting(False, "targets",
+        "Add the scaled log-policy to the reward.", only="network")
+    target_network: bool = setting(True, "targets",
+        "Bootstrap from older weights.", only="network")
+    target_update: Literal["hard", "soft"] = setting("hard", "targets",
+        "Copy the weights, or follow them smoothly.", only="network")
+    target_every: Count = setting(500, "targets",
+        "Steps between copies, or the time constant of following.", only="network")
+
+    replay: bool = setting(True, "replay", "Learn from stored steps, not just the latest.")
+    replay_size: Count = setting(100_000, "replay", "Steps kept.")
+    prioritized: bool = setting(False, "replay", "Replay by size of error.", only="network")
+    priority_exponent: Share = setting(0.5, "replay", "α; 0 is uniform.", only="network")
+    importance_start: Share = setting(0.4, "replay",
+        "β at the start; it rises to 1.", only="network")
+
+    epsilon_schedule: Literal["constant", "linear", "exponential", "per-episode", "per-update"] = (
+        setting("linear", "exploration", "How ε falls."))
+    epsilon_start: Share = setting(1.0, "exploration", "ε at the start, and the constant ε.")
+    epsilon_end: Share = setting(0.02, "exploration", "The lowest ε.")
+    epsilon_steps: Count | None = setting(None, "exploration",
+        "The length of a linear fall, or the time constant of an exponential one.")
+    epsilon_factor: Share = setting(0.995, "exploration",
+        "What ε is multiplied by, per episode or per update.")
+    hold_actions: bool = setting(False, "exploration",
+        "Repeat each random action for a random time.")
+# fmt: on
+
+    def __post_init__(self) -> None:
+        for wrong, message in self._conflicts():
+            if wrong:
+                raise InputError(message)
+
+    @property
+    def learner(self) -> str:
+        return "network"
+
+    @property
+    def round_steps(self) -> int:
+        return self.envs * self.rollout
+
+    def _conflicts(self) -> list[tuple[Any, str]]:
+        network, scalar = self.learner == "network", self.distribution == "scalar"
+        traced = self.trace_decay is not None
+        least_replay = self.envs * (self.rollout + self.n_step)
+        return [
+            (self.steps and self.episodes, "Give a budget in steps or in episodes, not both."),
+            (
+                self.steps and self.warmup >= self.steps,
+                f"warmup={self.warmup} leaves none of steps={self.steps} to learn in. Lower "
+                "warmup, or leave it unset.",
+            ),
+            (
+                self.stop_at is not None and self.evaluate_every == 0,
+                "stop_at needs evaluations. Leave evaluate_every unset.",
+            ),
+            (
+                not (self.steps or self.episodes) and self.evaluate_every == 0,
+                "Without evaluations, training would never stop. Give steps or episodes.",
+            ),
+            (
+                self.epsilon_schedule != "constant" and self.epsilon_end > self.epsilon_start,
+                f"epsilon_end={self.epsilon_end} is above epsilon_start={self.epsilon_start}. "
+                "ε can only fall.",
+            ),
+            (
+                self.replay and self.replay_size < least_replay,
+                f"replay_size={self.replay_size} cannot hold a round of {self.envs} copies. Raise "
+                f"it to {least_replay}, or lower envs.",
+            ),
+            (
+                network and self.replay and self.replay_size < self.batch_size,
+                f"batch_size={self.batch_size} is more than replay_size={self.replay_size}. "
+                "Lower the one or raise the other.",
+            ),
+            (
+                self.prioritized and not self.replay,
+                "prioritized needs a replay to choose from. Set prioritized=False or replay=True.",
+            ),
+            (
+                network and self.double and not self.target_network,
+                "double needs a second network. Set double=False or target_network=True.",
+            ),
+            (
+                self.double and self.munchausen,
+                "munchausen bootstraps from a softmax, leaving double no action to choose. Switch "
+                "one of them off.",
+            ),
+            (
+                traced and not scalar,
+                f"λ-returns (trace_decay) mix means, so they cannot train {self.distribution} "
+                "values. Use n_step, or distribution='scalar'.",
+            ),
+            (
+                traced and network and self.replay and self.n_step == 1,
+                "With replay, a λ-return reaches n_step steps ahead. Raise n_step above 1.",
+            ),
+            (
+                traced and not self.replay and self.n_step > 1,
+                "Without replay, a λ-return has no fixed length. Give n_step or trace_decay, not "
+                "both.",
+            ),
+            (
+                network and not self.replay and self.n_step > self.rollout,
+                f"Without replay, n_step={self.n_step} cannot exceed rollout={self.rollout}.",
+            ),
+            (
+                not scalar and self.loss != "squared",
+                f"{self.distribution} values have their own loss. Leave loss unset.",
+            ),
+            (
+                self.network and (self.dueling or self.noisy or self.layer_norm),
+                "dueling, noisy and layer_norm belong to the built-in network. Switch them off, "
+                "and build what you need into your own.",
+            ),
+        ]
+
+    def as_table(self) -> dict[str, Any]:
+        """The settings that have a value and that this run's learner uses, as plain data."""
+        return {
+            name: name_of(value) if is_code(name, value) else storable(value)
+            for name, field in FIELDS.items()
+            if (value := getattr(self, name)) is not None and applies(field, self.learner)
+        }
+
+
+FIELDS = {field.name: field for field in dataclasses.fields(Config)}
+
+
+def applies(field: dataclasses.Field[Any], learner: str) -> bool:
+    return not field.metadata["only"] or learner in field.metadata["only"]
+
+
+def is_code(name: str, value: Any) -> bool:
+    """Whether a setting's value is the user's own code, or text that names some."""
+    return bool(FIELDS[name].metadata["code"]) and (
+        ":" in value if isinstance(value, str) else callable(value) or hasattr(value, "update")
+    )
+
+
+def name_of(source: Any) -> str:
+    """How a file records an environment or a function: as the user's text, or as <module:name>."""
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    named = source if hasattr(source, "__qualname__") else type(source)
+    return f"<{named.__module__}:{named.__qualname__}>"
+
+
+def storable(value: Any) -> Any:
+    """As JSON would hold it. What it cannot hold leaves only its name."""
+
+    def plain(odd: Any) -> Any:
+        return odd.tolist() if hasattr(odd, "tolist") else name_of(odd)
+
+    return json.loads(json.dumps(value, default=plain))
+
+
+def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that are not None, each converted to its type or refused."""
+    for name in settings.keys() - FIELDS.keys():
+        advice = suggestion(name, FIELDS) or " `qwell train --help` lists the settings."
+        raise InputError(f"There is no setting {name}.{advice}")
+    return {name: _converted(name, value) for name, value in settings.items() if value is not None}
+
+
+def _converted(name: str, value: Any) -> Any:
+    if is_code(name, value):
+        return value
+    field = FIELDS[name]
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    if name == "hidden" and isinstance(plain, int):
+        plain = [plain]
+    try:
+        if name == "env_args" and isinstance(plain, str):
+            plain = json.loads(plain)
+        if isinstance(plain, float) and not math.isfinite(plain):
+            raise msgspec.ValidationError("Expected a finite number")
+        return msgspec.convert(plain, field.type, strict=False)
+    except (msgspec.ValidationError, json.JSONDecodeError) as error:
+        reason = f"Choose from {', '.join(choices(field))}" if choices(field) else str(error)
+        reason = reason.replace(" | null", "").replace("`", "")
+        raise InputError(f"{name}={value!r} is impossible. {reason}.") from None
+
+
+def choices(field: dataclasses.Field[Any]) -> list[str]:
+    kinds = [field.type, *getattr(field.type, "__args__", ())]
+    literals = (kind for kind in kinds if getattr(kind, "__origin__", None) is Literal)
+    return [choice for literal in literals for choice in literal.__args__]

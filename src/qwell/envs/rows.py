@@ -1,0 +1,88 @@
+"""What a task looks like to an agent, and the packed rows in which its steps travel."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from qwell.envs.actions import Actions
+from qwell.envs.observations import LARGEST_NUMBER, Observations
+from qwell.errors import InputError
+from qwell.types import Array
+
+# An outcome row is a view (the observation, then the mask if there is one) and then these.
+REWARD, TERMINATED, TRUNCATED, IDLE, GOAL = range(-5, 0)
+
+SKIP = -1  # in place of an action: this copy's episode is over and it need not move
+
+
+class Layout:
+    def __init__(
+        self, observations: Observations, actions: Actions, masked: bool, goal: str | None = None
+    ) -> None:
+        self.observations, self.actions, self.masked, self.goal = (
+            observations,
+            actions,
+            masked,
+            goal,
+        )
+        self.width = observations.width
+        self.view_width = self.width + masked * actions.count
+        self.outcome_width = self.view_width - REWARD
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "observation_space": self.observations.described,
+            "action_space": self.actions.described,
+            "action_bins": self.actions.bins,
+            "masked": self.masked,
+        }
+
+    @property
+    def signature(self) -> Any:
+        """Equal for two tasks if an agent for one can play the other."""
+        seen, actions = self.observations, self.actions
+        fields = [(field.path, field.space.shape) for field in seen.fields]
+        return fields, seen.categories, seen.start.tolist(), actions.elements.tolist()
+
+    def problem(self, views: Array, rewards: Array | None) -> tuple[int, str] | None:
+        """The first of n rows that holds garbage, and what is wrong with it."""
+        fault = self.observations.fault(views[:, : self.width])
+        if rewards is None or (finite := np.abs(rewards) < LARGEST_NUMBER).all():
+            return fault
+        first = int(finite.argmin())
+        bad = (first, BAD_REWARD.format(rewards[first]))
+        return min(fault, bad) if fault else bad
+
+
+def at_step(step: int, doing: str, problem: Any) -> InputError:
+    return InputError(f"At step {step} of {doing}, {str(problem)[0].lower()}{str(problem)[1:]}")
+
+
+BAD_REWARD = "The reward is {:g}. It must be finite, and under 1e18."
+NO_LEGAL_ACTION = (
+    "The action mask allows no action, though the episode is not over. End the episode there, or "
+    "allow an action such as passing."
+)
+
+
+def split_view(view: Array, width: int) -> tuple[Array, Array | None]:
+    """The observation and the mask."""
+    return view[..., :width], view[..., width:] > 0 if view.shape[-1] > width else None
+
+
+def ended(outcomes: Array) -> Array:
+    return (outcomes[..., TERMINATED] == 1) | (outcomes[..., TRUNCATED] > 0)
+
+
+class Copies(Protocol):
+    """Copies of an environment, stepped together."""
+
+    views: Array  # [copy, view_width]: what each sees now
+
+    def reset(self, seeds: list[int]) -> None:
+        """Begin an episode in as many copies as there are seeds."""
+
+    def step(self, actions: list[int], outcomes: Array, restart: bool = True) -> None:
+        """Fill `outcomes`, [copy, outcome_width]; with `restart`, follow an end with a reset."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,122 @@
+"""From what the user names (an id, a file, a class, an instance) to a way of making it."""
+
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
+
+from qwell.errors import InputError, missing_extra, suggestion
+
+
+def names_code(name: str) -> bool:
+    """Whether using this name would import a module, which only the user may ask for."""
+    return ":" in name and not name.lower().endswith(".csv")
+
+
+@cache
+def _import_file(path: Path, modified: int) -> ModuleType:
+    # As for a script, the file's folder is importable; a private name shadows no other module.
+    sys.path.append(str(path.parent))
+    spec = importlib.util.spec_from_file_location(f"_qwell_user_{path.stem}", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def load_object(name: str) -> Any:
+    """What `file.py:Name` names."""
+    file, _, attribute = name.rpartition(":")
+    path = Path(file).expanduser().resolve()
+    if not (file.endswith(".py") and path.is_file()):
+        raise InputError(f"There is no Python file for {name}. Name code as file.py:Name.")
+    module = _import_file(path, path.stat().st_mtime_ns)
+    if not hasattr(module, attribute):
+        raise InputError(f"{file} defines no {attribute}.{suggestion(attribute, vars(module))}")
+    return getattr(module, attribute)
+
+
+def _registered_id(name: str) -> str:
+    module, _, name = name.rpartition(":")
+    if module:
+        sys.path.append(os.getcwd())  # an installed command does not look there by itself
+        try:
+            importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            raise InputError(f"{error}. Install it, or name a file as file.py:Name.") from error
+    if name in gymnasium.registry:
+        return name
+    try:
+        namespace, base, version = parse_env_id(name)
+    except gymnasium.error.Error:
+        namespace, base, version = None, name, None
+    if (latest := find_highest_version(namespace, base)) is not None:
+        current = get_env_id(namespace, base, latest)
+        if version is None:
+            return current
+        raise InputError(f"Gymnasium has no environment {name}. Did you mean {current}?")
+    if namespace == "ALE" or "NoFrameskip" in name:
+        raise InputError(f"{name} is an Atari game, and Qwell has no networks for pixels yet.")
+    advice = suggestion(name, gymnasium.registry) or (
+        " Name your own as file.py:Name, or one from a package as module:Id."
+    )
+    raise InputError(f"Gymnasium has no environment {name}.{advice}")
+
+
+def _make_registered(name: str, time_limit: int | None, /, **arguments: Any) -> Any:
+    name = _registered_id(name)
+    try:
+        # Qwell checks every step itself, and reads forms that Gymnasium's checker refuses.
+        return gymnasium.make(name, time_limit, disable_env_checker=True, **arguments)
+    except gymnasium.error.DependencyNotInstalled as error:
+        if "box2d" in str(error).lower():
+            raise missing_extra(name, "box2d") from error
+        raise InputError(f"{name} needs a package that is not installed: {error}") from error
+
+
+def _make_from_file(name: str, /, **arguments: Any) -> Any:
+    found = load_object(name)
+    return found if is_instance(found) else found(**arguments)
+
+
+def is_instance(source: Any) -> bool:
+    return not isinstance(source, type | str | os.PathLike) and (
+        hasattr(source, "step") or not callable(source)
+    )
+
+
+def _construct(build: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+    try:
+        return build(**arguments)
+    except TypeError as error:
+        if "argument" not in str(error):
+            raise
+        raise InputError(f"The environment cannot be made: {error}. Check env_args.") from error
+
+
+def factory(
+    source: Any, arguments: Mapping[str, Any], time_limit: int | None
+) -> Callable[[], Any] | None:
+    """A function that makes a new copy, also in another process; None for an instance."""
+    if isinstance(source, str | os.PathLike):
+        name = os.fspath(source)
+        file, _, attribute = name.rpartition(":")
+        if name.endswith(".py"):
+            raise InputError(f"Say which class or function in {name} to use: {name}:Name.")
+        if file.endswith(".py"):
+            source = partial(_make_from_file, f"{os.path.abspath(file)}:{attribute}")
+        else:
+            source = partial(_make_registered, name, time_limit)
+    elif is_instance(source):
+        if arguments:
+            raise InputError("env_args cannot change an instance. Give its class or id instead.")
+        return None
+    return partial(_construct, source, arguments)

@@ -1,0 +1,68 @@
+"""Gymnasium spaces as plain data, which is how files store them and how they are compared."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium import spaces
+
+from qwell.errors import InputError
+
+Space: TypeAlias = spaces.Space[Any]
+
+
+def describe(space: Any) -> dict[str, Any]:
+    """Classes are known by name, so that old Gym's and gymnax's spaces are read too."""
+    names = {parent.__name__ for parent in type(space).__mro__}
+    if "Discrete" in names:
+        return {"type": "Discrete", "n": int(space.n), "start": int(getattr(space, "start", 0))}
+    if "MultiBinary" in names:
+        return {"type": "MultiBinary", "shape": list(space.shape)}
+    if "MultiDiscrete" in names:
+        sizes = np.asarray(space.nvec)
+        start = np.asarray(getattr(space, "start", np.zeros_like(sizes)))
+        limits = {"nvec": sizes.tolist(), "start": start.tolist()}
+        return {"type": "MultiDiscrete", **limits, "dtype": np.dtype(space.dtype).name}
+    if "Box" in names:
+        limits = {"low": _bound(space.low), "high": _bound(space.high)}
+        shape = [int(size) for size in space.shape]
+        return {"type": "Box", **limits, "shape": shape, "dtype": np.dtype(space.dtype).name}
+    if "Tuple" in names:
+        return {"type": "Tuple", "spaces": [describe(part) for part in space.spaces]}
+    if "Dict" in names:
+        parts = [[key, describe(space.spaces[key])] for key in sorted(space.spaces)]
+        return {"type": "Dict", "spaces": parts}
+    raise InputError(
+        f"Qwell cannot use the space {space!r}. Use Box, Discrete, MultiDiscrete or MultiBinary, "
+        "alone or inside a Dict or a Tuple."
+    )
+
+
+def _bound(bound: Any) -> list[str]:
+    """As text, because JSON has no infinity; one entry where all are the same."""
+    flat = np.ravel(bound)
+    flat = flat.astype(int) if flat.dtype == bool else flat
+    return [repr(value) for value in (flat[:1] if (flat == flat[:1]).all() else flat).tolist()]
+
+
+def rebuild(described: dict[str, Any]) -> Space:
+    match described["type"]:
+        case "Discrete":
+            return spaces.Discrete(described["n"], start=described["start"])
+        case "MultiBinary":
+            shape = described["shape"]
+            return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
+        case "MultiDiscrete":
+            dtype = described["dtype"]
+            return spaces.MultiDiscrete(described["nvec"], dtype, start=described["start"])
+        case "Box":
+            dtype, shape = np.dtype(described["dtype"]), tuple(described["shape"])
+            read = float if dtype.kind == "f" else lambda text: int(text.split(".")[0])
+            low, high = (
+                np.resize(np.array([read(text) for text in described[side]], dtype), shape)
+                for side in ("low", "high")
+            )
+            return spaces.Box(low, high, shape, dtype.type)
+        case "Tuple":
+            return spaces.Tuple([rebuild(part) for part in described["spaces"]])
+        case _:
+            return spaces.Dict({key: rebuild(part) for key, part in described["spaces"]})

@@ -1,0 +1,186 @@
+"""An environment as the loops see it: its layout, its goal score, and ways to run copies of it."""
+
+import contextlib
+import os
+import time
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from qwell.config import name_of
+from qwell.envs import sources
+from qwell.envs.actions import Actions
+from qwell.envs.compiled import CompiledEnv
+from qwell.envs.observations import MASK_KEY, Observations
+from qwell.envs.protocols import as_gymnasium, five_values, is_jax_env, split_reset
+from qwell.envs.rows import Copies, Layout, at_step, ended
+from qwell.envs.serial import SerialCopies, find_mask, mask_method
+from qwell.envs.vector import VectorCopies, has_mask_method
+from qwell.errors import InputError
+
+# Beyond this, a step outweighs the round trip to a worker process many times over.
+SLOW_STEP_SECONDS = 2e-4
+
+
+class Task:
+    def __init__(
+        self,
+        source: Any,
+        env_args: Mapping[str, Any] | None = None,
+        max_episode_steps: int | None = None,
+        action_bins: int | None = None,
+        goal: str | None = None,
+    ) -> None:
+        self.name = name_of(source)
+        self._by_id = isinstance(source, str) and ".py:" not in source
+        self._imposed_limit = max_episode_steps
+        self._make = sources.factory(source, env_args or {}, max_episode_steps)
+        self._made = self._make() if self._make else source
+        self._cleanup = contextlib.ExitStack()
+        self.is_vector = isinstance(self._made, gymnasium.vector.VectorEnv)
+        self.jax_env: Any = None
+        self.env: Any = self._made if self.is_vector else self._adapt(self._made, action_bins)
+        self._owned = self._make is not None
+        if self._owned:
+            self._cleanup.callback(self.env.close)
+        if self.is_vector and max_episode_steps:
+            raise InputError(
+                "max_episode_steps cannot be added to a vector environment. Give the limit to its "
+                "copies when you make it."
+            )
+        prefix = "single_" if self.is_vector else ""
+        actions = Actions(getattr(self.env, prefix + "action_space"), action_bins)
+        observations = Observations(getattr(self.env, prefix + "observation_space"))
+        masked = observations.has_mask or self._gives_masks(observations, actions)
+        self.layout = Layout(observations, actions, masked, goal)
+        self._spec = getattr(self.env, "spec", None)
+        self.time_limit: int | None = max_episode_steps or (
+            self.jax_env.inner.time_limit
+            if self.jax_env
+            else getattr(self._spec, "max_episode_steps", None)
+        )
+
+    def _adapt(self, made: Any, action_bins: int | None) -> Any:
+        if not is_jax_env(made[0] if isinstance(made, tuple) and made else made):
+            return as_gymnasium(made)
+        from qwell.envs.jax_envs import PythonView, adapt
+
+        self.jax_env = adapt(made, action_bins)
+        return PythonView(self.jax_env)
+
+    def _gives_masks(self, observations: Observations, actions: Actions) -> bool:
+        if self.is_vector:
+            return MASK_KEY in self.env.reset(seed=0)[1] or has_mask_method(self.env)
+        _, info = split_reset(self.env.reset(seed=0), observations.space)
+        if find_mask(None, info, mask_method(self.env), False) is not None:
+            return True
+        # Some environments give a mask after a step, and none at the start.
+        return MASK_KEY in (five_values(self.env.step(actions.element(0)))[4] or ())
+
+    @cached_property
+    def _as_registered(self) -> bool:
+        spec = self._spec
+        registered = gymnasium.registry.get(spec.id) if spec else None
+        if spec is None or registered is None:
+            return False
+        arguments = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
+        return (
+            repr(arguments) == repr(registered.kwargs)
+            and self.time_limit == registered.max_episode_steps
+            and spec.additional_wrappers == registered.additional_wrappers
+        )
+
+    @property
+    def threshold(self) -> float | None:
+        """The registered score, which means nothing once the task has been changed."""
+        return self._spec.reward_threshold if self._spec and self._as_registered else None
+
+    def twin(self) -> CompiledEnv | None:
+        """A compiled stand-in, for a task that is named by its id and left as registered."""
+        from qwell.envs.twins import TWINS
+
+        spec = self._spec
+        if not (self._by_id and spec and self._as_registered) or self.layout.goal:
+            return None
+        if spec.kwargs or spec.additional_wrappers:
+            return None
+        kind = type(self.env.unwrapped)
+        return TWINS.get(f"{kind.__module__}.{kind.__qualname__}")
+
+    @cached_property
+    def _spare(self) -> Any:
+        """A second copy, unless there can be only one."""
+        made = self._make() if self._make and not self.is_vector else self._made
+        if getattr(made, "unwrapped", made) is getattr(self._made, "unwrapped", self._made):
+            return None
+        spare = as_gymnasium(made)
+        self._cleanup.callback(spare.close)
+        return spare
+
+    @property
+    def fixed_copies(self) -> int | None:
+        """How many copies there are, where Qwell cannot make more."""
+        if self.is_vector:
+            return int(self.env.num_envs)
+        return None if self.jax_env or self._spare else 1
+
+    @cached_property
+    def _is_slow(self) -> bool:
+        """By the quickest of a few steps, since the first may only be warming up."""
+        layout = self.layout
+        copy = SerialCopies([self.env], layout, None)
+        outcome = np.zeros((1, layout.outcome_width))
+        try:
+            for step in range(3):
+                if step == 0 or ended(outcome)[0]:
+                    copy.reset([0])
+                legal = int(copy.views[0, layout.width :].argmax()) if layout.masked else 0
+                start = time.perf_counter()
+                copy.step([legal], outcome, restart=False)
+                if time.perf_counter() - start < SLOW_STEP_SECONDS:
+                    return False
+        except InputError as error:
+            raise at_step(step + 1, "a first trial", error) from error
+        return True
+
+    def copies(self, count: int, workers: int | None = 0) -> Copies:
+        """New copies, or the only ones. With `workers` None, slow ones get a process per core."""
+        if self.is_vector:
+            return VectorCopies(self.env, self.layout, owned=False)
+        if self.jax_env:
+            envs = [type(self.env)(self.jax_env) for _ in range(count)]
+            return SerialCopies(envs, self.layout, self._imposed_limit)
+        if self._make is None or self.fixed_copies:
+            return SerialCopies([self.env], self.layout, self._imposed_limit, owned=False)
+        copies = self._in_workers(count, workers) or SerialCopies(
+            [as_gymnasium(self._make()) for _ in range(count)], self.layout, self._imposed_limit
+        )
+        self._cleanup.callback(copies.close)
+        return copies
+
+    def _in_workers(self, count: int, workers: int | None) -> Copies | None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        if workers == 0 or (workers is None and (min(cores or 1, count) < 2 or not self._is_slow)):
+            return None
+        from qwell.envs.workers import WorkerCopies, WorkerError
+
+        assert self._make is not None
+        try:
+            wanted = workers or cores or 1
+            return WorkerCopies(self._make, self.layout, self._imposed_limit, count, wanted)
+        except WorkerError:
+            if workers:
+                raise
+            return None  # nobody asked for workers, and this process can run it
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def __enter__(self) -> "Task":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

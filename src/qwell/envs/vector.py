@@ -1,0 +1,100 @@
+"""A Gymnasium vector environment as `Copies`, whichever way it resets its finished episodes."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from qwell.envs.observations import MASK_KEY
+from qwell.envs.rows import GOAL, IDLE, NO_LEGAL_ACTION, REWARD, SKIP, TERMINATED, TRUNCATED, Layout
+from qwell.errors import InputError
+from qwell.types import Array
+
+
+def has_mask_method(env: Any) -> bool:
+    """Only Gymnasium's own Sync and Async classes can be asked about their copies."""
+    call = getattr(env.unwrapped, "call", None)
+    return bool(call and all(call("has_wrapper_attr", "action_masks")))
+
+
+def _per_copy(info: dict[str, Any], key: str, count: int) -> list[Any]:
+    """Each copy's entry, or None for a copy that gave none."""
+    present = info.get(f"_{key}", [key in info] * count)
+    return [info[key][index] if present[index] else None for index in range(count)]
+
+
+class VectorCopies:
+    def __init__(self, env: VectorEnv[Any, Any, Any], layout: Layout, owned: bool) -> None:
+        self._env, self._layout, self._owned = env, layout, owned
+        self._count = env.num_envs
+        self.views = np.zeros((self._count, layout.view_width))
+        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        self._resetting = np.zeros(self._count, bool)
+        self._ask_for_masks = layout.masked and has_mask_method(env)
+
+    def reset(self, seeds: list[int]) -> None:
+        # One number is all that every vector environment takes; Gymnasium's count on from it.
+        self._see(*self._env.reset(seed=seeds[0]))
+        self._resetting[:] = False
+        self._require_legal_actions()
+
+    def _see(self, observation: Any, info: dict[str, Any], copies: Any = slice(None)) -> None:
+        layout = self._layout
+        layout.observations.write(observation, self.views)
+        if not layout.masked:
+            return
+        if layout.observations.has_mask:
+            masks = observation[MASK_KEY]
+        elif self._ask_for_masks and MASK_KEY not in info:
+            masks = self._env.unwrapped.call("action_masks")  # type: ignore[attr-defined]
+        else:
+            masks = _per_copy(info, MASK_KEY, self._count)
+        for index in np.arange(self._count)[copies]:
+            given = masks[index]
+            self.views[index, layout.width :] = given is None or layout.actions.mask(given)
+
+    def _require_legal_actions(self) -> None:
+        masks = self.views[~self._resetting, self._layout.width :]
+        if self._layout.masked and not masks.any(-1).all():
+            raise InputError(NO_LEGAL_ACTION)
+
+    def step(self, actions: list[int], outcomes: Array, restart: bool = True) -> None:
+        layout = self._layout
+        # No copy can sit out, so a skipped one takes its first legal action.
+        fallback = self.views[:, layout.width :].argmax(-1) if layout.masked else 0
+        chosen = np.where(np.equal(actions, SKIP), fallback, actions).tolist()
+        elements = np.array([layout.actions.element(action) for action in chosen])
+        observation, reward, terminated, truncated, info = self._env.step(elements)
+        self._see(observation, info)
+        outcomes[:, :REWARD] = self.views
+        outcomes[:, REWARD], outcomes[:, TERMINATED] = reward, terminated
+        outcomes[:, TRUNCATED] = np.logical_or(truncated, self._resetting)
+        outcomes[:, IDLE] = self._resetting
+        outcomes[:, GOAL] = self._goals(info)
+        over = np.logical_or(terminated, truncated)
+        if self._mode is AutoresetMode.NEXT_STEP:
+            self._resetting = over
+        elif over.any() and self._mode is AutoresetMode.SAME_STEP:
+            self._write_last_steps(info, over, outcomes)
+        elif over.any():
+            self._see(*self._env.reset(options={"reset_mask": over}), copies=over)
+        self._require_legal_actions()
+
+    def _goals(self, info: dict[str, Any]) -> Array:
+        goal = self._layout.goal
+        return np.array(_per_copy(info, goal, self._count), float) if goal else np.zeros(1)
+
+    def _write_last_steps(self, info: dict[str, Any], over: Array, outcomes: Array) -> None:
+        layout, last_info = self._layout, info.get("final_info", {})
+        masks = _per_copy(last_info, MASK_KEY, self._count)
+        for index in np.flatnonzero(over):
+            observation = info["final_obs"][index]
+            layout.observations.write(observation, outcomes[index])
+            mask = observation[MASK_KEY] if layout.observations.has_mask else masks[index]
+            outcomes[index, layout.width : REWARD] = mask is not None and layout.actions.mask(mask)
+        outcomes[:, GOAL] = np.where(over, self._goals(last_info), outcomes[:, GOAL])
+
+    def close(self) -> None:
+        if self._owned:
+            self._env.close()

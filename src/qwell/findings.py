@@ -1,0 +1,9 @@
+"""Something about a run or an environment that its owner should know."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    message: str  # the evidence, then what to do next

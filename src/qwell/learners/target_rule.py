@@ -1,0 +1,76 @@
+"""The targets of the deep learner, put together from the parts in `qwell.targets`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from qwell import policies, targets
+from qwell.models.network import NetworkQ
+from qwell.replay import ring
+from qwell.types import Array, Parameters, Trajectory
+from qwell.values import Units
+
+
+@dataclass(frozen=True)
+class TargetRule:
+    """From a window of steps to what the first one's outputs should have been."""
+
+    q: NetworkQ
+    gamma: float
+    double: bool
+    munchausen: bool
+    trace_decay: float | None
+    cut_traces: bool
+
+    def _bootstrap(
+        self, online: Parameters, old: Parameters, last: Trajectory, noise: Any
+    ) -> tuple[Array, Array, Array]:
+        """The outputs at the next state, the policy over them, and the entropy bonus there."""
+        units = Units(*online["units"])
+        outputs = self.q.outputs(old, last.next_observation, noise[0])
+        values = self.q.reading.mean(outputs, units)
+        if self.munchausen:
+            policy, entropy = targets.soft_policy(values / units.reward, last.next_mask)
+            return outputs, policy, entropy * units.reward
+        if self.double:
+            values = self.q(online, last.next_observation, noise[1])
+        return outputs, policies.greedy(values, last.next_mask), 0.0
+
+    def _bonus(self, old: Parameters, steps: Trajectory, noise: Any) -> Array:
+        if not self.munchausen:
+            return 0.0
+        size = Units(*old["units"]).reward
+        values = self.q(old, steps.observation, noise[0])
+        return size * targets.munchausen_bonus(values / size, steps.mask, steps.action)
+
+    def lambda_targets(
+        self, online: Parameters, old: Parameters, window: Trajectory, noise: Any
+    ) -> Array:
+        """One for every row of the window."""
+        units = Units(*online["units"])
+        outputs, policy, entropy = self._bootstrap(online, old, window, noise)
+        next_value = (self.q.reading.mean(outputs, units) * policy).sum(-1) + entropy
+        trace = self.trace_decay * targets.continues(window, self.cut_traces)
+        discount = targets.discounts(window, self.gamma)
+        returns = targets.lambda_returns(window.reward, discount, next_value, trace)
+        return ((returns + self._bonus(old, window, noise)) / units.value)[..., None]
+
+    def at_slots(
+        self,
+        online: Parameters,
+        old: Parameters,
+        stored: Trajectory,
+        slots: Array,
+        length: int,
+        noise: Any,
+    ) -> Array:
+        window = ring.windows(stored, slots, length)
+        if self.trace_decay is not None:
+            return self.lambda_targets(online, old, window, noise)[0]
+        runs_on = targets.continues(window, self.cut_traces)
+        jump = targets.n_step(window.reward, targets.discounts(window, self.gamma), runs_on)
+        last = ring.read(stored, slots, jump.last)
+        outputs, policy, entropy = self._bootstrap(online, old, last, noise)
+        bonus = self._bonus(old, ring.read(stored, slots), noise)
+        reward = jump.reward + bonus + jump.discount * entropy
+        units = Units(*online["units"])
+        return self.q.reading.target(reward, jump.discount, outputs, policy, units)

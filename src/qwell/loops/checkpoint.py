@@ -1,0 +1,90 @@
+"""All that a run needs in order to carry on, in one file."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import msgspec
+import numpy as np
+
+from qwell.errors import InputError
+from qwell.loops.judge import Verdict
+from qwell.loops.training import Record, Training
+from qwell.replay.ring import Ring
+from qwell.storage import tensors
+
+# Settings that may differ from those that the checkpoint was made with.
+FREE_SETTINGS = {"steps", "episodes", "stop_at", "env", "workers", "checkpoint_every"}
+FREE_SETTINGS |= {"tensorboard", "network", "optimizer", "loss", "features"}
+
+CHAMPION = "champion."
+
+
+def _trees(training: Training) -> dict[str, Any]:
+    world, unfinished = training.loop.world, training.unfinished
+    return {"state": training.state, "world": world, "unfinished": unfinished}
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
+def _written_part(node: Any) -> Any:
+    if not isinstance(node, Ring):
+        return node
+    filled = int(np.asarray(node.filled))
+    return node._replace(steps=jax.tree.map(lambda x: np.asarray(x)[:filled], node.steps))
+
+
+def save_checkpoint(training: Training, path: Path) -> None:
+    trees = jax.tree.map(_written_part, _trees(training), is_leaf=lambda x: isinstance(x, Ring))
+    arrays = {_name(key): leaf for key, leaf in jax.tree.leaves_with_path(trees)}
+    arrays |= {CHAMPION + name: value for name, value in (training.judge.champion or {}).items()}
+    record = {
+        "settings": training.config.as_table(),
+        "layout": training.task.layout.describe(),
+        "random": training.rng.bit_generator.state,
+        "record": msgspec.to_builtins(training.record),
+        "verdict": msgspec.to_builtins(training.judge.verdict),
+    }
+    path.parent.mkdir(exist_ok=True)
+    tensors.write(path, "checkpoint", arrays, record)
+
+
+def load_checkpoint(training: Training, path: Path) -> None:
+    """Put a saved run into a `Training` that has just been made."""
+    arrays, record = tensors.read(path, "checkpoint")
+    now, then = training.config.as_table(), record["settings"]
+    for name in sorted(then.keys() - FREE_SETTINGS):
+        if now.get(name) != then[name]:
+            raise InputError(
+                f"config.toml has {name}={now.get(name)}, but the checkpoint was made with "
+                f"{then[name]}. Put it back, or start a new run."
+            )
+    if record["layout"] != training.task.layout.describe():
+        raise InputError(f"The environment's spaces are not those in {path}. Give the same one.")
+
+    def restore(key: Any, fresh: Any) -> Any:
+        saved = arrays.get(name := _name(key))
+        part = name.startswith("state.memory.ring.steps")
+        if saved is None or saved.shape[part:] != fresh.shape[part:]:
+            raise InputError(
+                f"{name} in {path} does not fit this run. Give the same environment and code as "
+                "in training."
+            )
+        if not part:
+            return saved
+        whole = np.zeros(fresh.shape, fresh.dtype)
+        whole[: len(saved)] = saved
+        return whole
+
+    trees = jax.tree.map_with_path(restore, _trees(training))
+    training.state, training.loop.world = jax.device_put((trees["state"], trees["world"]))
+    training.unfinished = trees["unfinished"]
+    training.rng.bit_generator.state = record["random"]
+    training.record = msgspec.convert(record["record"], Record)
+    training.judge.verdict = msgspec.convert(record["verdict"], Verdict)
+    champion = {k.removeprefix(CHAMPION): v for k, v in arrays.items() if k.startswith(CHAMPION)}
+    training.judge.champion = champion or None
+    if training.loop.world is None:  # a Python environment's state cannot be saved
+        training.restart_episodes()

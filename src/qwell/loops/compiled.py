@@ -1,0 +1,143 @@
+"""The loop for JAX environments: playing, replay and learning all in one compiled program."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qwell.envs import rows
+from qwell.envs.compiled import CompiledEnv
+from qwell.learners import Learner
+from qwell.loops.chunk import Chunk, Pulse, choose, known_mask
+from qwell.types import Array, Dice, Plan, Stats, Trajectory
+
+NO_LIMIT = 2**31 - 1
+
+
+class World(NamedTuple):
+    state: Any  # [copy, ...]
+    age: Array
+
+
+class Move(NamedTuple):
+    world: World
+    reward: Array
+    terminated: Array
+    truncated: Array
+
+
+def move(env: CompiledEnv, world: World, action: Array, uniforms: Array, limit: Array) -> Move:
+    state, reward, terminated, truncated = jax.vmap(env.step)(world.state, action, uniforms)
+    age = world.age + 1
+    numbers = (reward.astype(jnp.float32), terminated.astype(jnp.float32))
+    return Move(World(state, age), *numbers, truncated | (age >= limit))
+
+
+def begin(env: CompiledEnv, uniforms: Array) -> World:
+    return World(jax.vmap(env.reset)(uniforms), jnp.zeros(len(uniforms), jnp.int32))
+
+
+def replace_where(chosen: Array, new: World, old: World) -> World:
+    def replace(new: Array, old: Array) -> Array:
+        return jnp.where(chosen.reshape(-1, *[1] * (old.ndim - 1)), new, old).astype(old.dtype)
+
+    return jax.tree.map(replace, new, old)
+
+
+def _fault(steps: Trajectory) -> Array:
+    """For each step, 1 for a bad observation, 2 for a bad reward, 3 for a bad mask, or 0."""
+    stuck = False if steps.mask is None else ~steps.mask.any(-1)
+    finite = (jnp.isfinite(steps.observation) & jnp.isfinite(steps.next_observation)).all(-1)
+    code = jnp.where(finite, jnp.where(jnp.isfinite(steps.reward), 3 * stuck, 2), 1)
+    return code.astype(jnp.int8)
+
+
+FAULTS = {
+    1: "The observation is NaN or infinite. Every value must be finite.",
+    2: "The reward is NaN or infinite. It must be finite.",
+    3: rows.NO_LEGAL_ACTION,
+}
+
+
+@partial(jax.jit, static_argnums=0, donate_argnums=2)
+def _advance(
+    learner: Learner,
+    env: CompiledEnv,
+    state: Any,
+    world: World,
+    plans: Plan,
+    uniforms: Array,
+    rounds: Array,
+    limit: Array,
+) -> Any:
+    def one_round(index: Array, carry: Any) -> Any:
+        state, world, records = carry
+        plan, chance = jax.tree.map(lambda stacked: stacked[index], (plans, uniforms))
+
+        def tick(world: World, drawn: tuple[Dice, Array]) -> tuple[World, Trajectory]:
+            dice, chance = drawn
+            observation, mask = jax.vmap(env.observe)(world.state)
+            noise = plan.draws.get("acting")
+            action, on_policy = choose(learner, state.parameters, observation, mask, dice, noise)
+            moved = move(env, world, action, chance[:, : env.step_draws], limit)
+            next_observation, next_mask = jax.vmap(env.observe)(moved.world.state)
+            next_mask = known_mask(next_mask, mask)
+            step = Trajectory(
+                observation, mask, action, on_policy, *moved[1:], next_observation, next_mask
+            )
+            fresh = begin(env, chance[:, env.step_draws :])
+            return replace_where(step.ended, fresh, moved.world), step
+
+        world, steps = jax.lax.scan(tick, world, (plan.dice, chance))
+        state, stats = learner.learn(state, steps, plan)
+        record = (steps.reward, steps.ended, _fault(steps), jnp.stack(stats))
+        return (
+            state,
+            world,
+            jax.tree.map(lambda kept, new: kept.at[index].set(new), records, record),
+        )
+
+    shape = plans.dice.pick.shape
+    each_step = (jnp.zeros(shape, dtype) for dtype in (jnp.float32, bool, jnp.int8))
+    records = (*each_step, jnp.zeros((shape[0], len(Stats._fields)), jnp.float32))
+    return jax.lax.fori_loop(0, rounds, one_round, (state, world, records))
+
+
+class CompiledLoop:
+    def __init__(
+        self, learner: Learner, env: CompiledEnv, copies: int, most_rounds: int, limit: int | None
+    ) -> None:
+        self._learner, self._env, self._copies = learner, env, copies
+        self._most_rounds, self._limit = most_rounds, np.int32(limit or NO_LIMIT)
+        self.world: Any = None
+
+    def start(self, rng: np.random.Generator) -> None:
+        uniforms = rng.random((self._copies, self._env.reset_draws), np.float32)
+        # Through NumPy, so that the first call has the same types as all later ones.
+        self.world = jax.device_put(jax.device_get(jax.jit(begin)(self._env, uniforms)))
+
+    def advance(
+        self, state: Any, plan: Plan, steps: int, rng: np.random.Generator, pulse: Pulse
+    ) -> tuple[Any, Chunk]:
+        env, rounds = self._env, len(plan.updates)
+        shape = (*plan.dice.pick.shape, env.step_draws + env.reset_draws)
+        drawn = (plan, rng.random(shape, np.float32))
+        if rounds < self._most_rounds:  # one shape means one program
+            drawn = jax.tree.map(self._pad, drawn)
+        state, self.world, records = _advance(
+            self._learner, env, state, self.world, *drawn, np.int32(rounds), self._limit
+        )
+        reward, ended, fault, stats = (np.asarray(record)[:rounds] for record in records)
+        if fault.any():
+            first = int(np.flatnonzero(fault)[0])
+            raise rows.at_step(steps + first + 1, "training", FAULTS[fault.flat[first]])
+        pulse(steps + reward.size)
+        by_copy = (-1, self._copies)
+        return state, Chunk(reward.reshape(by_copy), ended.reshape(by_copy), None, stats)
+
+    def _pad(self, stacked: Array) -> Array:
+        padded = np.zeros((self._most_rounds, *stacked.shape[1:]), stacked.dtype)
+        padded[: len(stacked)] = stacked
+        return padded

@@ -1,0 +1,211 @@
+"""Play whole episodes without learning.
+
+Episodes run in waves, one to a copy and each with its seed given beforehand, so that short ones
+are not favoured and two policies can meet the same ones.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qwell import policies
+from qwell.agent import values_program
+from qwell.envs import rows
+from qwell.envs.compiled import CompiledEnv
+from qwell.envs.rows import GOAL, REWARD, SKIP, TERMINATED, Copies, Layout
+from qwell.errors import InputError
+from qwell.loops.compiled import begin, move, replace_where
+from qwell.score import Score, joined
+from qwell.types import Array, Parameters
+
+LONGEST_EPISODE = 10_000  # where the environment has no time limit
+COMPILED_WAVE = 50
+
+# From [copy, view_width] and the tick to each copy's action and the value that it expects.
+Chooser: TypeAlias = Callable[[Array, int], tuple[Array, Array]]
+
+
+class Tick(NamedTuple):
+    """One step of every live episode, for those who watch an evaluation."""
+
+    episodes: Array
+    views: Array
+    actions: Array
+    values: Array
+    outcomes: Array
+
+
+class Evaluator(Protocol):
+    wave: int  # it costs little more to play this many episodes than one
+
+    def __call__(self, parameters: Parameters, episodes: int, seed: Any, cap: int) -> Score: ...
+
+
+def episode_seeds(seed: Any, episodes: int) -> list[int]:
+    return (np.random.SeedSequence(seed).generate_state(episodes) >> 2).tolist()
+
+
+class GreedyChooser:
+    def __init__(self, q: Any, parameters: Parameters, layout: Layout) -> None:
+        self._program = values_program(q, layout.width)
+        self._parameters = jax.device_put(parameters)
+
+    def __call__(self, views: Array, tick: int) -> tuple[Array, Array]:
+        values = np.asarray(self._program(self._parameters, views.astype(np.float32)))
+        return values.argmax(-1), values.max(-1)
+
+
+class FunctionChooser:
+    """For the first copy alone, since the function may remember what it has seen."""
+
+    def __init__(self, policy: Callable[[Any], Any], layout: Layout) -> None:
+        self._policy, self._layout = policy, layout
+
+    def __call__(self, views: Array, tick: int) -> tuple[Array, Array]:
+        layout = self._layout
+        if tick == 0 and hasattr(self._policy, "reset"):
+            self._policy.reset()
+        observation = layout.observations.restore(*rows.split_view(views[0], layout.width))
+        actions = np.full(len(views), layout.actions.index(self._policy(observation)))
+        return actions, np.full(len(views), np.nan)
+
+
+def play(
+    copies: Copies,
+    layout: Layout,
+    choose: Chooser,
+    seeds: list[int],
+    cap: int,
+    gamma: float,
+    wave: int | None = None,
+    watch: Callable[[Tick], None] | None = None,
+) -> Score:
+    wave = wave or len(copies.views)
+    waves = (
+        _play_wave(copies, layout, choose, seeds[first : first + wave], first, cap, gamma, watch)
+        for first in range(0, len(seeds), wave)
+    )
+    return joined(list(waves))
+
+
+def _play_wave(
+    copies: Copies,
+    layout: Layout,
+    choose: Chooser,
+    seeds: list[int],
+    first: int,
+    cap: int,
+    gamma: float,
+    watch: Callable[[Tick], None] | None,
+) -> Score:
+    count = len(copies.views)
+    live = np.arange(count) < len(seeds)
+    returns, discounted, weight = np.zeros(count), np.zeros(count), np.ones(count)
+    lengths, goals = np.zeros(count, int), np.full(count, np.nan)
+    outcomes = np.zeros((count, layout.outcome_width))
+    tick, doing = -1, "an evaluation episode"
+    try:
+        copies.reset(seeds)
+        for tick in range(cap):
+            views = copies.views[live]
+            if problem := layout.problem(views, None):
+                raise InputError(problem[1])
+            actions, values = choose(copies.views, tick)
+            if tick == 0:
+                predicted = values
+            copies.step(np.where(live, actions, SKIP).tolist(), outcomes, restart=False)
+            reward = np.where(live, outcomes[:, REWARD], 0)
+            if not math.isfinite(reward.sum()):
+                raise InputError(rows.BAD_REWARD.format(reward.sum()))
+            returns += reward
+            discounted += weight * reward
+            weight *= gamma * (1 - outcomes[:, TERMINATED])
+            lengths += live
+            if layout.goal:
+                goals = np.where(live & ~np.isnan(outcomes[:, GOAL]), outcomes[:, GOAL], goals)
+            if watch:
+                episodes = first + np.flatnonzero(live)
+                watch(Tick(episodes, views, actions[live], values[live], outcomes[live]))
+            live &= ~rows.ended(outcomes)
+            if not np.count_nonzero(live):
+                break
+    except InputError as error:
+        raise rows.at_step(tick + 1, doing, error) from error
+    columns = (returns, discounted, lengths, live, predicted, goals)
+    return Score(*(column[: len(seeds)] for column in columns))
+
+
+class HostEvaluator:
+    def __init__(self, q: Any, copies: Copies, layout: Layout, gamma: float) -> None:
+        self._q, self._copies, self._layout, self._gamma = q, copies, layout, gamma
+        self.wave = 1
+
+    def __call__(self, parameters: Parameters, episodes: int, seed: Any, cap: int) -> Score:
+        choose = GreedyChooser(self._q, parameters, self._layout)
+        seeds = episode_seeds(seed, episodes)
+        return play(self._copies, self._layout, choose, seeds, cap, self._gamma)
+
+
+@partial(jax.jit, static_argnums=0)
+def _compiled_wave(
+    q: Any,
+    env: CompiledEnv,
+    parameters: Parameters,
+    uniforms: Array,
+    key: Array,
+    gamma: Array,
+    limit: Array,
+) -> Any:
+    def tick(carry: Any) -> Any:
+        time, world, live, returns, discounted, predicted = carry
+        observation, mask = jax.vmap(env.observe)(world.state)
+        values = policies.legal(q(parameters, observation), mask)
+        chance = jnp.zeros((COMPILED_WAVE, 0))
+        if env.step_draws:
+            shape = (COMPILED_WAVE, env.step_draws)
+            chance = jax.random.uniform(jax.random.fold_in(key, time), shape, jnp.float32)
+        moved = move(env, world, values.argmax(-1), chance, limit + 1)
+        reward = jnp.where(live, moved.reward, 0)
+        return (
+            time + 1,
+            replace_where(live, moved.world, world),
+            live & (moved.terminated < 1) & ~moved.truncated,
+            returns + reward,
+            discounted + gamma**time * reward,
+            jnp.where(time == 0, values.max(-1), predicted),
+        )
+
+    zeros = jnp.zeros(COMPILED_WAVE, jnp.float32)
+    start = (0, begin(env, uniforms), zeros == 0, zeros, zeros, zeros)
+    _, world, live, returns, discounted, predicted = jax.lax.while_loop(
+        lambda carry: carry[2].any() & (carry[0] < limit), tick, start
+    )
+    return returns, discounted, world.age, live, predicted
+
+
+class CompiledEvaluator:
+    wave = COMPILED_WAVE
+
+    def __init__(self, q: Any, env: CompiledEnv, gamma: float, time_limit: int | None) -> None:
+        self._q, self._env, self._gamma, self._time_limit = q, env, np.float32(gamma), time_limit
+
+    def __call__(self, parameters: Parameters, episodes: int, seed: Any, cap: int) -> Score:
+        rng, waves = np.random.default_rng(seed), []
+        limit = np.int32(min(cap, self._time_limit or cap))
+        for _ in range(0, episodes, COMPILED_WAVE):
+            uniforms = rng.random((COMPILED_WAVE, self._env.reset_draws), np.float32)
+            key = rng.integers(2**32, size=2, dtype=np.uint32)
+            returns, discounted, lengths, live, predicted = jax.device_get(
+                _compiled_wave(self._q, self._env, parameters, uniforms, key, self._gamma, limit)
+            )
+            capped = live & (limit != self._time_limit)
+            goals = np.full(COMPILED_WAVE, np.nan)
+            waves.append(
+                Score(returns.astype(float), discounted, lengths, capped, predicted, goals)
+            )
+        return joined(waves, episodes)

@@ -1,0 +1,208 @@
+"""A run in progress: it advances a chunk at a time, and in the end gives an agent."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from qwell import runtime
+from qwell.agent import Agent, Origin
+from qwell.config import Config
+from qwell.envs.task import Task
+from qwell.errors import InputError, RunError
+from qwell.findings import Finding
+from qwell.learners.build import build_learner
+from qwell.loops import schedule
+from qwell.loops.chunk import Chunk, Loop, Pulse, example_round
+from qwell.loops.compiled import CompiledLoop
+from qwell.loops.evaluate import CompiledEvaluator, Evaluator, HostEvaluator
+from qwell.loops.host import HostLoop
+from qwell.loops.judge import Judge
+from qwell.loops.tally import Unfinished, tally
+from qwell.types import Parameters, Plan
+
+CHUNK_STEPS = 2000
+LEAST_CHUNKS = 25  # so that a short run still has a curve
+COOLING_SHARE = 0.3  # of the steps taken when progress ended
+EVALUATION_COPIES = 20
+
+
+@dataclass
+class Record:
+    """The small facts of a run so far."""
+
+    clock: schedule.Clock = field(default_factory=schedule.Clock)
+    longest_episode: int = 0
+    divergence: Finding | None = None
+    broken: bool = False  # the loss is no longer a number
+
+
+class Training:
+    def __init__(self, task: Task, config: Config) -> None:
+        runtime.configure()
+        self.task, self.config, self.record = task, config, Record()
+        self.rng = np.random.default_rng(config.seed)
+        layout = task.layout
+        self.learner = build_learner(config, layout)
+        example = example_round(layout, config.rollout, config.envs, task.is_vector)
+        self.state = jax.device_put(self.learner.initial_state(self.rng, example))
+        self.unfinished = Unfinished.empty(config.envs)
+        self._most_rounds = max(CHUNK_STEPS // config.round_steps, 1)
+        twin = task.twin() if config.twin else None
+        self.on_twin = twin is not None
+        self.loop: Loop
+        self._evaluator: Evaluator
+        if env := task.jax_env or twin:
+            env, limit = jax.device_put(env), task.time_limit
+            self.loop = CompiledLoop(self.learner, env, config.envs, self._most_rounds, limit)
+            self._evaluator = CompiledEvaluator(self.learner.q, env, config.gamma, limit)
+        else:
+            copies = task.copies(config.envs, config.workers)
+            self.loop = HostLoop(self.learner, copies, layout, task.is_vector)
+            self._evaluator = self._real_evaluator
+        chunk_steps = self._most_rounds * config.round_steps
+        self.judge = Judge(config, self._evaluator, task.threshold, task.time_limit, chunk_steps)
+        self.loop.start(self.rng)
+
+    @cached_property
+    def _real_evaluator(self) -> Evaluator:
+        copies = self.task.copies(EVALUATION_COPIES, self.config.workers)
+        return HostEvaluator(self.learner.q, copies, self.task.layout, self.config.gamma)
+
+    @property
+    def clock(self) -> schedule.Clock:
+        return self.record.clock
+
+    @property
+    def last_step(self) -> int | None:
+        return self.config.steps or (self.clock.cooling[1] if self.clock.cooling else None)
+
+    @property
+    def expected_last_step(self) -> int:
+        return math.ceil(self.judge.patience_ends * (1 + COOLING_SHARE))
+
+    def reopen(self) -> None:
+        """Carry on towards a new budget or threshold, though the run had finished."""
+        config, clock = self.config, self.clock
+        for name, done in (("steps", clock.steps), ("episodes", clock.episodes)):
+            if (total := getattr(config, name)) and total < done:
+                raise InputError(
+                    f"{name} is the run's total, and it has already had {done:,}. Give more."
+                )
+        self.judge.verdict.solved, clock.cooling = False, None
+
+    @property
+    def stop_reason(self) -> str | None:
+        if self.record.broken:
+            return "diverged"
+        if self.judge.verdict.solved:
+            return "threshold"
+        if schedule.elapsed(self.config, self.clock, self.clock.steps) >= 1:
+            return "no-progress" if self.clock.cooling else "budget"
+        return None
+
+    def _rounds(self) -> int:
+        config, clock = self.config, self.clock
+        steps = float(self._most_rounds * config.round_steps)
+        if self.last_step:
+            steps = min(steps, self.last_step / LEAST_CHUNKS, self.last_step - clock.steps)
+        if config.evaluate_every:
+            steps = min(steps, self.judge.verdict.next_look - clock.steps)
+        # What goes by episodes is planned a chunk ahead, so chunks must span few of them.
+        length = max(clock.steps / (clock.episodes + config.envs), 1)
+        if config.episodes:
+            left = config.episodes - clock.episodes
+            steps = min(steps, length * min(config.episodes / LEAST_CHUNKS, left / 2))
+        if config.epsilon_schedule == "per-episode" and config.epsilon_factor < 1:
+            steps = min(steps, length * 0.02 / (1 - config.epsilon_factor))
+        return max(math.ceil(steps / config.round_steps), 1)
+
+    def advance(self, pulse: Pulse) -> dict[str, Any]:
+        """Train for a chunk, evaluate if that is due, and return a row for the log."""
+        clock = self.clock
+        plan = schedule.make_plan(self.config, self.learner, clock, self._rounds(), self.rng)
+        self.state, chunk = self.loop.advance(self.state, plan, clock.steps, self.rng, pulse)
+        row = self._account(plan, chunk)
+        last = self.stop_reason is not None and self.config.evaluate_every != 0
+        if not self.record.broken and (last or self.judge.is_due(clock.steps)):
+            row |= self._look()
+        return row
+
+    def _account(self, plan: Plan, chunk: Chunk) -> dict[str, Any]:
+        clock, record, rounds = self.clock, self.record, len(chunk.stats)
+        self.unfinished, finished = tally(self.unfinished, chunk)
+        clock.steps += chunk.reward.size
+        clock.episodes += finished.count
+        record.longest_episode = max(record.longest_episode, finished.longest)
+        row: dict[str, Any] = {"step": clock.steps, "episodes": clock.episodes}
+        row["epsilon"] = float(plan.epsilon[rounds - 1])
+        if finished.count:
+            row["return"] = finished.total_return / finished.count
+        if updates := int(plan.updates[:rounds].sum()):
+            totals, gauges = chunk.totals, self.learner.gauges(self.state)
+            self._watch_for_divergence(float(totals.largest_value), gauges.pop("largest_reward"))
+            record.broken = not np.isfinite(totals).all()
+            row["updates"] = int(schedule.updates_by(self.config, clock.steps))
+            row["learning_rate"] = float(plan.learning_rate[rounds - 1])
+            row |= {"loss": float(totals.loss) / updates, "value": float(totals.value) / updates}
+            row |= gauges
+        return row
+
+    def _watch_for_divergence(self, largest_value: float, largest_reward: float) -> None:
+        config, record = self.config, self.record
+        longest = max(record.longest_episode, int(self.unfinished.length.max()))
+        allowed = largest_reward * (1 / (1 - config.gamma) if config.gamma < 1 else 10 * longest)
+        # Values start wherever they were initialised, which is no fault.
+        start = 1e-15 if config.normalize else 10.0
+        if record.divergence is None and not largest_value <= 3 * allowed + start:
+            record.divergence = Finding(
+                "divergence",
+                f"Values reached {largest_value:.3g} by step {self.clock.steps:,}, but the rewards "
+                f"seen allow at most {allowed:.3g}. Lower learning_rate or gamma, or steady the "
+                "targets with double, layer_norm or a longer target_every.",
+            )
+
+    def _look(self) -> dict[str, Any]:
+        clock, judge = self.clock, self.judge
+        score = judge.look(self.parameters(), clock.steps, self.record.longest_episode)
+        if self.task.fixed_copies:
+            self.restart_episodes()
+        open_ended = not (self.config.steps or self.config.episodes or clock.cooling)
+        if open_ended and clock.steps >= judge.patience_ends:
+            clock.cooling = (clock.steps, math.ceil(clock.steps * (1 + COOLING_SHARE)))
+        row = {"eval_return": score.mean, "eval_value": float(score.predicted.mean())}
+        row["eval_discounted"] = float(score.discounted.mean())
+        return row
+
+    def restart_episodes(self) -> None:
+        """After something else has used the environments, or they have been made anew."""
+        self.state = self.learner.interrupt(self.state)
+        self.unfinished = Unfinished.empty(self.config.envs)
+        self.loop.start(self.rng)
+
+    def parameters(self) -> Parameters:
+        """A copy, since training goes on to overwrite its own."""
+        return {name: np.array(value) for name, value in self.learner.shipped(self.state).items()}
+
+    def agent(self, parameters: Parameters | None = None) -> Agent:
+        origin = Origin.of(self.config, self.clock.steps)
+        return Agent(self.learner.q, parameters or self.parameters(), self.task.layout, origin)
+
+    def best_agent(self) -> Agent:
+        """The agent to return, scored on fresh episodes of the real environment."""
+        judge, record, steps = self.judge, self.record, self.clock.steps
+        if not record.broken:
+            parameters, chosen_step = judge.choose(self.parameters(), steps)
+        elif judge.champion is not None:
+            parameters, chosen_step = judge.champion, judge.verdict.champion_step
+        else:
+            raise RunError(record.divergence.message if record.divergence else "NaN loss.")
+        agent = self.agent(parameters)
+        evaluator = self._real_evaluator if self.on_twin else self._evaluator
+        agent.score = judge.final_score(evaluator, parameters, steps)
+        agent.chosen_step = chosen_step
+        agent.findings = [record.divergence] if record.divergence else []
+        return agent

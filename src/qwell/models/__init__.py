@@ -1,0 +1,1 @@
+"""Q-functions: what each action is worth, given an observation and parameters."""

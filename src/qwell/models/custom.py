@@ -1,0 +1,63 @@
+"""A user's Equinox network, behind the same interface as the built-in one."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qwell.errors import InputError
+from qwell.models.mlp import unflatten
+from qwell.types import Array
+
+
+class CustomNetwork:
+    """Made by `build(inputs, outputs, key)`, and called on one sample at a time.
+
+    A module that takes one argument gives every action's outputs. One that takes two also gets
+    a one-hot action, and gives that action's.
+    """
+
+    noise_size = 0
+
+    def __init__(self, build: Callable[..., Any], inputs: int, actions: int, atoms: int) -> None:
+        self.actions, self.atoms = actions, atoms
+        self._build = lambda seed: build(inputs, actions * atoms, jax.random.key(seed))
+        try:
+            module = self._build(0)
+            required = inspect.signature(module.__call__).parameters.values()
+        except (TypeError, AttributeError) as error:
+            raise InputError(
+                f"network must be called as network(inputs, outputs, key) and return an Equinox "
+                f"module: {error}"
+            ) from error
+        self._takes_action = sum(argument.default is argument.empty for argument in required) == 2
+        trained, self._fixed = eqx.partition(module, eqx.is_inexact_array)
+        leaves, self._structure = jax.tree.flatten(trained)
+        self._shapes = [leaf.shape for leaf in leaves]
+        given = jax.eval_shape(lambda x: self._one_sample(module, x), np.zeros(inputs, np.float32))
+        if given.size != actions * atoms:
+            raise InputError(
+                f"The network gives {given.size} outputs for {actions} actions, but must give "
+                f"{actions * atoms}. Size its last layer from the `outputs` argument."
+            )
+
+    def initial_weights(self, rng: np.random.Generator) -> Array:
+        trained = eqx.filter(self._build(rng.integers(2**31)), eqx.is_inexact_array)
+        return np.concatenate([np.ravel(x) for x in jax.tree.leaves(trained)], dtype=np.float32)
+
+    def tree(self, weights: Array) -> Any:
+        return self._structure.unflatten(unflatten(weights, self._shapes))
+
+    def __call__(self, weights: Array, inputs: Array, noise: Array | None = None) -> Array:
+        module = eqx.combine(self.tree(weights), self._fixed)
+        outputs = jax.vmap(lambda x: self._one_sample(module, x))(inputs)
+        return outputs.reshape(-1, self.actions, self.atoms).swapaxes(1, 2)
+
+    def _one_sample(self, module: Any, inputs: Array) -> Array:
+        if self._takes_action:
+            return jax.vmap(lambda action: module(inputs, action))(jnp.eye(self.actions))
+        return module(inputs)

@@ -1,0 +1,84 @@
+"""The built-in network: a perceptron whose parameters are one flat vector.
+
+One vector makes the optimiser, the target update and every call from Python a single operation.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qwell.types import Array
+
+NOISE_START = 0.5  # σ₀ of Fortunato et al. 2018
+
+
+def unflatten(flat: Array, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
+    parts = jax.lax.split(flat, [math.prod(shape) for shape in shapes])
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+@dataclass(frozen=True)
+class Mlp:
+    inputs: int
+    hidden: tuple[int, ...]
+    actions: int
+    atoms: int
+    dueling: bool
+    layer_norm: bool
+    noisy: bool
+
+    @property
+    def layers(self) -> list[tuple[int, int]]:
+        """The fan-in and fan-out of each. A dueling head's state value is one more action."""
+        outputs = (self.actions + self.dueling) * self.atoms
+        return list(itertools.pairwise((self.inputs, *self.hidden, outputs)))
+
+    @property
+    def noise_size(self) -> int:
+        return sum(map(sum, self.layers)) if self.noisy else 0
+
+    def initial_weights(self, rng: np.random.Generator) -> Array:
+        """Every layer's matrix and bias, and then, if noisy, their σ in the same order."""
+        means, sigmas = [], []
+        for fan_in, fan_out in self.layers:
+            size, bound = (fan_in + 1) * fan_out, fan_in**-0.5
+            means.append(rng.uniform(-bound, bound, size))
+            sigmas.append(np.full(size, NOISE_START * bound))
+        return np.concatenate(means + sigmas if self.noisy else means, dtype=np.float32)
+
+    def mean_sigma(self, weights: Array) -> float:
+        return float(np.abs(weights[len(weights) // 2 :]).mean())
+
+    def tree(self, weights: Array) -> Any:
+        shapes = [shape for size in self.layers for shape in (size, size[1:])]
+        return unflatten(weights, shapes * (1 + self.noisy))
+
+    def __call__(self, weights: Array, inputs: Array, noise: Array | None = None) -> Array:
+        """[batch, inputs] to [batch, atoms, actions]. `noise` is standard normal, or None."""
+        parts, depth = self.tree(weights), len(self.layers)
+        if noise is not None:
+            sizes = [size for layer in self.layers for size in layer]
+            factors = jax.lax.split(jnp.sign(noise) * jnp.abs(noise) ** 0.5, sizes, noise.ndim - 1)
+        x = inputs
+        for first in range(0, 2 * depth, 2):
+            y = x @ parts[first] + parts[first + 1]
+            if noise is not None:
+                sigma, bias_sigma = parts[2 * depth + first : 2 * depth + first + 2]
+                y += ((x * factors[first]) @ sigma + bias_sigma) * factors[first + 1]
+            x = y if first == 2 * depth - 2 else self._activate(y)
+        x = x.reshape(len(x), self.atoms, -1)
+        if self.dueling:
+            advantage = x[..., 1:]
+            return x[..., :1] + advantage - advantage.mean(-1, keepdims=True)
+        return x
+
+    def _activate(self, x: Array) -> Array:
+        if self.layer_norm:
+            x = x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6)
+        return jax.nn.relu(x)

@@ -1,0 +1,63 @@
+"""From action values and a legal-action mask to probabilities.
+
+Acting and bootstrapping both come through here, so masking is written once. Actions are on the
+last axis, and a mask of None allows them all.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from qwell.types import Array, Dice
+
+
+def legal(values: Array, mask: Array | None) -> Array:
+    return values if mask is None else jnp.where(mask, values, -jnp.inf)
+
+
+def _allowed(values: Array, mask: Array | None) -> Array:
+    return jnp.ones(values.shape, bool) if mask is None else mask
+
+
+def _best(values: Array, mask: Array | None) -> Array:
+    values = legal(values, mask)
+    # "Not below" lets NaN values tie, so that a diverged agent still acts legally.
+    return ~(values < values.max(-1, keepdims=True)) & _allowed(values, mask)
+
+
+def _spread_over(candidates: Array) -> Array:
+    """Equal probabilities; all zero where there is no candidate, as in a terminal state."""
+    weights = candidates.astype(jnp.float32)
+    return weights / jnp.maximum(weights.sum(-1, keepdims=True), 1.0)
+
+
+def greedy(values: Array, mask: Array | None) -> Array:
+    return _spread_over(_best(values, mask))
+
+
+def epsilon_greedy(values: Array, mask: Array | None, epsilon: Array) -> Array:
+    return (1 - epsilon) * greedy(values, mask) + epsilon * _spread_over(_allowed(values, mask))
+
+
+def softmax(values: Array, mask: Array | None, temperature: Array) -> tuple[Array, Array]:
+    """Probabilities and their logarithms, both zero for illegal actions."""
+    allowed = _allowed(values, mask)
+    logs = jnp.where(allowed, jax.nn.log_softmax(legal(values / temperature, mask)), 0.0)
+    return jnp.where(allowed, jnp.exp(logs), 0.0), logs
+
+
+def behave(values: Array, mask: Array | None, dice: Dice) -> tuple[Array, Array]:
+    """An ε-greedy action with ties broken at random, and whether it is a greedy one."""
+    best = _best(values, mask)
+    candidates = jnp.where(dice.explore[..., None] > 0, _allowed(values, mask), best)
+    counted = jnp.cumsum(candidates, -1, dtype=jnp.float32)
+    total = counted[..., -1:]
+    rank = jnp.minimum(jnp.floor(dice.pick[..., None] * total), total - 1)
+    action = (counted <= rank).sum(-1, dtype=jnp.int32)
+    return action, pick(best, action)
+
+
+def pick(per_action: Array, action: Array) -> Array:
+    """The entry of the given action."""
+    chosen = action[..., None] == jnp.arange(per_action.shape[-1])
+    # A sum, unlike a gather, fuses with its neighbours and has a cheap gradient.
+    return jnp.where(chosen, per_action, 0).sum(-1).astype(per_action.dtype)

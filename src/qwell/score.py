@@ -1,0 +1,65 @@
+"""The outcome of playing some episodes."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qwell.types import Array
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Score:
+    """One entry for each episode, in the environment's own units."""
+
+    returns: Array
+    discounted: Array  # the returns under the agent's γ
+    lengths: Array
+    capped: Array  # Qwell stopped the episode, because nothing else did
+    predicted: Array  # the agent's value of the first state; NaN for a plain function
+    goals: Array  # the last value of the `goal` key; NaN where there is none
+
+    @property
+    def mean(self) -> float:
+        return float(self.returns.mean())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Student's 95% confidence interval for the mean."""
+        from scipy.special import stdtrit  # slow to import, and training has no need of it
+
+        if len(self.returns) < 2:
+            return -math.inf, math.inf
+        half = float(stdtrit(len(self.returns) - 1, 0.975)) * standard_error(self.returns)
+        return self.mean - half, self.mean + half
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "mean_return": self.mean,
+            "interval": self.interval,
+            "episodes": len(self.returns),
+            "mean_length": float(self.lengths.mean()),
+            "capped": int(self.capped.sum()),
+        }
+
+    def __str__(self) -> str:
+        low, high = self.interval
+        capped = f", {self.capped.sum()} of them capped" if self.capped.any() else ""
+        return (
+            f"{self.mean:.5g} (95% interval {low:.5g} to {high:.5g}) over {len(self.returns)} "
+            f"episodes{capped}"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Score {self}>"
+
+
+def joined(scores: list[Score], keep: int | None = None) -> Score:
+    columns = zip(*map(dataclasses.astuple, scores), strict=True)
+    return Score(*(np.concatenate(column)[:keep] for column in columns))
+
+
+def standard_error(values: Array) -> float:
+    return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else 0.0

@@ -1,0 +1,1 @@
+"""Files. Nothing is pickled, and each carries a format version."""

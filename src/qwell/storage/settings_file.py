@@ -1,0 +1,30 @@
+"""Settings as TOML."""
+
+import json
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from qwell.config import Config
+from qwell.errors import InputError
+from qwell.storage.tensors import FORMAT_VERSION, replace_file, require_known_version
+
+
+def write_settings(path: Path, config: Config) -> None:
+    table = {"format_version": FORMAT_VERSION} | config.as_table()
+    if "null" in (arguments := json.dumps(table.get("env_args", {}))):
+        table["env_args"] = arguments  # TOML has no None
+    replace_file(path, lambda file: file.write_text(tomli_w.dumps(table), encoding="utf-8"))
+
+
+def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the settings in {path} as TOML: {error}.") from error
+    table = {name.lower().replace("-", "_"): value for name, value in table.items()}
+    require_known_version(table.pop("format_version", FORMAT_VERSION), Path(path))
+    return table

@@ -1,0 +1,78 @@
+"""Arrays with a JSON record, in one safetensors file that is written whole or not at all."""
+
+import json
+import os
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from qwell.errors import InputError
+from qwell.types import Array
+
+FORMAT_VERSION = 1
+
+
+def replace_file(path: Path, write: Callable[[Path], Any]) -> None:
+    """Let `write` fill a temporary file, and give it the name once it is safely on disk."""
+    temporary = path.with_name(f".{path.name}.partial")
+    try:
+        write(temporary)
+        with open(temporary, "rb+") as file:
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def require_known_version(version: Any, path: Path) -> None:
+    if not isinstance(version, int) or version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this Qwell reads up to version "
+            f"{FORMAT_VERSION}. Upgrade Qwell to open it."
+        )
+
+
+def _checksum(arrays: Mapping[str, Array], record: str) -> str:
+    total = zlib.crc32(record.encode())
+    for name, array in sorted(arrays.items()):
+        total = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), total)
+        total = zlib.crc32(array, total)
+    return f"{total:08x}"
+
+
+def write(path: Path, kind: str, arrays: Mapping[str, Array], record: dict[str, Any]) -> None:
+    dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    text = json.dumps(record)
+    metadata = {"format": f"qwell-{kind}", "format_version": str(FORMAT_VERSION)}
+    metadata |= {"record": text, "crc32": _checksum(dense, text)}
+    try:
+        replace_file(path, lambda file: safetensors.numpy.save_file(dense, file, metadata))
+    except safetensors.SafetensorError as error:
+        raise OSError(f"Cannot write {path}: {error}") from error
+
+
+def read(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
+    def damaged(cause: Any) -> InputError:
+        return InputError(
+            f"The {kind} file {path} is damaged ({cause}). Restore it from a copy, or train again."
+        )
+
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("format") != f"qwell-{kind}":
+                raise InputError(f"{path} is not a Qwell {kind} file. Name one that Qwell saved.")
+            version = metadata.get("format_version", "")
+            require_known_version(int(version) if version.isdecimal() else version, path)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except FileNotFoundError:
+        raise InputError(f"There is no {kind} at {path}. Check the path.") from None
+    except (safetensors.SafetensorError, OSError, TypeError) as error:
+        raise damaged(error) from error
+    if metadata.get("crc32") != _checksum(arrays, metadata.get("record", "")):
+        raise damaged("its checksum does not match")
+    return arrays, json.loads(metadata["record"])
