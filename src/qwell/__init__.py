@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from qwell.envs import builtin
 from qwell.errors import InputError
 
 if TYPE_CHECKING:
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from qwell.score import Score
 
 __version__ = "0.1.0"
+
+builtin.register()
 
 __all__ = ["Agent", "InputError", "Progress", "Score", "evaluate", "load", "resume", "train"]
 

@@ -17,18 +17,20 @@ from qwell import policies, runtime
 from qwell.config import Config, name_of, storable
 from qwell.envs import sources
 from qwell.envs.actions import Actions
-from qwell.envs.observations import MASK_KEY, Observations
+from qwell.envs.featured import observations_of
+from qwell.envs.observations import MASK_KEY
 from qwell.envs.rows import Layout, split_view
 from qwell.envs.spaces import rebuild
 from qwell.errors import InputError
 from qwell.findings import Finding
+from qwell.models.linear import LinearQ
 from qwell.models.network import NetworkQ
 from qwell.score import Score
 from qwell.storage import tensors
 from qwell.storage.run_folder import AGENT_FILE
 from qwell.types import Array, Parameters
 
-Q_FUNCTIONS: dict[str, Any] = {kind.tag: kind for kind in (NetworkQ,)}
+Q_FUNCTIONS: dict[str, Any] = {kind.tag: kind for kind in (NetworkQ, LinearQ)}
 
 
 @lru_cache(maxsize=32)
@@ -66,6 +68,9 @@ class Agent:
         runtime.configure()
         self.q, self.layout, self.origin = q, layout, origin
         self.parameters: Parameters = jax.device_put(parameters)
+        self.is_table = getattr(q, "basis_name", None) == "table"
+        if self.is_table:
+            layout.observations.require_bounds()
         self._values = values_program(q, layout.width)
         # What training found out. A loaded agent has none of these.
         self.score: Score | None = None
@@ -91,7 +96,7 @@ class Agent:
             raise InputError(problem[1])
         if mask is not None:
             view[0, layout.width :] = layout.actions.mask(mask)
-        elif layout.masked and isinstance(self.q, NetworkQ):
+        elif layout.masked and not self.is_table:
             warnings.warn(
                 "This agent was trained with action masks, so it never learnt what illegal "
                 "actions are worth. Pass mask=.",
@@ -115,8 +120,11 @@ class Agent:
     def save(self, path: str | os.PathLike[str]) -> None:
         fields = {field.name: getattr(self.q, field.name) for field in dataclasses.fields(self.q)}
         code = {name: name_of(value) for name, value in fields.items() if callable(value)}
+        fields |= dict.fromkeys(code)
+        if function := self.layout.observations.function:
+            code["features"] = name_of(function)
         record = {
-            "q": {"tag": self.q.tag, "fields": fields | dict.fromkeys(code), "code": code},
+            "q": {"tag": self.q.tag, "fields": fields, "code": code},
             "layout": self.layout.describe(),
             "origin": dataclasses.asdict(self.origin),
         }
@@ -147,9 +155,9 @@ def load(path: str | os.PathLike[str], **code: Any) -> Agent:
         raise InputError(f"{file} was not trained with its own {name}. Leave {name} out.")
     code = {k: sources.load_object(v) if isinstance(v, str) else v for k, v in code.items()}
     fields = {name: _frozen(value) for name, value in saved["fields"].items()}
-    q = Q_FUNCTIONS[saved["tag"]](**fields | code)
+    q = Q_FUNCTIONS[saved["tag"]](**{name: code.get(name, v) for name, v in fields.items()})
     layout = Layout(
-        Observations(rebuild(stored["observation_space"])),
+        observations_of(rebuild(stored["observation_space"]), code.get("features")),
         Actions(rebuild(stored["action_space"]), stored["action_bins"]),
         stored["masked"],
     )

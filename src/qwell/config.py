@@ -18,6 +18,9 @@ Natural = Annotated[int, Meta(ge=0)]
 Positive = Annotated[float, Meta(gt=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
+LINEAR = "linear lspi"
+BINNED = ("grid", "tiles", "rbf", "one-hot")
+
 
 def setting(default: Any, group: str, help: str, *, only: str = "", code: bool = False) -> Any:
     """`only` lists the learners that use it; with `code`, the user may give an object instead."""
@@ -34,6 +37,8 @@ class Config:
     """
 
     algo: str = setting("auto", "run", "A preset; `qwell list` shows them.")
+    learner: Literal["network", "linear", "lspi", "fitted-q"] = setting("network", "run",
+        "What holds the values; `linear` includes tables. A preset sets it.")
     steps: Count | None = setting(None, "run",
         "Train this long. Unset: until the threshold is confirmed or progress ends.")
     episodes: Count | None = setting(None, "run", "A budget in episodes instead.")
@@ -64,8 +69,8 @@ class Config:
     anneal: bool = setting(True, "learning", "Lower the learning rate as training goes on.")
     rollout: Count = setting(5, "learning", "Steps that each copy takes between bouts of updates.")
     warmup: Natural = setting(2000, "learning", "Steps of random play before learning.")
-    train_every: Positive = setting(16.0, "learning", "Steps for each update.", only="network")
-    batch_size: Count = setting(128, "learning", "Transitions in an update.", only="network")
+    train_every: Positive = setting(16.0, "learning", "Steps for each update.")
+    batch_size: Count = setting(128, "learning", "Transitions in an update.")
     optimizer: Literal["adam", "rmsprop", "sgd"] = setting("adam", "learning",
         "Or an Optax optimiser, which brings its own rate.", only="network", code=True)
     loss: Literal["squared", "huber"] = setting("squared", "learning",
@@ -86,13 +91,31 @@ class Config:
     atoms: Annotated[int, Meta(ge=2, le=1024)] = setting(51, "network",
         "Categories or quantiles in a distribution.", only="network")
     normalize: bool = setting(True, "network",
-        "Scale observations and returns from the data.", only="network")
+        "Scale observations, returns and features from the data.")
     average_over: Natural = setting(0, "network",
         "Return weights averaged over about this many steps.", only="network")
     network: None = setting(None, "network",
         "A function (inputs, outputs, key) that makes an Equinox module.", only="network",
         code=True)
 
+    features: Literal["tiles", "rbf", "fourier", "polynomial", "grid", "one-hot"] | None = setting(
+        None, "features", "Or a function of the observation. Unset, a table.", only=LINEAR,
+        code=True)
+    bins: tuple[Count, ...] | None = setting(None, "features",
+        "Cells along each observed value, for a grid, tiles or rbf.", only=LINEAR)
+    grid_step: tuple[Positive, ...] | None = setting(None, "features",
+        "The cells' sizes, instead of their number.", only=LINEAR)
+    tilings: Annotated[int, Meta(ge=1, le=256)] = setting(8, "features",
+        "Overlapping grids of tiles.", only=LINEAR)
+    order: Annotated[int, Meta(ge=1, le=100)] | None = setting(None, "features",
+        "The highest Fourier frequency or polynomial degree.", only=LINEAR)
+    initial_value: float = setting(0.0, "features",
+        "Every value at the start; a high one encourages exploring.", only="linear")
+    regressor: Literal["trees", "neighbours"] = setting("trees", "features",
+        "What fitted Q iteration fits.", only="fitted-q")
+
+    bootstrap: Literal["greedy", "taken", "expected", "none"] = setting("greedy", "targets",
+        "Whose next value: Q-learning's, Sarsa's, Expected Sarsa's, or Monte Carlo.", only=LINEAR)
     double: bool = setting(False, "targets", "Choose the next action and value it separately.")
     n_step: Annotated[int, Meta(ge=1, le=10_000)] = setting(1, "targets",
         "Rewards summed before bootstrapping.")
@@ -132,18 +155,49 @@ class Config:
                 raise InputError(message)
 
     @property
-    def learner(self) -> str:
-        return "network"
-
-    @property
     def round_steps(self) -> int:
         return self.envs * self.rollout
 
+    @property
+    def replay_rows(self) -> int:
+        """A whole number of rounds, with room for a round and the window that ends in it."""
+        least = 1 + math.ceil((self.n_step - 1) / self.rollout)
+        return max(self.replay_size // self.round_steps, least) * self.rollout
+
     def _conflicts(self) -> list[tuple[Any, str]]:
         network, scalar = self.learner == "network", self.distribution == "scalar"
+        linear = self.learner == "linear"
         traced = self.trace_decay is not None
-        least_replay = self.envs * (self.rollout + self.n_step)
+        least_replay = self.envs * (self.rollout + self.n_step - 1)
         return [
+            (self.bins and self.grid_step, "Give bins or grid_step, not both."),
+            (
+                (self.bins or self.grid_step) and self.features not in (None, *BINNED),
+                f"bins and grid_step are for these features: {', '.join(BINNED)}.",
+            ),
+            (
+                self.order and self.features not in ("fourier", "polynomial"),
+                "order is for fourier and polynomial features. Set features too.",
+            ),
+            (
+                linear and self.replay and self.bootstrap in ("taken", "none"),
+                "Sarsa and Monte Carlo learn from the current policy's own steps, so they cannot "
+                "use replay. Set replay=False.",
+            ),
+            (
+                linear and not self.replay and (self.train_every, self.batch_size) != (1, 1),
+                "Without replay, a table updates once for each step. Leave train_every and "
+                "batch_size unset.",
+            ),
+            (linear and self.learning_rate > 1, "A learning_rate above 1 overshoots. Lower it."),
+            (
+                linear and traced and self.bootstrap == "none",
+                "Monte Carlo uses whole returns, so it has no trace_decay. Use algo='sarsa'.",
+            ),
+            (
+                self.learner == "lspi" and self.bootstrap not in ("greedy", "none"),
+                "lspi bootstraps from the greedy action, or with bootstrap='none' not at all.",
+            ),
             (self.steps and self.episodes, "Give a budget in steps or in episodes, not both."),
             (
                 self.steps and self.warmup >= self.steps,
@@ -196,9 +250,8 @@ class Config:
                 "With replay, a λ-return reaches n_step steps ahead. Raise n_step above 1.",
             ),
             (
-                traced and not self.replay and self.n_step > 1,
-                "Without replay, a λ-return has no fixed length. Give n_step or trace_decay, not "
-                "both.",
+                traced and (linear or not self.replay) and self.n_step > 1,
+                "Here a λ-return has no fixed length. Give n_step or trace_decay, not both.",
             ),
             (
                 network and not self.replay and self.n_step > self.rollout,
@@ -225,6 +278,7 @@ class Config:
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
+LISTS = ("hidden", "bins", "grid_step")
 
 
 def applies(field: dataclasses.Field[Any], learner: str) -> bool:
@@ -268,7 +322,7 @@ def _converted(name: str, value: Any) -> Any:
         return value
     field = FIELDS[name]
     plain = value.tolist() if hasattr(value, "tolist") else value
-    if name == "hidden" and isinstance(plain, int):
+    if name in LISTS and isinstance(plain, int | float):
         plain = [plain]
     try:
         if name == "env_args" and isinstance(plain, str):

@@ -9,9 +9,12 @@ import jax.numpy as jnp
 
 from qwell.types import Array, Dice
 
+LOWEST = -3e38
+
 
 def legal(values: Array, mask: Array | None) -> Array:
-    return values if mask is None else jnp.where(mask, values, -jnp.inf)
+    """−inf for illegal actions, and for no others: a table may hold it where it knows nothing."""
+    return values if mask is None else jnp.where(mask, jnp.maximum(values, LOWEST), -jnp.inf)
 
 
 def _allowed(values: Array, mask: Array | None) -> Array:

@@ -69,6 +69,11 @@ def lambda_returns(reward: Array, discount: Array, next_value: Array, trace: Arr
     return jax.lax.scan(prepend, jnp.zeros_like(reward[0]), rows, reverse=True)[1]
 
 
+def eligibility(decay: Array) -> Array:
+    """Each row's share in the last row's error: the product of the γλ that lie between them."""
+    return jax.lax.cumprod(decay.at[-1].set(1), reverse=True)
+
+
 def munchausen_bonus(values: Array, mask: Array | None, action: Array) -> Array:
     """α [τ ln π(a|s)]₋₁⁰, with rewards of size 1 (Vieillard, Pietquin and Geist 2020)."""
     _, logs = policies.softmax(values, mask, MUNCHAUSEN_TEMPERATURE)

@@ -1,6 +1,6 @@
 """Kinds of value: what a network's outputs mean, what they should be, and the loss between.
 
-Outputs are [..., atoms, actions], and those of one action [..., atoms]. Rewards and means are in
+Outputs are [..., actions, atoms], and those of one action [..., atoms]. Rewards and means are in
 the environment's units; `Units` connects those to the network's.
 """
 
@@ -33,7 +33,7 @@ def huber(error: Array, width: Array) -> Array:
 
 
 def _backup(reward: Array, discount: Array, outputs: Array, policy: Array, units: Units) -> Array:
-    next_outputs = (outputs * policy[..., None, :]).sum(-1)
+    next_outputs = (outputs * policy[..., None]).sum(-2)
     return (reward / units.value)[..., None] + discount[..., None] * next_outputs
 
 
@@ -47,7 +47,7 @@ class Scalar:
     target = staticmethod(_backup)
 
     def mean(self, outputs: Array, units: Units) -> Array:
-        return outputs[..., 0, :] * units.value
+        return outputs[..., 0] * units.value
 
     def loss(self, outputs: Array, target: Array, units: Units) -> tuple[Array, Array]:
         """The loss and the replay priority of each sample."""
@@ -71,14 +71,20 @@ class Quantile:
     target = staticmethod(_backup)
 
     def mean(self, outputs: Array, units: Units) -> Array:
-        return outputs.mean(-2) * units.value
+        return outputs.mean(-1) * units.value
 
     def loss(self, outputs: Array, target: Array, units: Units) -> tuple[Array, Array]:
         levels = (jnp.arange(self.atoms) + 0.5) / self.atoms
         width = QUANTILE_SMOOTHING * units.reward / units.value
-        error = target[..., :, None] - outputs[..., None, :]
-        tilted = jnp.where(error < 0, 1 - levels, levels) * huber(error, width) / width
-        loss = tilted.mean((-2, -1))
+        error = jax.lax.stop_gradient(target[..., :, None] - outputs[..., None, :])
+        tilt = jnp.where(error < 0, 1 - levels, levels) / (width * self.atoms**2)
+        # Loss and slope in one pass over the pairs; autodiff would store several arrays of them.
+        terms = (tilt * huber(error, width), -tilt * jnp.clip(error, -width, width))
+        zero = jnp.zeros((), error.dtype)
+        loss, slope = jax.lax.reduce(
+            terms, (zero, zero), lambda a, b: (a[0] + b[0], a[1] + b[1]), [error.ndim - 2]
+        )
+        loss = (loss + slope * (outputs - jax.lax.stop_gradient(outputs))).sum(-1)
         return loss, loss
 
 
@@ -92,18 +98,23 @@ class Categorical:
         return units.low + (units.high - units.low) * jnp.arange(self.atoms) / (self.atoms - 1)
 
     def mean(self, outputs: Array, units: Units) -> Array:
-        return (jax.nn.softmax(outputs, -2) * self.support(units)[:, None]).sum(-2)
+        return (jax.nn.softmax(outputs) * self.support(units)).sum(-1)
 
     def target(
         self, reward: Array, discount: Array, outputs: Array, policy: Array, units: Units
     ) -> Array:
-        mass = (jax.nn.softmax(outputs, -2) * policy[..., None, :]).sum(-1)
+        mass = (jax.nn.softmax(outputs) * policy[..., None]).sum(-2)
         # A terminal state may have no legal action, and so no mass to move onto the reward.
         mass = jnp.where(discount[..., None] == 0, 1 / self.atoms, mass)
         moved = reward[..., None] + discount[..., None] * self.support(units)
         position = jnp.clip((moved - units.low) / (units.high - units.low), 0, 1) * (self.atoms - 1)
-        share = jnp.maximum(1 - jnp.abs(position[..., None] - jnp.arange(self.atoms)), 0)
-        return jnp.einsum("...j,...jk->...k", mass, share)
+        below = jnp.minimum(position.astype(jnp.int32), self.atoms - 2)
+        upper = mass * (position - below)
+        cell = (
+            below.reshape(-1, self.atoms) + jnp.arange(0, mass.size, self.atoms)[:, None]
+        ).ravel()
+        projected = jnp.zeros(mass.size, mass.dtype).at[cell].add((mass - upper).ravel())
+        return projected.at[cell + 1].add(upper.ravel()).reshape(mass.shape)
 
     def loss(self, outputs: Array, target: Array, units: Units) -> tuple[Array, Array]:
         """The Kullback-Leibler divergence, which is Rainbow's priority too."""

@@ -37,7 +37,13 @@ def task_for(agent: Agent, env: Any, settings: Mapping[str, Any]) -> Task:
             require_recorded(origin.env_args)
         given = {"env_args": origin.env_args, "max_episode_steps": origin.max_episode_steps} | given
     arguments = (given.get("env_args"), given.get("max_episode_steps"))
-    task = Task(source, *arguments, agent.layout.actions.bins, given.get("goal"))
+    task = Task(
+        source,
+        *arguments,
+        agent.layout.actions.bins,
+        given.get("goal"),
+        agent.layout.observations.function,
+    )
     if task.layout.signature != agent.layout.signature:
         theirs, ours = task.layout, agent.layout
         task.close()

@@ -1,16 +1,21 @@
 """From what a user gave, in keywords and files, to a task and a config."""
 
 import json
+import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
+
+import numpy as np
 
 from qwell import presets
 from qwell.config import FIELDS, Config, checked, is_code
 from qwell.envs import sources
+from qwell.envs.rows import Layout
 from qwell.envs.task import Task
 from qwell.errors import InputError
+from qwell.loops.collect import sample_of
 from qwell.storage.settings_file import read_settings
 
 UNRECORDED = re.compile(r"<[\w.]+:[^\s\"]+>")  # what `config.name_of` makes of an object
@@ -57,7 +62,8 @@ def environment(given: Any, recorded: str | None) -> Any:
 def open_task(env: Any, given: Mapping[str, Any]) -> Task:
     source = environment(env, given.get("env"))
     names = ("env_args", "max_episode_steps", "action_bins", "goal")
-    return Task(source, *(given.get(name) for name in names))
+    features = with_code_loaded(given).get("features")
+    return Task(source, *(given.get(name) for name in names), features)
 
 
 def with_code_loaded(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -71,7 +77,25 @@ def with_code_loaded(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def config_for(task: Task, given: Mapping[str, Any]) -> Config:
-    layout = task.layout
-    step_bytes = 8 * layout.width + 2 * layout.masked * layout.actions.count + 15
-    traits = presets.Traits(step_bytes, task.fixed_copies)
-    return presets.resolve(with_code_loaded(given) | {"env": task.name}, traits)
+    def longest_episode() -> int:
+        if task.time_limit:
+            return task.time_limit
+        ends = np.flatnonzero(sample_of(task, given.get("seed", 0)).ended)
+        return 3 * int(np.diff(ends, prepend=-1).max())
+
+    compiled = bool(task.jax_env or (given.get("twin", True) and task.twin))
+    traits = traits_of(task.layout, task.fixed_copies, compiled, longest_episode)
+    recorded = {"env": task.name, "env_args": task.env_args, "goal": task.layout.goal}
+    return presets.resolve(with_code_loaded(given) | recorded, traits)
+
+
+def traits_of(
+    layout: Layout,
+    fixed_copies: int | None,
+    compiled: bool = False,
+    longest_episode: Callable[[], int] = lambda: 1000,
+) -> presets.Traits:
+    sizes = layout.observations.sizes
+    cells = math.prod(sizes) * layout.actions.count if sizes else None
+    single = bool(sizes and len(sizes) == 1 and layout.observations.categories[0])
+    return presets.Traits(layout.step_bytes, cells, single, fixed_copies, compiled, longest_episode)

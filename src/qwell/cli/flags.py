@@ -7,10 +7,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from qwell.config import FIELDS, choices
+from qwell.config import FIELDS, LISTS, choices
 from qwell.errors import InputError
-
-LISTS = ("hidden", "bins", "grid_step")
 
 
 def add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:

@@ -71,7 +71,17 @@ class Observations:
         self._shifted = bool(self.start.any())
         self._bounded = category > 0
         self._any_whole = bool(self.whole.any())
+        # Most environments give one flat array or one index, which need no walk over fields.
+        is_flat = isinstance(self.space, spaces.Box) and len(self.space.shape) == 1
+        self.flat_shape = self.space.shape if is_flat else None
+        self.is_index = isinstance(self.space, spaces.Discrete) and not self._shifted
+        self.function: Any = None  # see `Featured`
         self._shapes = [(field.path, field.space.shape, field.columns) for field in self.fields]
+
+    @property
+    def sizes(self) -> tuple[int, ...] | None:
+        """How many values each column can take, if they are all whole numbers."""
+        return tuple(map(int, self.high - self.low + 1)) if self.whole.all() else None
 
     def require_bounds(self) -> None:
         """Refuse whole numbers outside their Box from now on: a table has no place for them."""

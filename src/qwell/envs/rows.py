@@ -19,15 +19,12 @@ class Layout:
     def __init__(
         self, observations: Observations, actions: Actions, masked: bool, goal: str | None = None
     ) -> None:
-        self.observations, self.actions, self.masked, self.goal = (
-            observations,
-            actions,
-            masked,
-            goal,
-        )
+        self.observations, self.actions = observations, actions
+        self.masked, self.goal = masked, goal
         self.width = observations.width
         self.view_width = self.width + masked * actions.count
         self.outcome_width = self.view_width - REWARD
+        self.step_bytes = 8 * self.width + 2 * masked * actions.count + 15  # in a replay
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -41,8 +38,9 @@ class Layout:
     def signature(self) -> Any:
         """Equal for two tasks if an agent for one can play the other."""
         seen, actions = self.observations, self.actions
-        fields = [(field.path, field.space.shape) for field in seen.fields]
-        return fields, seen.categories, seen.start.tolist(), actions.elements.tolist()
+        keys = [key for field in seen.fields for key in field.path if isinstance(key, str)]
+        counts = np.where(seen.whole, seen.high - seen.low, 0).tolist()
+        return keys, counts, seen.start.tolist(), actions.elements.ravel().tolist()
 
     def problem(self, views: Array, rewards: Array | None) -> tuple[int, str] | None:
         """The first of n rows that holds garbage, and what is wrong with it."""

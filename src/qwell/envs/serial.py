@@ -42,12 +42,6 @@ class SerialCopies:
         self._time_limit = time_limit or -1
         self._ages = [0] * len(envs)
         self._mask_methods = [mask_method(env) for env in envs]
-        observations = layout.observations
-        # Most environments give one flat array, which can skip the general walk over fields.
-        flat = observations.described["type"] == "Box" and len(observations.space.shape or ()) == 1
-        self._flat_shape = observations.space.shape if flat else None
-        self._plain_index = observations.described["type"] == "Discrete"
-        self._first_index = int(observations.start[0])
 
     def reset(self, seeds: list[int]) -> None:
         for index, seed in enumerate(seeds):
@@ -72,13 +66,9 @@ class SerialCopies:
         rows[index, layout.width : layout.view_width] = mask
 
     def step(self, actions: list[int], outcomes: Array, restart: bool = True) -> None:
-        layout, ages, flat_shape = self._layout, self._ages, self._flat_shape
-        element, width, masked, goal = (
-            layout.actions.element,
-            layout.width,
-            layout.masked,
-            layout.goal,
-        )
+        layout, ages, element = self._layout, self._ages, self._layout.actions.element
+        width, masked, goal = layout.width, layout.masked, layout.goal
+        flat_shape, is_index = layout.observations.flat_shape, layout.observations.is_index
         outcomes[:, REWARD:] = 0
         finished = []
         for index, action in enumerate(actions):
@@ -91,8 +81,8 @@ class SerialCopies:
                 observation, reward, terminated, truncated, info = five_values(result)
             if type(observation) is np.ndarray and observation.shape == flat_shape:
                 outcomes[index, :width] = observation
-            elif type(observation) is int and self._plain_index:
-                outcomes[index, 0] = observation - self._first_index
+            elif type(observation) is int and is_index:
+                outcomes[index, 0] = observation
             else:
                 layout.observations.write(observation, outcomes[index])
             if not isinstance(reward, float | int):

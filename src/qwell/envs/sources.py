@@ -1,5 +1,6 @@
 """From what the user names (an id, a file, a class, an instance) to a way of making it."""
 
+import copy
 import importlib
 import importlib.util
 import os
@@ -18,7 +19,11 @@ from qwell.errors import InputError, missing_extra, suggestion
 
 def names_code(name: str) -> bool:
     """Whether using this name would import a module, which only the user may ask for."""
-    return ":" in name and not name.lower().endswith(".csv")
+    return ":" in name and not is_matrix(name)
+
+
+def is_matrix(name: str) -> bool:
+    return name.lower().endswith((".csv", ".tsv"))
 
 
 @cache
@@ -111,7 +116,13 @@ def factory(
         file, _, attribute = name.rpartition(":")
         if name.endswith(".py"):
             raise InputError(f"Say which class or function in {name} to use: {name}:Name.")
-        if file.endswith(".py"):
+        if is_matrix(name):
+            from qwell.envs.builtin.rooms import from_csv
+
+            # Read once, however many copies are made.
+            source = partial(copy.copy, _construct(partial(from_csv, name), arguments))
+            arguments = {}
+        elif file.endswith(".py"):
             source = partial(_make_from_file, f"{os.path.abspath(file)}:{attribute}")
         else:
             source = partial(_make_registered, name, time_limit)

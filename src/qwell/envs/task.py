@@ -1,6 +1,7 @@
 """An environment as the loops see it: its layout, its goal score, and ways to run copies of it."""
 
 import contextlib
+import math
 import os
 import time
 from collections.abc import Mapping
@@ -14,8 +15,10 @@ from qwell.config import name_of
 from qwell.envs import sources
 from qwell.envs.actions import Actions
 from qwell.envs.compiled import CompiledEnv
+from qwell.envs.featured import observations_of
+from qwell.envs.model import Model, from_table
 from qwell.envs.observations import MASK_KEY, Observations
-from qwell.envs.protocols import as_gymnasium, five_values, is_jax_env, split_reset
+from qwell.envs.protocols import LooseGym, as_gymnasium, five_values, is_jax_env, split_reset
 from qwell.envs.rows import Copies, Layout, at_step, ended
 from qwell.envs.serial import SerialCopies, find_mask, mask_method
 from qwell.envs.vector import VectorCopies, has_mask_method
@@ -23,6 +26,15 @@ from qwell.errors import InputError
 
 # Beyond this, a step outweighs the round trip to a worker process many times over.
 SLOW_STEP_SECONDS = 2e-4
+
+STEP_BY_THEIR_MODEL = ("gymnasium.envs.toy_text.", "qwell.envs.builtin.")
+HARMLESS_WRAPPERS = (
+    gymnasium.wrappers.TimeLimit,
+    gymnasium.wrappers.OrderEnforcing,
+    gymnasium.wrappers.PassiveEnvChecker,
+    gymnasium.wrappers.RecordEpisodeStatistics,
+    LooseGym,
+)
 
 
 class Task:
@@ -33,9 +45,13 @@ class Task:
         max_episode_steps: int | None = None,
         action_bins: int | None = None,
         goal: str | None = None,
+        features: Any = None,
     ) -> None:
         self.name = name_of(source)
-        self._by_id = isinstance(source, str) and ".py:" not in source
+        if sources.is_matrix(self.name) and goal is not None:  # there, it names a room
+            env_args, goal = {**(env_args or {}), "goal": goal}, None
+        self.env_args = env_args or None
+        self._by_id = isinstance(source, str | os.PathLike) and ".py:" not in self.name
         self._imposed_limit = max_episode_steps
         self._make = sources.factory(source, env_args or {}, max_episode_steps)
         self._made = self._make() if self._make else source
@@ -53,10 +69,10 @@ class Task:
             )
         prefix = "single_" if self.is_vector else ""
         actions = Actions(getattr(self.env, prefix + "action_space"), action_bins)
-        observations = Observations(getattr(self.env, prefix + "observation_space"))
+        observations = observations_of(getattr(self.env, prefix + "observation_space"), features)
         masked = observations.has_mask or self._gives_masks(observations, actions)
         self.layout = Layout(observations, actions, masked, goal)
-        self._spec = getattr(self.env, "spec", None)
+        self._spec: Any = getattr(self.env, "spec", None)
         self.time_limit: int | None = max_episode_steps or (
             self.jax_env.inner.time_limit
             if self.jax_env
@@ -98,17 +114,44 @@ class Task:
         """The registered score, which means nothing once the task has been changed."""
         return self._spec.reward_threshold if self._spec and self._as_registered else None
 
+    @cached_property
+    def model(self) -> Model | None:
+        """The transitions, if the environment lists them and no wrapper may have changed them."""
+        if self.is_vector:
+            return None
+        inner, sizes = self.env, self.layout.observations.sizes
+        while isinstance(inner, HARMLESS_WRAPPERS):
+            inner = inner.env
+        if isinstance(model := getattr(inner, "model", None), Model):
+            return model
+        if not (sizes and hasattr(inner, "P")) or getattr(inner, "fickle_passenger", False):
+            return None
+        first = int(self.layout.observations.start[0]) if len(sizes) == 1 else 0
+        states, actions = range(first, first + math.prod(sizes)), self.layout.actions
+        action = actions.element(0) if actions.described["type"] == "Discrete" else 0
+        starts = getattr(inner, "initial_state_distrib", None)
+        return from_table(inner.P, states, range(action, action + actions.count), starts)
+
+    @cached_property
     def twin(self) -> CompiledEnv | None:
-        """A compiled stand-in, for a task that is named by its id and left as registered."""
+        """A compiled stand-in, for a task given by name whose class Qwell knows exactly."""
+        from qwell.envs.model_twin import ModelTwin
         from qwell.envs.twins import TWINS
 
-        spec = self._spec
-        if not (self._by_id and spec and self._as_registered) or self.layout.goal:
+        layout, spec, inner = self.layout, self._spec, self.env.unwrapped
+        if not self._by_id or layout.goal or layout.observations.function:
             return None
-        if spec.kwargs or spec.additional_wrappers:
+        if spec and spec.additional_wrappers:
             return None
-        kind = type(self.env.unwrapped)
-        return TWINS.get(f"{kind.__module__}.{kind.__qualname__}")
+        kind = f"{type(inner).__module__}.{type(inner).__qualname__}"
+        if not kind.startswith(STEP_BY_THEIR_MODEL):
+            return TWINS.get(kind) if self._as_registered and not spec.kwargs else None
+        if (model := self.model) is None:
+            return None
+        legal = model.legal() if layout.masked else None
+        if hasattr(inner, "action_mask"):  # Taxi's, which is advice and so is not in its model
+            legal = np.array([inner.action_mask(state) for state in range(model.states)], bool)
+        return ModelTwin.of(model, legal, layout.observations.low, layout.observations.high)
 
     @cached_property
     def _spare(self) -> Any:

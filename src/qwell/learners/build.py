@@ -1,20 +1,104 @@
-"""The learner that a config asks for."""
+"""The Q-function and the learner that a config asks for, refused early if they cannot fit."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
 
 from qwell.config import Config
+from qwell.envs.observations import Observations
 from qwell.envs.rows import Layout
 from qwell.errors import InputError
 from qwell.learners import Learner
 from qwell.learners.deep import DeepLearner
+from qwell.learners.linear import LinearLearner
+from qwell.memory import require_memory
+from qwell.models.linear import LinearQ
+from qwell.models.mlp import Mlp
 from qwell.models.network import input_width
+from qwell.types import Array, Parameters
 
 MOST_INPUTS = 100_000
+MOST_WEIGHTS = 50_000_000
+MOST_DENSE_FEATURES = 20_000
+UNBOUNDED = 1e6  # a declared range wider than this says nothing about the values
+
+# The most cells a side, and in all, where `bins` is unset.
+DEFAULT_BINS = {"tiles": (8, 30_000), "rbf": (12, 700), "grid": (20, 10_000)}
 
 
-def build_learner(config: Config, layout: Layout) -> Learner:
+def build_learner(config: Config, layout: Layout, sample: Callable[[], Array]) -> Learner:
+    """`sample` gives observations from random play, for spaces that declare no useful bounds."""
+    if config.replay:
+        size = config.replay_size * (layout.step_bytes + 5 * config.prioritized)
+        require_memory(size, f"A replay of {config.replay_size:,} steps", "Lower replay_size.")
+    if config.learner != "network":
+        return LinearLearner.build(config, *linear_q(config, layout, sample), layout.actions.count)
     categories = layout.observations.categories
     if (inputs := input_width(categories)) > MOST_INPUTS:
         raise InputError(
             f"The observation makes {inputs:,} network inputs, and the limit is {MOST_INPUTS:,}. "
             "Describe the state by a few numbers, or shrink the picture."
         )
-    return DeepLearner.build(config, categories, layout.actions.count)
+    learner = DeepLearner.build(config, categories, layout.actions.count)
+    if isinstance(body := learner.q.body, Mlp):
+        weights = sum(map(math.prod, body.layers))
+        per_sample = 2 * sum(map(sum, body.layers)) + learner.kind.atoms**2
+        size = 4 * (10 * weights + learner.most_updates * config.batch_size * per_sample)
+        require_memory(size, "This network", "Lower hidden, batch_size or rollout.")
+    return learner
+
+
+def linear_q(
+    config: Config, layout: Layout, sample: Callable[[], Array]
+) -> tuple[LinearQ, Parameters]:
+    seen, width = layout.observations, layout.width
+    name = "given" if callable(config.features) else config.features or "one-hot"
+    if name == "one-hot":
+        name = "table" if seen.sizes and not (config.bins or config.grid_step) else "grid"
+    if name == "given":
+        low, high = np.zeros(width), np.ones(width)
+    elif name == "table":
+        seen.require_bounds()
+        low, high = seen.low - 0.5, seen.high + 0.5
+    else:
+        low, high = _bounds(seen, sample)
+    if config.grid_step:
+        step = _each(config.grid_step, width, "grid_step")
+        low, high = low + 0.5 * seen.whole, high - 0.5 * seen.whole
+        bins = np.round((high - low) / step) + 1
+        low, high = low - step / 2, low + step * (bins - 0.5)
+    elif config.bins:
+        bins = _each(config.bins, width, "bins")
+    elif name in DEFAULT_BINS:
+        most, total = DEFAULT_BINS[name]
+        side = min(max(int(total ** (1 / width)) - (name == "tiles"), 2), most)
+        bins = np.where(seen.whole, np.minimum(high - low, side), side)
+    else:
+        bins = high - low if name == "table" else np.ones(width)
+    order = config.order or (
+        min(max(int(300 ** (1 / width)) - 1, 1), 7) if name == "fourier" else 3
+    )
+    q = LinearQ(name, tuple(map(int, bins)), config.tilings, order)
+    most = MOST_WEIGHTS // layout.actions.count if q.basis.sparse else MOST_DENSE_FEATURES
+    if q.basis.size > most:
+        raise InputError(
+            f"{name} features would number about 1e{int(math.log10(q.basis.size))} here, and the "
+            f"limit is {most:,}. Lower bins or order, or use a network such as algo='dqn'."
+        )
+    return q, q.placement(low, high)
+
+
+def _each(given: tuple[float, ...], width: int, name: str) -> Array:
+    if len(given) not in (1, width):
+        raise InputError(f"{name} needs one number, or one for each of the {width} observed.")
+    return np.broadcast_to(given, width)
+
+
+def _bounds(seen: Observations, sample: Callable[[], Array]) -> tuple[Array, Array]:
+    low, high = seen.low, seen.high
+    if (unknown := ~(high - low < UNBOUNDED)).any():
+        least, most = np.quantile(sample(), [0.001, 0.999], axis=0)
+        low, high = np.where(unknown, least, low), np.where(unknown, most, high)
+    padding = 0.5 * (seen.whole | (low == high))
+    return low - padding, high + padding

@@ -13,15 +13,13 @@ from qwell import policies
 from qwell.config import Config
 from qwell.learners.target_rule import TargetRule
 from qwell.models import scaling
-from qwell.models.mlp import Mlp
+from qwell.models.mlp import Mlp, draw_noise
 from qwell.models.network import NetworkQ
 from qwell.replay import ring
 from qwell.replay.samplers import Latest, Memory, Prioritized, Sampler, Uniform
 from qwell.types import Array, Parameters, Plan, Stats, Trajectory
 from qwell.values import Units, ValueKind, value_kind
-import os
 
-POP = int(os.environ.get("X_POP", 0))
 
 NO_SLOT = 2**30  # beyond any replay, so that a write to it is dropped
 
@@ -62,9 +60,7 @@ class DeepLearner:
     def build(cls, config: Config, categories: tuple[int, ...], actions: int) -> "DeepLearner":
         parts = (config.hidden, config.dueling, config.layer_norm, config.noisy)
         q = NetworkQ(categories, actions, *parts, config.distribution, config.atoms, config.network)
-        rows = config.replay_size // config.round_steps * config.rollout
-        while rows < config.rollout + config.n_step - 1:
-            rows += config.rollout
+        rows = config.replay_rows
         sampler: Sampler = Uniform(rows, config.n_step)
         if config.prioritized:
             sampler = Prioritized(rows, config.n_step, config.priority_exponent)
@@ -117,7 +113,7 @@ class DeepLearner:
         if size := self.q.body.noise_size:
             counts = {"acting": self.copies, "updates": self.most_updates, "targets": 2}
             for name, count in counts.items():
-                draws[name] = rng.standard_normal((rounds, count, size), np.float32)
+                draws[name] = draw_noise(rng, (rounds, count, size))
         return draws
 
     def learn(self, state: DeepState, steps: Trajectory, plan: Plan) -> tuple[DeepState, Stats]:
@@ -143,20 +139,6 @@ class DeepLearner:
         parameters = state.parameters | {"units": jnp.stack(scaling.units(scales, self.normalize))}
         if self.normalize:
             parameters |= {"centre": scales.centre, "spread": scaling.spread(scales)}
-        if POP and self.q.kind != "categorical":
-            fi, fo = self.q.body.layers[-1]
-            n = len(parameters["weights"]) // (1 + self.q.noisy)
-            i = np.arange(len(parameters["weights"]))
-            ratio = jnp.where(
-                (i >= n - (fi + 1) * fo) & (i < n),
-                jnp.minimum(state.parameters["units"][0] / parameters["units"][0], 1),
-                1,
-            )
-            parameters["weights"] = parameters["weights"] * ratio
-            state = state._replace(
-                target=None if state.target is None else state.target * ratio,
-                average=None if state.average is None else state.average * ratio,
-            )
         return state._replace(parameters=parameters, scales=scales)
 
     def _targets(self, state: DeepState, slots: Array, plan: Plan) -> Array:
@@ -186,7 +168,7 @@ class DeepLearner:
             noise = plan.draws["updates"][index] if self.q.noisy else None
             parameters = state.parameters | {"weights": flat}
             outputs = self.q.outputs(parameters, batches.observation[index], noise)
-            taken = policies.pick(outputs, batches.action[index][:, None])
+            taken = policies.pick(outputs.swapaxes(1, 2), batches.action[index][:, None])
             losses, errors = self.kind.loss(taken, target, units)
             return (weights[index] * losses).mean(), (losses, errors, taken)
 
@@ -206,7 +188,7 @@ class DeepLearner:
         start = (state.parameters["weights"], state.optimizer, records)
         flat, optimizer, (losses, errors, taken) = jax.lax.fori_loop(0, plan.updates, update, start)
         done = (jnp.arange(self.most_updates) < plan.updates)[:, None]
-        values = jnp.where(done, self.kind.mean(taken[..., None], units)[..., 0], 0)
+        values = jnp.where(done, self.kind.mean(taken, units), 0)
         loss = jnp.where(done, weights * losses, 0).mean(-1).sum()
         stats = Stats(loss, values.mean(-1).sum(), jnp.abs(values).max())
         parameters = state.parameters | {"weights": flat}

@@ -9,13 +9,10 @@ from qwell.config import Config
 from qwell.learners import Learner
 from qwell.types import Array, Dice, Plan
 
-import os
 
-SLOWDOWN_STEPS = float(
-    os.environ.get("X_SLOW", 50_000)
-)  # the rate falls as 1/√(1 + steps / this), for want of a known end
+SLOWDOWN_STEPS = 50_000  # the rate falls as 1/√(1 + steps / this), for want of a known end
 LAST_RATE = 0.01  # the share of it that is left at the end
-FIT_INPUTS_STEPS = float(os.environ.get("X_FIT", 10_000))
+FIT_INPUTS_STEPS = 10_000
 EPSILON_SHARE = 0.4  # of a budget in episodes
 
 
@@ -81,7 +78,7 @@ def make_plan(
     epsilons = epsilon(config, clock, ticks)
     dice = exploration.roll(rng, epsilons, config.envs, config.hold_actions)
     left = 1 - np.minimum(elapsed(config, clock, before), 1)
-    slowdown = (1 + before / SLOWDOWN_STEPS) ** -0.5
+    slowdown = (1 + before / max(SLOWDOWN_STEPS, 2 * (config.epsilon_steps or 0))) ** -0.5
     fall = np.maximum(left, LAST_RATE) * slowdown if config.anneal else np.ones(rounds)
     bias = left if config.steps or config.episodes else left * slowdown**2
     return Plan(

@@ -17,6 +17,7 @@ from qwell.findings import Finding
 from qwell.learners.build import build_learner
 from qwell.loops import schedule
 from qwell.loops.chunk import Chunk, Loop, Pulse, example_round
+from qwell.loops.collect import sample_of
 from qwell.loops.compiled import CompiledLoop
 from qwell.loops.evaluate import CompiledEvaluator, Evaluator, HostEvaluator
 from qwell.loops.host import HostLoop
@@ -25,6 +26,7 @@ from qwell.loops.tally import Unfinished, tally
 from qwell.types import Parameters, Plan
 
 CHUNK_STEPS = 2000
+QUICK_CHUNK_STEPS = 20_000  # for a compiled table, which would finish 2,000 in the time of a call
 LEAST_CHUNKS = 25  # so that a short run still has a curve
 COOLING_SHARE = 0.3  # of the steps taken when progress ended
 EVALUATION_COPIES = 20
@@ -46,13 +48,18 @@ class Training:
         self.task, self.config, self.record = task, config, Record()
         self.rng = np.random.default_rng(config.seed)
         layout = task.layout
-        self.learner = build_learner(config, layout)
+        self.learner = build_learner(
+            config, layout, lambda: sample_of(task, config.seed).observation
+        )
         example = example_round(layout, config.rollout, config.envs, task.is_vector)
         self.state = jax.device_put(self.learner.initial_state(self.rng, example))
         self.unfinished = Unfinished.empty(config.envs)
-        self._most_rounds = max(CHUNK_STEPS // config.round_steps, 1)
-        twin = task.twin() if config.twin else None
+        twin = task.twin if config.twin else None
         self.on_twin = twin is not None
+        quick = config.learner == "linear" and (task.jax_env or twin)
+        self._most_rounds = max(
+            (QUICK_CHUNK_STEPS if quick else CHUNK_STEPS) // config.round_steps, 1
+        )
         self.loop: Loop
         self._evaluator: Evaluator
         if env := task.jax_env or twin:
@@ -157,6 +164,8 @@ class Training:
         allowed = largest_reward * (1 / (1 - config.gamma) if config.gamma < 1 else 10 * longest)
         # Values start wherever they were initialised, which is no fault.
         start = 1e-15 if config.normalize else 10.0
+        if config.learner == "linear":
+            start = 10 * abs(config.initial_value)
         if record.divergence is None and not largest_value <= 3 * allowed + start:
             record.divergence = Finding(
                 "divergence",

@@ -55,7 +55,7 @@ class CustomNetwork:
     def __call__(self, weights: Array, inputs: Array, noise: Array | None = None) -> Array:
         module = eqx.combine(self.tree(weights), self._fixed)
         outputs = jax.vmap(lambda x: self._one_sample(module, x))(inputs)
-        return outputs.reshape(-1, self.actions, self.atoms).swapaxes(1, 2)
+        return outputs.reshape(-1, self.actions, self.atoms)
 
     def _one_sample(self, module: Any, inputs: Array) -> Array:
         if self._takes_action:

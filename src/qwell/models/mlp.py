@@ -23,6 +23,12 @@ def unflatten(flat: Array, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
+def draw_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    """The factors sign(x) √|x| of factorised Gaussian noise."""
+    normal = rng.standard_normal(shape, np.float32)
+    return np.copysign(np.sqrt(np.abs(normal)), normal)
+
+
 @dataclass(frozen=True)
 class Mlp:
     inputs: int
@@ -60,22 +66,28 @@ class Mlp:
         return unflatten(weights, shapes * (1 + self.noisy))
 
     def __call__(self, weights: Array, inputs: Array, noise: Array | None = None) -> Array:
-        """[batch, inputs] to [batch, atoms, actions]. `noise` is standard normal, or None."""
+        """[batch, inputs] to [batch, actions, atoms]. `noise` is for the batch, or for each row."""
         parts, depth = self.tree(weights), len(self.layers)
         if noise is not None:
             sizes = [size for layer in self.layers for size in layer]
-            factors = jax.lax.split(jnp.sign(noise) * jnp.abs(noise) ** 0.5, sizes, noise.ndim - 1)
+            factors = jax.lax.split(noise, sizes, noise.ndim - 1)
         x = inputs
         for first in range(0, 2 * depth, 2):
-            y = x @ parts[first] + parts[first + 1]
+            matrix, bias = parts[first : first + 2]
             if noise is not None:
                 sigma, bias_sigma = parts[2 * depth + first : 2 * depth + first + 2]
-                y += ((x * factors[first]) @ sigma + bias_sigma) * factors[first + 1]
-            x = y if first == 2 * depth - 2 else self._activate(y)
-        x = x.reshape(len(x), self.atoms, -1)
+                before, after = factors[first : first + 2]
+                bias += bias_sigma * after
+                if noise.ndim == 1:  # one noisy matrix serves the whole batch
+                    matrix += sigma * jnp.outer(before, after)
+                else:
+                    bias += (x * before) @ sigma * after
+            x = x @ matrix + bias
+            x = x if first == 2 * depth - 2 else self._activate(x)
+        x = x.reshape(len(x), -1, self.atoms)
         if self.dueling:
-            advantage = x[..., 1:]
-            return x[..., :1] + advantage - advantage.mean(-1, keepdims=True)
+            advantage = x[:, 1:]
+            return x[:, :1] + advantage - advantage.mean(1, keepdims=True)
         return x
 
     def _activate(self, x: Array) -> Array:

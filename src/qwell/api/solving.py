@@ -1,0 +1,114 @@
+"""Exact values, for a task whose transitions are known."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from qwell.agent import Agent, Origin
+from qwell.api.settings import gather, open_task
+from qwell.config import storable
+from qwell.envs.model import Model
+from qwell.envs.task import Task
+from qwell.errors import InputError
+from qwell.loops.collect import random_play
+from qwell.models.linear import table_of
+from qwell.storage.run_folder import AGENT_FILE, require_unused
+from qwell.types import Array
+
+TOLERANCE = 1e-9  # of the largest value
+MOST_UNDISCOUNTED_SWEEPS = 20_000
+CHECKED_STEPS = 300
+
+
+def action_values(model: Model, gamma: float, policy: Array | None = None) -> Array:
+    """[state, action] by value iteration, −inf where illegal: the best, or those of `policy`."""
+    listed, shape = model.outcomes, (model.actions, model.states)
+    # Action-major, so that the maximum runs down contiguous rows.
+    state, action = np.divmod(listed["pair"], np.int32(model.actions))
+    pair = action * np.int32(model.states) + state
+    del state, action
+    pairs = model.states * model.actions
+    reward = np.bincount(pair, listed["probability"] * listed["reward"], pairs).reshape(shape)
+    onward = gamma * listed["probability"] * ~listed["ends"]
+    moves = scipy.sparse.csr_array((onward, (pair, listed["next"])), (pairs, model.states))
+    del pair, onward
+    illegal = ~model.legal().T
+    stuck = illegal.all(0)
+    reward[illegal] = -np.inf
+    values, sweeps = np.zeros(model.states), 0
+    # The error is at most the last change times γ / (1 − γ).
+    tolerance = TOLERANCE * max(1 - gamma, 1e-4)
+    while gamma < 1 or sweeps < MOST_UNDISCOUNTED_SWEEPS + model.states:
+        q = (moves @ values).reshape(shape)
+        q += reward
+        updated = q.max(0) if policy is None else (np.where(illegal, 0, q) * policy.T).sum(0)
+        updated[stuck] = 0
+        if np.abs(updated - values).max() <= tolerance * np.abs(updated).max():
+            return q.T
+        values, sweeps = updated, sweeps + 1
+    raise InputError(
+        "With gamma=1 the values never settle, as rewards go on for ever. Lower gamma."
+    )
+
+
+def states_of(task: Task, observations: Array) -> Array:
+    seen = task.layout.observations
+    return np.ravel_multi_index(tuple((observations - seen.low).astype(int).T), seen.sizes or ())
+
+
+def _require_faithful(task: Task, model: Model) -> None:
+    """Play a little, since the exact answer to the wrong model would be believed."""
+    task.layout.observations.require_bounds()
+    steps, first = random_play(task, CHECKED_STEPS, 0, hold=False), model.first_outcomes()
+    here, there = states_of(task, steps.observation), states_of(task, steps.next_observation)
+    for index, state in enumerate(here):
+        pair = state * model.actions + steps.action[index]
+        listed = model.outcomes[first[pair] : first[pair + 1]]
+        ends = steps.terminated[index] == 1
+        same = (listed["ends"] == ends) & (ends | (listed["next"] == there[index]))
+        # A time limit may be reported as an end, and a random reward may be listed as its mean.
+        if not (same | (listed["next"] == there[index])).any():
+            raise InputError(
+                f"step went from state {state} to {there[index]} on action {steps.action[index]}, "
+                "which P does not allow. Make them agree, or learn with `qwell train`."
+            )
+
+
+def exact_agent(task: Task, gamma: float, origin: Origin) -> Agent:
+    seen = task.layout.observations
+    if task.model is None or seen.sizes is None:
+        raise InputError(
+            f"{task.name} has no known model: solving needs its transitions in P[state][action], "
+            "with no wrapper that changes them. Learn it with `qwell train` instead."
+        )
+    _require_faithful(task, task.model)
+    values = action_values(task.model, gamma)
+    values[np.isinf(values).all(-1)] = 0  # where an episode ends, nothing more is to be had
+    return Agent(*table_of(values, seen.low, seen.sizes), task.layout, origin)
+
+
+def solve(
+    env: Any, gamma: float = 0.99, *, out: str | os.PathLike[str] | None = None, **settings: Any
+) -> Agent:
+    """The optimal values and policy, by value iteration. Time limits are left out, as in training.
+
+    Args:
+        env: As for `train`. It must have Gymnasium's `P`, as built-in ones and reward matrices do.
+        gamma: The discount.
+        out: A new folder to save the agent in.
+        **settings: `env_args`, and `goal` for a reward matrix.
+    """
+    given = gather(None, settings | {"gamma": gamma})
+    for name in given.keys() - {"gamma", "env_args", "goal", "max_episode_steps"}:
+        raise InputError(f"{name} does not apply to solving. Leave it out.")
+    if out is not None:
+        require_unused(Path(out))
+    with open_task(env, given) as task:
+        recorded = (task.name, storable(task.env_args), given.get("max_episode_steps"))
+        agent = exact_agent(task, given["gamma"], Origin("solve", given["gamma"], 0, *recorded))
+    if out is not None:
+        agent.save(Path(out) / AGENT_FILE)
+    return agent

@@ -1,0 +1,40 @@
+"""Observations replaced by the user's own features of them, computed in plain Python."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import utils
+
+from qwell.envs.observations import Observations
+from qwell.errors import InputError
+from qwell.types import Array
+
+
+class Featured(Observations):
+    """Rows hold the features. `space` and `described` stay those of the environment."""
+
+    def __init__(self, space: Any, function: Callable[[Any], Any]) -> None:
+        raw = Observations(space)
+        example = raw.restore(np.clip(0, raw.low, raw.high))
+        try:
+            size = np.asarray(function(example), float).size
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"features must turn an observation into a vector of numbers: {error}"
+            ) from error
+        super().__init__(spaces.Box(-np.inf, np.inf, (size,), np.float64))
+        self.space, self.described, self.has_mask = raw.space, raw.described, raw.has_mask
+        self.function, self.flat_shape, self.is_index = function, None, False
+
+    def write(self, observation: Any, row: Array) -> None:
+        if row.ndim == 1:
+            return super().write(np.ravel(self.function(observation)), row)
+        batched = utils.batch_space(self.space, len(row))
+        for one, its_row in zip(utils.iterate(batched, observation), row, strict=True):
+            self.write(one, its_row)
+
+
+def observations_of(space: Any, features: Any) -> Observations:
+    return Featured(space, features) if callable(features) else Observations(space)

@@ -1,0 +1,92 @@
+"""A task whose every transition is known, held sparsely."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qwell.errors import InputError
+from qwell.types import Array
+
+OUTCOME = np.dtype(
+    [("pair", "i4"), ("probability", "f8"), ("next", "i4"), ("reward", "f8"), ("ends", "?")]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A state's number is its observation's place in a table, the last value changing fastest."""
+
+    states: int
+    actions: int
+    outcomes: Array  # of OUTCOME, sorted by pair, which is state * actions + action
+    starts: Array | None  # the probability of starting in each state
+
+    @classmethod
+    def of(
+        cls, probability: Array, to: Array, reward: Array, ends: Array, starts: Array
+    ) -> "Model":
+        """From arrays that broadcast to [state, action, outcome]."""
+        columns = np.broadcast_arrays(probability, to, reward, ends)
+        states, actions, _ = columns[0].shape
+        possible = columns[0] > 0
+        outcomes = np.empty(possible.sum(), OUTCOME)
+        outcomes["pair"] = np.nonzero(possible.reshape(states * actions, -1))[0]
+        for name, column in zip(("probability", "next", "reward", "ends"), columns, strict=True):
+            outcomes[name] = column[possible]
+        return cls(states, actions, outcomes, starts / starts.sum())
+
+    def first_outcomes(self) -> Array:
+        """Where each pair's outcomes begin, and then where the last pair's end."""
+        counts = np.bincount(self.outcomes["pair"], minlength=self.states * self.actions)
+        return np.concatenate([[0], counts.cumsum()])
+
+    def legal(self) -> Array:
+        """[state, action]. An action with no outcome is illegal."""
+        return (np.diff(self.first_outcomes()) > 0).reshape(self.states, self.actions)
+
+
+def _entries(table: Any, key: int) -> Any:
+    try:
+        return table[key]
+    except LookupError:
+        return ()
+
+
+def _outcomes(table: Any, states: range, actions: range) -> Iterator[tuple[Any, ...]]:
+    pair = 0
+    for state in states:
+        choices = _entries(table, state)
+        for action in actions:
+            for probability, following, reward, ends in _entries(choices, action):
+                if probability:
+                    yield pair, probability, following - states.start, reward, ends
+            pair += 1
+
+
+def from_table(table: Mapping[Any, Any], states: range, actions: range, starts: Any) -> Model:
+    """From Gymnasium's `P[state][action]`, a list of (probability, next state, reward, ends)."""
+    try:
+        outcomes = np.fromiter(_outcomes(table, states, actions), OUTCOME)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"P[state][action] must list (probability, next state, reward, terminated): {error}."
+        ) from error
+    pair = outcomes["pair"]
+    total = np.bincount(pair, outcomes["probability"])[pair]
+    faults = {
+        "probabilities that do not sum to 1": ~(abs(total - 1) < 1e-5),
+        "a negative probability": outcomes["probability"] < 0,
+        "a reward that is not finite": ~np.isfinite(outcomes["reward"]),
+        "a next state outside the observation space": ~outcomes["ends"]
+        & ((outcomes["next"] < 0) | (outcomes["next"] >= len(states))),
+    }
+    for fault, found in faults.items():
+        if found.any():
+            state, action = divmod(pair[found.argmax()], len(actions))
+            raise InputError(f"P[{states[state]}][{actions[action]}] has {fault}. Correct it.")
+    if not len(outcomes):
+        raise InputError("P has no entry for any state of the observation space. Fill it in.")
+    outcomes["next"] = outcomes["next"].clip(0, len(states) - 1)
+    return Model(len(states), len(actions), outcomes, None if starts is None else np.array(starts))

@@ -1,0 +1,65 @@
+"""A known model as a compiled environment."""
+
+import math
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qwell.envs.model import Model
+from qwell.types import Array
+
+
+def _cumulative(probabilities: Array) -> Array:
+    """Thresholds for a uniform draw; scaled so that none past the last outcome is ever met."""
+    total = probabilities.cumsum(-1)
+    return (total / np.maximum(total[..., -1:], 1e-300)).astype(np.float32)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class ModelTwin:
+    reset_draws: ClassVar[int] = 1
+    step_draws: ClassVar[int] = 1
+
+    starts: Array  # drawn from evenly, or by `start_thresholds` where they are not equally likely
+    start_thresholds: Array | None
+    thresholds: Array  # [pair, outcome]
+    outcomes: Array  # [pair, outcome, (next state, reward, ends)]
+    legal: Array | None
+    sizes: tuple[int, ...] = field(metadata={"static": True})
+    lowest: tuple[float, ...] = field(metadata={"static": True})
+    actions: int = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, model: Model, legal: Array | None, low: Array, high: Array) -> "ModelTwin":
+        assert model.starts is not None
+        first, listed = model.first_outcomes(), model.outcomes
+        place = (listed["pair"], np.arange(len(listed)) - first[listed["pair"]])
+        probabilities = np.zeros((len(first) - 1, np.diff(first).max()))
+        outcomes = np.zeros((*probabilities.shape, 3), np.float32)
+        probabilities[place] = listed["probability"]
+        outcomes[place] = np.stack([listed["next"], listed["reward"], listed["ends"]], -1)
+        starts = np.flatnonzero(model.starts).astype(np.int32)
+        uneven = _cumulative(model.starts[starts]) if np.ptp(model.starts[starts]) else None
+        shape = (tuple((high - low + 1).astype(int).tolist()), tuple(low.tolist()), model.actions)
+        return cls(starts, uneven, _cumulative(probabilities), outcomes, legal, *shape)
+
+    def reset(self, uniforms: Array) -> Array:
+        if self.start_thresholds is None:
+            return self.starts[(uniforms[0] * len(self.starts)).astype(jnp.int32)]
+        return self.starts[jnp.searchsorted(self.start_thresholds, uniforms[0], side="right")]
+
+    def step(self, state: Array, action: Array, uniforms: Array) -> tuple[Array, ...]:
+        pair = state * self.actions + action
+        outcome = (self.thresholds[pair, :-1] <= uniforms[0]).sum()
+        following, reward, ends = self.outcomes[pair, outcome]
+        return following.astype(jnp.int32), reward, ends, jnp.zeros((), bool)
+
+    def observe(self, state: Array) -> tuple[Array, Array | None]:
+        strides = np.int32([math.prod(self.sizes[i + 1 :]) for i in range(len(self.sizes))])
+        digits = jax.lax.rem(jax.lax.div(state[None], strides), np.int32(self.sizes))
+        row = digits.astype(jnp.float32) + np.float32(self.lowest)
+        return row, None if self.legal is None else self.legal[state]

@@ -1,0 +1,23 @@
+"""Refuses a job that cannot fit in memory, before it starts."""
+
+from pathlib import Path
+
+from qwell.errors import InputError
+
+ALWAYS_FITS = 2**28
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def available_bytes() -> int:
+    import psutil  # only large jobs need to ask
+
+    limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else ""
+    free = psutil.virtual_memory().available
+    return min(free, int(limit)) if limit.isdecimal() else free
+
+
+def require_memory(size: int, what: str, remedy: str) -> None:
+    if size > ALWAYS_FITS and size > (free := available_bytes()):
+        raise InputError(
+            f"{what} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {remedy}"
+        )

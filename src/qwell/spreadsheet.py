@@ -1,0 +1,85 @@
+"""CSV as people save it: any usual separator, decimal commas, titles and blank lines."""
+
+import csv
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from qwell.errors import InputError
+
+SEPARATORS = ";\t|,"
+SNIFFED_LINES = 200
+
+# Either a decimal or a whole number with a thousands separator: 1,234 or 1.234.
+THREE_DECIMALS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+
+
+class Row(NamedTuple):
+    line: int  # from 1
+    cells: list[str]
+
+
+def _lines(path: str | os.PathLike[str]) -> Iterator[str]:
+    try:
+        with open(path, encoding="utf-8-sig", newline="") as file:
+            yield from file
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def separator_of(path: str | os.PathLike[str]) -> str:
+    """The first that most lines hold. A comma comes last, since it may be a decimal mark."""
+    lines = [line for line in itertools.islice(_lines(path), SNIFFED_LINES) if line.strip()]
+    counts = {mark: sum(mark in line for line in lines) for mark in SEPARATORS}
+    most = max(counts.values())
+    return next(mark for mark, count in counts.items() if 2 * count > most) if most else " "
+
+
+def rows_of(path: str | os.PathLike[str], separator: str) -> Iterator[Row]:
+    """Every line that is not empty, a comment or a `sep=` hint, with its cells stripped."""
+    lines = _lines(path) if separator != " " else (line.strip() for line in _lines(path))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if cells not in ([], [""]) and not cells[0].startswith(("# ", "sep=")):
+                yield Row(reader.line_num, cells)
+    except csv.Error as error:
+        raise InputError(f"Line {reader.line_num} of {path} is not CSV: {error}.") from error
+
+
+class Numbers:
+    """Reads the numbers of one file, whose decimal mark is decided once from all its cells."""
+
+    def __init__(self, cells: list[str], separator: str) -> None:
+        sure = " ".join(cell for cell in cells if not re.fullmatch(THREE_DECIMALS, cell))
+        point, comma = (bool(re.search(rf"\d\{mark}\d+(?![\d.,])", sure)) for mark in ".,")
+        self.mark = "," if comma and not point else "."
+        # With nothing to go by, 1,234 could be either; so could 1.234 where commas may be decimal.
+        doubtful = {",": "" if point or comma else ",", ";": "" if point or comma else ",."}
+        self._doubtful = doubtful.get(separator, doubtful[","])
+
+    def read(self, cell: str, place: str) -> float:
+        if re.fullmatch(THREE_DECIMALS, cell) and cell[-4] in self._doubtful:
+            raise InputError(
+                f"{place} holds {cell}, which could be a decimal or thousands. Write it with no "
+                "thousands separator, or with another number of decimals."
+            )
+        value = self.parse(cell)
+        if value is None:
+            raise InputError(f"{place} holds {cell!r:.60}, which is not a number. Correct it.")
+        return value
+
+    def parse(self, cell: str) -> float | None:
+        text = cell.replace("−", "-").replace("–", "-")
+        group = f"[{',' if self.mark == '.' else '.'} \u00a0\u202f']"
+        if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+(\{self.mark}\d*)?", text):
+            text = re.sub(group, "", text)
+        try:
+            return None if "_" in text else float(text.replace(self.mark, "."))
+        except ValueError:
+            return None
