@@ -4,12 +4,18 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from qwell.envs import builtin
-from qwell.errors import InputError
+from qwell.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from qwell.agent import Agent, load
+    from qwell.api.checking import check
     from qwell.api.evaluation import evaluate
+    from qwell.api.exporting import export
+    from qwell.api.fitting import fit
+    from qwell.api.online import Learner
+    from qwell.api.prediction import predict
     from qwell.api.session import Progress
+    from qwell.api.solving import solve
     from qwell.api.training import resume, train
     from qwell.score import Score
 
@@ -17,16 +23,38 @@ __version__ = "0.1.0"
 
 builtin.register()
 
-__all__ = ["Agent", "InputError", "Progress", "Score", "evaluate", "load", "resume", "train"]
+__all__ = [
+    "Agent",
+    "InputError",
+    "Learner",
+    "Progress",
+    "RunError",
+    "Score",
+    "check",
+    "evaluate",
+    "export",
+    "fit",
+    "load",
+    "predict",
+    "resume",
+    "solve",
+    "train",
+]
 
 # Imported on first use, so that `qwell --help` and worker processes never wait for JAX.
 _HOMES = {
     "Agent": "agent",
+    "Learner": "api.online",
     "Progress": "api.session",
     "Score": "score",
+    "check": "api.checking",
     "evaluate": "api.evaluation",
+    "export": "api.exporting",
+    "fit": "api.fitting",
     "load": "agent",
+    "predict": "api.prediction",
     "resume": "api.training",
+    "solve": "api.solving",
     "train": "api.training",
 }
 

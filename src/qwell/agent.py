@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import msgspec
 import numpy as np
+from gymnasium import spaces
 
 from qwell import policies, runtime
 from qwell.config import Config, name_of, storable
@@ -25,12 +26,17 @@ from qwell.errors import InputError
 from qwell.findings import Finding
 from qwell.models.linear import LinearQ
 from qwell.models.network import NetworkQ
+from qwell.models.regressors import ForestQ, NeighboursQ
+from qwell.models.supported import SupportedQ
 from qwell.score import Score
 from qwell.storage import tensors
 from qwell.storage.run_folder import AGENT_FILE
+from qwell.storage.table_file import read_table
 from qwell.types import Array, Parameters
 
-Q_FUNCTIONS: dict[str, Any] = {kind.tag: kind for kind in (NetworkQ, LinearQ)}
+Q_FUNCTIONS: dict[str, Any] = {
+    kind.tag: kind for kind in (NetworkQ, LinearQ, SupportedQ, ForestQ, NeighboursQ)
+}
 
 
 @lru_cache(maxsize=32)
@@ -68,8 +74,7 @@ class Agent:
         runtime.configure()
         self.q, self.layout, self.origin = q, layout, origin
         self.parameters: Parameters = jax.device_put(parameters)
-        self.is_table = getattr(q, "basis_name", None) == "table"
-        if self.is_table:
+        if getattr(q, "basis_name", None) == "table":
             layout.observations.require_bounds()
         self._values = values_program(q, layout.width)
         # What training found out. A loaded agent has none of these.
@@ -80,6 +85,7 @@ class Agent:
         self.chosen_step: int | None = None
         self.stop_reason: str | None = None
         self.on_twin = False
+        self.estimate: Any = None  # from `fit`
 
     @property
     def steps(self) -> int:
@@ -96,7 +102,7 @@ class Agent:
             raise InputError(problem[1])
         if mask is not None:
             view[0, layout.width :] = layout.actions.mask(mask)
-        elif layout.masked and not self.is_table:
+        elif layout.masked and getattr(self.q, "basis_name", None) not in ("table", "grid"):
             warnings.warn(
                 "This agent was trained with action masks, so it never learnt what illegal "
                 "actions are worth. Pass mask=.",
@@ -137,12 +143,14 @@ class Agent:
 
 
 def load(path: str | os.PathLike[str], **code: Any) -> Agent:
-    """Open an agent file or a run folder.
+    """Open an agent file, a run folder, or a Q-table in CSV.
 
     No code in a file is ever run, so an agent with its own `network` or `features` needs the
     same function again, as a keyword.
     """
     file = Path(path) / AGENT_FILE if Path(path).is_dir() else Path(path)
+    if file.suffix.lower() in (".csv", ".tsv"):
+        return _from_table(file)
     parameters, record = tensors.read(file, "agent")
     saved, stored = record["q"], record["layout"]
     code = {name: value for name, value in code.items() if value is not None}
@@ -164,6 +172,18 @@ def load(path: str | os.PathLike[str], **code: Any) -> Agent:
     if code:
         _require_fit(q, parameters, layout, file)
     return Agent(q, parameters, layout, msgspec.convert(record["origin"], Origin))
+
+
+def _from_table(file: Path) -> Agent:
+    """The file holds no spaces, so the agent takes any vector of the right length."""
+    levels, values, first_action = read_table(file)
+    q = LinearQ("grid", tuple(map(len, levels)))
+    low, high = (np.array([level[end] for level in levels]) for end in (0, -1))
+    half = np.array([np.diff(level).mean() / 2 if len(level) > 1 else 0.5 for level in levels])
+    parameters = q.placement(low - half, high + half) | {"weights": values[None].astype(np.float32)}
+    seen = observations_of(spaces.Box(-np.inf, np.inf, (len(levels),), np.float32), None)
+    actions = Actions(spaces.Discrete(values.shape[1], start=first_action))
+    return Agent(q, parameters, Layout(seen, actions, False), Origin("table", 1.0, 0))
 
 
 def _frozen(value: Any) -> Any:

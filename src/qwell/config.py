@@ -18,7 +18,9 @@ Natural = Annotated[int, Meta(ge=0)]
 Positive = Annotated[float, Meta(gt=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
+BATCH_LEARNERS = ("lspi", "fitted-q")
 LINEAR = "linear lspi"
+STEPWISE = "network linear"
 BINNED = ("grid", "tiles", "rbf", "one-hot")
 
 
@@ -37,8 +39,8 @@ class Config:
     """
 
     algo: str = setting("auto", "run", "A preset; `qwell list` shows them.")
-    learner: Literal["network", "linear", "lspi", "fitted-q"] = setting("network", "run",
-        "What holds the values; `linear` includes tables. A preset sets it.")
+    learner: Literal["network", "linear", "counts", "lspi", "fitted-q"] = setting("network", "run",
+        "What holds the values; `linear` includes tables, and `counts` is auto's table.")
     steps: Count | None = setting(None, "run",
         "Train this long. Unset: until the threshold is confirmed or progress ends.")
     episodes: Count | None = setting(None, "run", "A budget in episodes instead.")
@@ -65,12 +67,16 @@ class Config:
     twin: bool = setting(True, "environment", "Train on a compiled twin where one exists.")
 
     gamma: Share = setting(0.99, "learning", "The discount.")
-    learning_rate: Positive = setting(1e-3, "learning", "The step size at the start.")
-    anneal: bool = setting(True, "learning", "Lower the learning rate as training goes on.")
+    learning_rate: Positive = setting(1e-3, "learning", "The step size at the start.",
+        only=STEPWISE)
+    anneal: bool = setting(True, "learning", "Lower the learning rate as training goes on.",
+        only=STEPWISE)
     rollout: Count = setting(5, "learning", "Steps that each copy takes between bouts of updates.")
     warmup: Natural = setting(2000, "learning", "Steps of random play before learning.")
-    train_every: Positive = setting(16.0, "learning", "Steps for each update.")
-    batch_size: Count = setting(128, "learning", "Transitions in an update.")
+    train_every: Positive = setting(16.0, "learning", "Steps for each update.",
+        only=STEPWISE)
+    batch_size: Count = setting(128, "learning", "Transitions in an update.",
+        only=STEPWISE)
     optimizer: Literal["adam", "rmsprop", "sgd"] = setting("adam", "learning",
         "Or an Optax optimiser, which brings its own rate.", only="network", code=True)
     loss: Literal["squared", "huber"] = setting("squared", "learning",
@@ -116,11 +122,15 @@ class Config:
 
     bootstrap: Literal["greedy", "taken", "expected", "none"] = setting("greedy", "targets",
         "Whose next value: Q-learning's, Sarsa's, Expected Sarsa's, or Monte Carlo.", only=LINEAR)
-    double: bool = setting(False, "targets", "Choose the next action and value it separately.")
+    double: bool = setting(False, "targets", "Choose the next action and value it separately.",
+        only=STEPWISE)
     n_step: Annotated[int, Meta(ge=1, le=10_000)] = setting(1, "targets",
-        "Rewards summed before bootstrapping.")
-    trace_decay: Share | None = setting(None, "targets", "λ, for λ-returns.")
-    cut_traces: bool = setting(False, "targets", "End a return before an exploring action.")
+        "Rewards summed before bootstrapping.",
+        only=STEPWISE)
+    trace_decay: Share | None = setting(None, "targets", "λ, for λ-returns.",
+        only=STEPWISE)
+    cut_traces: bool = setting(False, "targets", "End a return before an exploring action.",
+        only=STEPWISE)
     munchausen: bool = setting(False, "targets",
         "Add the scaled log-policy to the reward.", only="network")
     target_network: bool = setting(True, "targets",
@@ -130,8 +140,10 @@ class Config:
     target_every: Count = setting(500, "targets",
         "Steps between copies, or the time constant of following.", only="network")
 
-    replay: bool = setting(True, "replay", "Learn from stored steps, not just the latest.")
-    replay_size: Count = setting(100_000, "replay", "Steps kept.")
+    replay: bool = setting(True, "replay", "Learn from stored steps, not just the latest.",
+        only=STEPWISE)
+    replay_size: Count = setting(100_000, "replay", "Steps kept.",
+        only=STEPWISE)
     prioritized: bool = setting(False, "replay", "Replay by size of error.", only="network")
     priority_exponent: Share = setting(0.5, "replay", "α; 0 is uniform.", only="network")
     importance_start: Share = setting(0.4, "replay",
@@ -337,6 +349,6 @@ def _converted(name: str, value: Any) -> Any:
 
 
 def choices(field: dataclasses.Field[Any]) -> list[str]:
-    kinds = [field.type, *getattr(field.type, "__args__", ())]
+    kinds: list[Any] = [field.type, *getattr(field.type, "__args__", ())]
     literals = (kind for kind in kinds if getattr(kind, "__origin__", None) is Literal)
     return [choice for literal in literals for choice in literal.__args__]

@@ -7,3 +7,6 @@ from dataclasses import dataclass
 class Finding:
     kind: str
     message: str  # the evidence, then what to do next
+
+    def __str__(self) -> str:
+        return f"Finding ({self.kind}): {self.message}"

@@ -19,5 +19,6 @@ def available_bytes() -> int:
 def require_memory(size: int, what: str, remedy: str) -> None:
     if size > ALWAYS_FITS and size > (free := available_bytes()):
         raise InputError(
-            f"{what} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {remedy}"
+            f"{what} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "
+            + remedy
         )

@@ -13,7 +13,7 @@ class Preset(NamedTuple):
     settings: dict[str, Any]
 
 
-TABLE = {"learner": "linear", "replay": False, "target_network": False, "warmup": 0}
+TABLE: dict[str, Any] = {"learner": "linear", "replay": False, "target_network": False, "warmup": 0}
 TABLE |= {"learning_rate": 0.3, "epsilon_end": 0.1}
 ON_POLICY = TABLE | {"epsilon_end": 0.02}
 BATCH = {"steps": 50_000, "hold_actions": True, "warmup": 0}
@@ -21,8 +21,14 @@ DQN = {"loss": "huber", "learning_rate": 2e-3, "train_every": 8.0, "target_every
 DOUBLE = DQN | {"double": True}
 DISTRIBUTIONAL = DQN | {"loss": "squared"}
 
-AUTO_TABLE = TABLE | {"hold_actions": True, "epsilon_end": 0.15}
-AUTO_NETWORK = {"double": True, "dueling": True, "layer_norm": True, "hold_actions": True}
+AUTO_LINEAR = TABLE | {"hold_actions": True, "cut_traces": True}
+AUTO_COUNTS = AUTO_LINEAR | {"learner": "counts"}
+AUTO_NETWORK: dict[str, Any] = {
+    "double": True,
+    "dueling": True,
+    "layer_norm": True,
+    "hold_actions": True,
+}
 AUTO_NETWORK |= {"n_step": 8, "cut_traces": True, "target_update": "soft", "target_every": 150}
 AUTO_NETWORK |= {"learning_rate": 2e-3, "average_over": 1000, "epsilon_end": 0.03}
 
@@ -79,7 +85,14 @@ PRESETS = {
     "pqn": Preset(
         "λ-returns and layer normalisation, with no replay and no target network",
         {"replay": False, "target_network": False, "layer_norm": True, "trace_decay": 0.65}
-        | {"clip_norm": 10.0, "envs": 25, "rollout": 40, "train_every": 25.0, "batch_size": 100},
+        | {
+            "learning_rate": 3e-3,
+            "clip_norm": 10.0,
+            "envs": 25,
+            "rollout": 40,
+            "train_every": 25.0,
+            "batch_size": 100,
+        },
     ),
 }
 
@@ -107,7 +120,7 @@ class _Draft(dict[str, Any]):
     """Settings on their way to a `Config`."""
 
     def __init__(self, preset: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-        defaults = {name: field.default_factory() for name, field in FIELDS.items()}  # type: ignore[misc]
+        defaults = {name: field.default_factory() for name, field in FIELDS.items()}  # type: ignore[operator]
         super().__init__({**defaults, **preset, **given})
         self.preset, self.given = preset, given
 
@@ -137,18 +150,21 @@ def resolve(given: Mapping[str, Any], traits: Traits) -> Config:
 
 
 def _auto(given: Mapping[str, Any], traits: Traits) -> dict[str, Any]:
-    """A table where one suits, unless a given setting belongs to the other kind of learner."""
+    """A table where one suits, unless a given setting belongs to another kind of learner."""
     most = COMPILED_TABLE_CELLS if traits.compiled else TABLE_CELLS
-    suits = traits.single_index or 0 < (traits.table_cells or 0) <= most
-    for name in given:
-        if applies(FIELDS[name], "network") != applies(FIELDS[name], "linear"):
-            suits = applies(FIELDS[name], "linear")
-    suits &= not given.keys() & {"train_every", "batch_size"} or "features" in given
-    if given.get("learner", "linear" if suits else "network") != "linear":
-        return AUTO_NETWORK
-    # Real steps are dear in Python, so each is used many times over.
-    replays = not traits.compiled and given.get("bootstrap", "greedy") == "greedy"
-    return AUTO_TABLE | {"replay": replays, "cut_traces": True}
+    recipes = [AUTO_NETWORK, AUTO_LINEAR]
+    if traits.single_index or 0 < (traits.table_cells or 0) <= most:
+        recipes = [AUTO_COUNTS, AUTO_LINEAR, AUTO_NETWORK]
+    if given.keys() & {"train_every", "batch_size", "replay_size"}:
+        recipes.sort(key=lambda recipe: recipe is not AUTO_NETWORK)
+    if given.get("learner") == "counts" and traits.table_cells:
+        recipes = [AUTO_COUNTS]
+    for recipe in recipes:
+        learner = recipe.get("learner", "network")
+        fits = all(applies(FIELDS[name], learner) for name in given)
+        if fits and given.get("learner", learner) == learner:
+            return recipe
+    return recipes[0]
 
 
 def _yield_to_given_parts(draft: _Draft) -> None:
@@ -209,7 +225,7 @@ def _fit_copies(draft: _Draft, traits: Traits) -> None:
             envs=max(n for n in (1, 2, 4, 5, 10, draft["envs"]) if n <= max(most, 1))
         )
     rollout = max(round_steps // draft["envs"], 1)
-    if draft["learner"] == "network":
+    if draft["learner"] != "linear":
         rollout = max(rollout, 1 if draft["replay"] else draft["n_step"])
     else:  # a table should act on what it has just learnt
         rollout = min(rollout, 5 if draft["bootstrap"] != "none" else 25)
@@ -223,8 +239,9 @@ def _fit_periods(draft: _Draft, traits: Traits) -> None:
     if draft["replay"]:
         draft.unless_given(batch_size=min(draft["batch_size"], draft["replay_size"]))
     exploring = EPSILON_STEPS
-    if draft["learner"] == "linear":  # every cell needs its own visits
-        visits = 10 if draft["replay"] else 100
+    if draft["learner"] in ("linear", "counts"):  # every cell needs its own visits
+        thrifty = draft["replay"] or draft["learner"] == "counts"
+        visits = 100 if not thrifty else 25 if traits.compiled else 8
         exploring = max(exploring, min(visits * (traits.table_cells or 1000), 2_000_000))
     if budget := draft["steps"]:
         draft.unless_given(

@@ -58,10 +58,10 @@ class Numbers:
     def __init__(self, cells: list[str], separator: str) -> None:
         sure = " ".join(cell for cell in cells if not re.fullmatch(THREE_DECIMALS, cell))
         point, comma = (bool(re.search(rf"\d\{mark}\d+(?![\d.,])", sure)) for mark in ".,")
+        self.is_sure = point or comma
         self.mark = "," if comma and not point else "."
         # With nothing to go by, 1,234 could be either; so could 1.234 where commas may be decimal.
-        doubtful = {",": "" if point or comma else ",", ";": "" if point or comma else ",."}
-        self._doubtful = doubtful.get(separator, doubtful[","])
+        self._doubtful = "" if self.is_sure else ",." if separator == ";" else ","
 
     def read(self, cell: str, place: str) -> float:
         if re.fullmatch(THREE_DECIMALS, cell) and cell[-4] in self._doubtful:

@@ -55,8 +55,9 @@ class Scalar:
         if callable(self.penalty):
             loss = self.penalty(outputs[..., 0], target[..., 0])
         elif self.penalty == "huber":
-            # As in DQN, where errors and rewards are both clipped to 1.
-            loss = huber(error, units.reward / units.value)
+            # Any narrower, and rare large errors such as a fall go unheard: values drift upwards.
+            width = jnp.maximum(units.reward, (units.high - units.low) / 2)
+            loss = huber(error, width / units.value)
         else:
             loss = 0.5 * error**2
         return loss, jnp.abs(error)

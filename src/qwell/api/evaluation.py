@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent, load
@@ -12,6 +13,7 @@ from qwell.envs import sources
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops import evaluate as playing
+from qwell.loops.collect import Recorder
 from qwell.score import Score
 
 MOST_COPIES = 25
@@ -44,7 +46,7 @@ def task_for(agent: Agent, env: Any, settings: Mapping[str, Any]) -> Task:
         given.get("goal"),
         agent.layout.observations.function,
     )
-    if task.layout.signature != agent.layout.signature:
+    if not agent.layout.suits(task.layout):
         theirs, ours = task.layout, agent.layout
         task.close()
         raise InputError(
@@ -66,6 +68,7 @@ def evaluate(
     action_bins: int | None = None,
     goal: str | None = None,
     workers: int | None = None,
+    record: str | os.PathLike[str] | None = None,
 ) -> Score:
     """Play greedy episodes. The same seed gives every policy the same ones.
 
@@ -76,6 +79,7 @@ def evaluate(
         episodes: How many to play. One that has no time limit is capped at 10,000 steps.
         seed: Decides the episodes.
         env_args: As for `train`, like the rest.
+        record: A new .csv or .parquet file to log the steps in, as `fit` reads them.
     """
     given = checked({"episodes": episodes, "seed": seed, "workers": workers})
     episodes, seed = given["episodes"], given["seed"]
@@ -88,7 +92,15 @@ def evaluate(
     else:
         raise InputError(f"{agent!r:.80} is neither an agent nor a function of an observation.")
     with task:
-        return score_on(task, policy, episodes, seed, workers)
+        if record is None:
+            return score_on(task, policy, episodes, seed, workers)
+        from qwell.offline.logs import log_writer, write_log
+
+        log_writer(Path(record))
+        recorder = Recorder(task.layout)
+        score = score_on(task, policy, episodes, seed, workers, recorder)
+        write_log(Path(record), recorder.steps(), task.layout)
+        return score
 
 
 def score_on(
@@ -105,5 +117,5 @@ def score_on(
         copy, choose = task.copies(1), playing.FunctionChooser(policy, layout)
         return playing.play(copy, layout, choose, seeds, cap, 1.0, wave=1, watch=watch)
     copies = task.copies(min(episodes, MOST_COPIES), workers)
-    greedy = playing.GreedyChooser(policy.q, policy.parameters, layout)
+    greedy = playing.GreedyChooser(policy.q, policy.parameters, layout, policy.layout)
     return playing.play(copies, layout, greedy, seeds, cap, policy.origin.gamma, watch=watch)

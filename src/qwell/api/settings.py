@@ -63,7 +63,7 @@ def open_task(env: Any, given: Mapping[str, Any]) -> Task:
     source = environment(env, given.get("env"))
     names = ("env_args", "max_episode_steps", "action_bins", "goal")
     features = with_code_loaded(given).get("features")
-    return Task(source, *(given.get(name) for name in names), features)
+    return Task(source, **{name: given.get(name) for name in names}, features=features)
 
 
 def with_code_loaded(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Exact values, for a task whose transitions are known."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -15,43 +16,31 @@ from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops.collect import random_play
 from qwell.models.linear import table_of
+from qwell.planning import value_iteration
 from qwell.storage.run_folder import AGENT_FILE, require_unused
 from qwell.types import Array
 
-TOLERANCE = 1e-9  # of the largest value
 MOST_UNDISCOUNTED_SWEEPS = 20_000
 CHECKED_STEPS = 300
 
 
 def action_values(model: Model, gamma: float, policy: Array | None = None) -> Array:
-    """[state, action] by value iteration, −inf where illegal: the best, or those of `policy`."""
-    listed, shape = model.outcomes, (model.actions, model.states)
-    # Action-major, so that the maximum runs down contiguous rows.
-    state, action = np.divmod(listed["pair"], np.int32(model.actions))
-    pair = action * np.int32(model.states) + state
-    del state, action
-    pairs = model.states * model.actions
-    reward = np.bincount(pair, listed["probability"] * listed["reward"], pairs).reshape(shape)
-    onward = gamma * listed["probability"] * ~listed["ends"]
-    moves = scipy.sparse.csr_array((onward, (pair, listed["next"])), (pairs, model.states))
+    """[state, action], −inf where illegal: the best values, or those of `policy`."""
+    listed, pairs = model.outcomes, model.states * model.actions
+    pair = listed["pair"] % model.actions * np.int32(model.states) + listed["pair"] // model.actions
+    reward = np.bincount(pair, listed["probability"] * listed["reward"], pairs)
+    reward = np.where(model.legal().T, reward.reshape(model.actions, -1), -np.inf)
+    onward = (listed["probability"] * ~listed["ends"], (pair, listed["next"]))
+    moves = scipy.sparse.csr_array(onward, (pairs, model.states))
     del pair, onward
-    illegal = ~model.legal().T
-    stuck = illegal.all(0)
-    reward[illegal] = -np.inf
-    values, sweeps = np.zeros(model.states), 0
-    # The error is at most the last change times γ / (1 − γ).
-    tolerance = TOLERANCE * max(1 - gamma, 1e-4)
-    while gamma < 1 or sweeps < MOST_UNDISCOUNTED_SWEEPS + model.states:
-        q = (moves @ values).reshape(shape)
-        q += reward
-        updated = q.max(0) if policy is None else (np.where(illegal, 0, q) * policy.T).sum(0)
-        updated[stuck] = 0
-        if np.abs(updated - values).max() <= tolerance * np.abs(updated).max():
-            return q.T
-        values, sweeps = updated, sweeps + 1
-    raise InputError(
-        "With gamma=1 the values never settle, as rewards go on for ever. Lower gamma."
-    )
+    most = sys.maxsize if gamma < 1 else MOST_UNDISCOUNTED_SWEEPS + model.states
+    weights = None if policy is None else policy.T
+    sweeps = value_iteration(moves, reward, gamma, np.zeros(model.states), most, weights)
+    if not sweeps.settled:
+        raise InputError(
+            "With gamma=1 the values never settle: rewards go on for ever. Lower gamma."
+        )
+    return sweeps.q.T
 
 
 def states_of(task: Task, observations: Array) -> Array:
@@ -67,10 +56,8 @@ def _require_faithful(task: Task, model: Model) -> None:
     for index, state in enumerate(here):
         pair = state * model.actions + steps.action[index]
         listed = model.outcomes[first[pair] : first[pair + 1]]
-        ends = steps.terminated[index] == 1
-        same = (listed["ends"] == ends) & (ends | (listed["next"] == there[index]))
-        # A time limit may be reported as an end, and a random reward may be listed as its mean.
-        if not (same | (listed["next"] == there[index])).any():
+        both_end = listed["ends"] & (steps.terminated[index] == 1)
+        if not (both_end | (listed["next"] == there[index])).any():
             raise InputError(
                 f"step went from state {state} to {there[index]} on action {steps.action[index]}, "
                 "which P does not allow. Make them agree, or learn with `qwell train`."

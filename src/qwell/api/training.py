@@ -7,10 +7,17 @@ from typing import Any
 from qwell.agent import Agent
 from qwell.api import settings as user_settings
 from qwell.api.session import Callback, run_to_end
+from qwell.config import BATCH_LEARNERS
 from qwell.errors import InputError, import_extra
-from qwell.loops.checkpoint import FREE_SETTINGS, load_checkpoint
+from qwell.loops.checkpoint import FREE_SETTINGS, load_checkpoint, save_checkpoint
 from qwell.loops.training import Training
-from qwell.storage.run_folder import CHECKPOINT_FILE, CONFIG_FILE, RunFolder, require_unused
+from qwell.storage.run_folder import (
+    AGENT_FILE,
+    CHECKPOINT_FILE,
+    CONFIG_FILE,
+    RunFolder,
+    require_unused,
+)
 
 
 def train(
@@ -18,6 +25,7 @@ def train(
     *,
     out: str | os.PathLike[str] | None = None,
     config: str | os.PathLike[str] | None = None,
+    warm_start: str | os.PathLike[str] | None = None,
     callback: Callback | None = None,
     progress: bool = True,
     **settings: Any,
@@ -29,6 +37,7 @@ def train(
             reward-matrix CSV.
         out: A new folder for the run. Without it, nothing is written.
         config: A TOML file of settings, which keywords override.
+        warm_start: A log, as `fit` reads them, to learn from before playing.
         callback: Called with a `Progress` as training goes. Return True to stop.
         progress: Show a progress bar, if standard error is a terminal.
         **settings: Any of those in docs/settings.md.
@@ -45,12 +54,26 @@ def train(
             raise InputError("tensorboard logs go in the run folder. Give one, with out=.")
         import_extra("tensorboardX", "tensorboard", "TensorBoard logging")
     with user_settings.open_task(env, given) as task:
-        training = Training(task, user_settings.config_for(task, given))
+        chosen = user_settings.config_for(task, given)
+        if chosen.learner in BATCH_LEARNERS:
+            from qwell.api.fitting import train_on_batch
+
+            if warm_start:
+                raise InputError(f"{chosen.algo} fits one batch. Give the log to `qwell fit`.")
+            return train_on_batch(task, chosen, out)
+        training = Training(task, chosen)
+        if warm_start:
+            from qwell.loops.warm_start import feed
+            from qwell.offline.logs import read_log
+
+            feed(training, *read_log(warm_start)[:2])
         if out is None:
             return run_to_end(training, None, callback, progress)
         with RunFolder(Path(out)) as folder:
             require_unused(folder.path)  # another process may have got there first
             folder.begin(training.config)
+            if warm_start:  # or a resume would start without it
+                save_checkpoint(training, folder.path / CHECKPOINT_FILE)
             return run_to_end(training, folder, callback, progress)
 
 
@@ -79,6 +102,11 @@ def resume(
     for name in changed - FREE_SETTINGS - {"env_args"}:
         raise InputError(f"{name} cannot change in mid-run. Leave it out, or start a new run.")
     with RunFolder(path) as folder:
+        if (path / AGENT_FILE).exists() and not (path / CHECKPOINT_FILE).exists():
+            raise InputError(
+                f"{path} has an agent but no {CHECKPOINT_FILE}, so there is nothing to continue. "
+                "A fit to a log or a batch has none; start a new run."
+            )
         given = user_settings.gather(path / CONFIG_FILE, settings)
         with user_settings.open_task(env, given) as task:
             training = Training(task, user_settings.config_for(task, given))

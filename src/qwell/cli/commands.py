@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import qwell
 from qwell.cli.flags import settings_in
+from qwell.envs.builtin import BUILT_IN
+from qwell.errors import InputError
 from qwell.presets import PRESETS
 
 if TYPE_CHECKING:
     from qwell.agent import Agent
 
 CODE = ("network", "features")
+SHOWN_STATES, SHOWN_ACTIONS = 20, 10
 
 STOPS = {
     "threshold": "the threshold was confirmed",
@@ -62,10 +65,11 @@ def _trained(agent: "Agent", folder: Path, started: float, arguments: Namespace)
     if agent.chosen_step != agent.steps:
         lines.append(f"The agent is from step {agent.chosen_step:,}, which beat the latest.")
     lines.append(f"Mean return on fresh episodes: {agent.score}")
-    lines += [f"Finding ({finding.kind}): {finding.message}" for finding in agent.findings]
+    lines += map(str, agent.findings)
     run = shlex.quote(str(folder)) + _own_code_flags(agent, arguments)
     lines += [f"\nSaved in {folder}. Next:", f"  qwell eval {run}"]
-    lines.append(f"  qwell resume {run} --steps {2 * agent.steps}")
+    if agent.stop_reason:
+        lines.append(f"  qwell resume {run} --steps {2 * agent.steps}")
     return Outcome(data, "\n".join(lines))
 
 
@@ -76,7 +80,9 @@ def run_train(arguments: Namespace) -> Outcome:
     named = settings.pop("env", None)
     env = arguments.source or named
     folder = Path(arguments.out) if arguments.out else unused_path(env or "run")
-    agent = qwell.train(env, out=folder, config=arguments.config, **settings)
+    agent = qwell.train(
+        env, out=folder, config=arguments.config, warm_start=arguments.warm_start, **settings
+    )
     return _trained(agent, folder, started, arguments)
 
 
@@ -94,8 +100,71 @@ def _loaded(arguments: Namespace) -> tuple["Agent", dict[str, Any]]:
 
 def run_eval(arguments: Namespace) -> Outcome:
     agent, settings = _loaded(arguments)
-    score = qwell.evaluate(agent, **settings)
+    score = qwell.evaluate(agent, record=arguments.record, **settings)
     return Outcome(score.as_json(), f"Mean return: {score}")
+
+
+def run_check(arguments: Namespace) -> Outcome:
+    result = qwell.check(arguments.source, **settings_in(arguments))
+    return Outcome(result.as_json(), str(result), 0 if result.ok else 2)
+
+
+def run_solve(arguments: Namespace) -> Outcome:
+    import numpy as np
+
+    agent = qwell.solve(arguments.source, out=arguments.out, **settings_in(arguments))
+    table, actions = np.asarray(agent.parameters["weights"])[0], agent.layout.actions
+    policy = actions.elements[table.argmax(-1)]
+    data = {"states": len(table), "actions": actions.count, "gamma": agent.origin.gamma}
+    if arguments.json:
+        data |= {
+            "values": table.max(-1).tolist(),
+            "policy": policy.tolist(),
+            "q_values": table.tolist(),
+        }
+    lines = [f"Solved {len(table):,} states and {actions.count} actions at γ {agent.origin.gamma}."]
+    lines.append("state  best  each action's value")
+    for state, row in enumerate(table[:SHOWN_STATES]):
+        cells = (
+            f"{value:10.5g}" if value > -np.inf else f"{'·':>10}" for value in row[:SHOWN_ACTIONS]
+        )
+        lines.append(f"{state:5}  {policy[state]!s:>4} {''.join(cells)}")
+    if len(table) > SHOWN_STATES or actions.count > SHOWN_ACTIONS:
+        lines.append("… For it all, use --json, or --out DIR and then: qwell export DIR --to q.csv")
+    return Outcome(data, "\n".join(lines))
+
+
+def run_fit(arguments: Namespace) -> Outcome:
+    from qwell.storage.run_folder import unused_path
+
+    if not all("=" in pair for pair in arguments.columns):
+        raise InputError("--columns takes ROLE=NAME pairs, such as reward=profit.")
+    options: dict[str, Any] = {"columns": dict(pair.split("=", 1) for pair in arguments.columns)}
+    options |= {} if arguments.support is None else {"support": arguments.support}
+    folder = Path(arguments.out) if arguments.out else unused_path(Path(arguments.data).stem)
+    agent = qwell.fit(
+        arguments.data, out=folder, config=arguments.config, **options, **settings_in(arguments)
+    )
+    data = {
+        "steps": agent.steps,
+        "estimate": agent.estimate and dataclasses.asdict(agent.estimate),
+        "findings": [dataclasses.asdict(finding) for finding in agent.findings],
+        "run": str(folder),
+    }
+    lines = [f"Fitted {agent.origin.algo} to {agent.steps:,} logged steps."]
+    if agent.estimate:
+        lines.append(f"Estimated discounted return: {agent.estimate}.")
+    if agent.score:
+        data |= agent.score.as_json()
+        lines.append(f"Mean return on fresh episodes: {agent.score}")
+    lines += map(str, agent.findings)
+    lines.append(f"\nSaved in {folder}. Next:\n  qwell eval {shlex.quote(str(folder))} --env ENV")
+    return Outcome(data, "\n".join(lines))
+
+
+def run_export(arguments: Namespace) -> Outcome:
+    qwell.export(_loaded(arguments)[0], arguments.to)
+    return Outcome({"file": arguments.to}, f"Wrote {arguments.to}.")
 
 
 def _listing(title: str, entries: dict[str, str]) -> str:
@@ -105,4 +174,9 @@ def _listing(title: str, entries: dict[str, str]) -> str:
 
 def run_list(arguments: Namespace) -> Outcome:
     algorithms = {name: preset.summary for name, preset in PRESETS.items()}
-    return Outcome({"algorithms": algorithms}, _listing("Algorithms (--algo)", algorithms))
+    environments = {f"qwell/{name}-v0": summary for name, (*_, summary) in BUILT_IN.items()}
+    text = [
+        _listing("Algorithms (--algo)", algorithms),
+        _listing("Built-in environments", environments),
+    ]
+    return Outcome({"algorithms": algorithms, "environments": environments}, "\n\n".join(text))

@@ -38,19 +38,51 @@ def build_parser() -> Parser:
 
     train = command("train", "train, evaluate, and write a run folder", list(FIELDS))
     train.add_argument("source", metavar="ENV", nargs="?", help=ENV_HELP)
-    train.add_argument("--out", metavar="DIR", help="the run folder; else a new one under runs/")
-    train.add_argument("--config", metavar="FILE", help="settings as TOML; flags override them")
+    train.add_argument("--warm-start", metavar="LOG", help="logged steps to learn from first")
 
     changes = ("steps", "episodes", "stop_at", "checkpoint_every", "tensorboard", "workers")
-    code = ("env", "env_args", "network", "optimizer", "loss")
+    code = ("env", "env_args", "network", "features", "optimizer", "loss")
     resume = command("resume", "continue a stopped run, or extend a finished one", changes + code)
     resume.add_argument("run", metavar="RUN", help="the run's folder")
 
-    playing = ("env", *ENV_SETTINGS, "network", "goal", "workers")
+    playing = ("env", *ENV_SETTINGS, *commands.CODE, "goal", "workers")
     score = command("eval", "score a run or an agent file on fresh episodes", playing)
     score.add_argument("run", metavar="RUN", help="a run folder or an agent file")
     score.add_argument("--episodes", metavar="N", default=100, help="how many; 100 by default")
     score.add_argument("--seed", metavar="N", default=0, help="decides the episodes")
+    score.add_argument("--record", metavar="FILE", help="log the steps, as .csv or .parquet")
+
+    checking = (*ENV_SETTINGS, "action_bins", "seed")
+    check = command("check", "say whether an environment is fit to train on", checking)
+    check.add_argument("source", metavar="ENV", help=ENV_HELP)
+
+    solve = command("solve", "compute exact values and policy", ("gamma", "env_args", "goal"))
+    solve.add_argument("source", metavar="ENV", help=ENV_HELP)
+    solve.add_argument("--out", metavar="DIR", help="a new folder to save the agent in")
+
+    fit = command("fit", "learn from logged transitions, and write a run folder", list(FIELDS))
+    fit.add_argument("data", metavar="DATA", help="a CSV or Parquet file, or a Minari data set")
+    fit.add_argument(
+        "--columns",
+        metavar="ROLE=NAME",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="the file's own names, such as reward=profit obs=temp,hour",
+    )
+    fit.add_argument(
+        "--support",
+        metavar="X",
+        type=float,
+        help="how rare a logged action may be, as a share of a uniform rate",
+    )
+    for sub in (train, fit):
+        sub.add_argument("--out", metavar="DIR", help="the run folder; else a new one under runs/")
+        sub.add_argument("--config", metavar="FILE", help="settings as TOML; flags override them")
+
+    export = command("export", "write an agent as ONNX, or a table as CSV", commands.CODE)
+    export.add_argument("run", metavar="RUN", help="a run folder or an agent file")
+    export.add_argument("--to", metavar="FILE", required=True, help="a .onnx or .csv file")
 
     command("list", "show the algorithms and the built-in environments")
     return parser

@@ -27,9 +27,10 @@ class Actions:
                 f"The action space {space} has {self.count:,} actions, and the limit is "
                 f"{MOST_ACTIONS:,}. Use fewer action_bins, or choose one part of the action a step."
             )
-        levels = map(np.linspace, starts, stops, self.sizes)
+        levels = [np.linspace(*part) for part in zip(starts, stops, self.sizes, strict=True)]
         combinations = np.array(list(itertools.product(*levels)), self.space.dtype)
         self.elements = combinations.reshape(self.count, *self.space.shape)
+        self.first = self.described["start"] if self.described["type"] == "Discrete" else 0
         self._integers = self.elements.tolist() if self.described["type"] == "Discrete" else None
 
     @staticmethod

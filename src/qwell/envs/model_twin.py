@@ -59,7 +59,9 @@ class ModelTwin:
         return following.astype(jnp.int32), reward, ends, jnp.zeros((), bool)
 
     def observe(self, state: Array) -> tuple[Array, Array | None]:
-        strides = np.int32([math.prod(self.sizes[i + 1 :]) for i in range(len(self.sizes))])
-        digits = jax.lax.rem(jax.lax.div(state[None], strides), np.int32(self.sizes))
-        row = digits.astype(jnp.float32) + np.float32(self.lowest)
+        strides = np.array(
+            [math.prod(self.sizes[i + 1 :]) for i in range(len(self.sizes))], np.int32
+        )
+        digits = jax.lax.rem(jax.lax.div(state[None], strides), np.array(self.sizes, np.int32))
+        row = digits.astype(jnp.float32) + np.array(self.lowest, np.float32)
         return row, None if self.legal is None else self.legal[state]

@@ -34,13 +34,17 @@ class Layout:
             "masked": self.masked,
         }
 
-    @property
-    def signature(self) -> Any:
-        """Equal for two tasks if an agent for one can play the other."""
-        seen, actions = self.observations, self.actions
-        keys = [key for field in seen.fields for key in field.path if isinstance(key, str)]
-        counts = np.where(seen.whole, seen.high - seen.low, 0).tolist()
-        return keys, counts, seen.start.tolist(), actions.elements.ravel().tolist()
+    def suits(self, task: "Layout") -> bool:
+        """Whether an agent with this layout can play that task.
+
+        One made from a log or a CSV knows only a plain vector, and perhaps not the last actions.
+        """
+        ours, theirs = self.observations, task.observations
+        if ours.width != theirs.width or self.actions.first != task.actions.first:
+            return False
+        if ours.flat_shape and np.isinf([ours.low, ours.high]).all():
+            return self.actions.count <= task.actions.count
+        return _signature(self) == _signature(task)
 
     def problem(self, views: Array, rewards: Array | None) -> tuple[int, str] | None:
         """The first of n rows that holds garbage, and what is wrong with it."""
@@ -50,6 +54,13 @@ class Layout:
         first = int(finite.argmin())
         bad = (first, BAD_REWARD.format(rewards[first]))
         return min(fault, bad) if fault else bad
+
+
+def _signature(layout: Layout) -> Any:
+    seen = layout.observations
+    keys = [key for field in seen.fields for key in field.path if isinstance(key, str)]
+    counts = np.where(seen.whole, seen.high - seen.low, 0).tolist()
+    return keys, counts, seen.start.tolist(), layout.actions.elements.ravel().tolist()
 
 
 def at_step(step: int, doing: str, problem: Any) -> InputError:

@@ -31,7 +31,8 @@ def _import_file(path: Path, modified: int) -> ModuleType:
     # As for a script, the file's folder is importable; a private name shadows no other module.
     sys.path.append(str(path.parent))
     spec = importlib.util.spec_from_file_location(f"_qwell_user_{path.stem}", path)
-    assert spec is not None and spec.loader is not None
+    assert spec is not None
+    assert spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

@@ -128,9 +128,10 @@ class Task:
             return None
         first = int(self.layout.observations.start[0]) if len(sizes) == 1 else 0
         states, actions = range(first, first + math.prod(sizes)), self.layout.actions
-        action = actions.element(0) if actions.described["type"] == "Discrete" else 0
         starts = getattr(inner, "initial_state_distrib", None)
-        return from_table(inner.P, states, range(action, action + actions.count), starts)
+        return from_table(
+            inner.P, states, range(actions.first, actions.first + actions.count), starts
+        )
 
     @cached_property
     def twin(self) -> CompiledEnv | None:

@@ -94,9 +94,9 @@ class Acrobot:
             return rates, rates
 
         # One Runge-Kutta step of 0.2 s. A scan keeps XLA from recomputing each stage in the next.
-        _, k = jax.lax.scan(stage, jnp.zeros_like(state), np.float32([0, 0.1, 0.1, 0.2]))
+        _, k = jax.lax.scan(stage, jnp.zeros_like(state), np.array([0, 0.1, 0.1, 0.2], np.float32))
         state += 0.2 / 6 * (k[0] + 2 * k[1] + 2 * k[2] + k[3])
-        fastest = np.float32([4 * np.pi, 9 * np.pi])
+        fastest = np.array([4 * np.pi, 9 * np.pi], np.float32)
         angles = (state[:2] + np.pi) % (2 * np.pi) - np.pi
         state = jnp.concatenate([angles, jnp.clip(state[2:], -fastest, fastest)])
         raised = -jnp.cos(state[0]) - jnp.cos(state[0] + state[1]) > 1

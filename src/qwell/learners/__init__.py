@@ -13,6 +13,8 @@ class Learner(Protocol):
     A state is a NamedTuple whose `parameters` are those to act with.
     """
 
+    def __hash__(self) -> int: ...
+
     @property
     def q(self) -> Any:
         """The Q-function."""

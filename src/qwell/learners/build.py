@@ -10,6 +10,7 @@ from qwell.envs.observations import Observations
 from qwell.envs.rows import Layout
 from qwell.errors import InputError
 from qwell.learners import Learner
+from qwell.learners.counting import Collector
 from qwell.learners.deep import DeepLearner
 from qwell.learners.linear import LinearLearner
 from qwell.memory import require_memory
@@ -27,12 +28,17 @@ UNBOUNDED = 1e6  # a declared range wider than this says nothing about the value
 DEFAULT_BINS = {"tiles": (8, 30_000), "rbf": (12, 700), "grid": (20, 10_000)}
 
 
-def build_learner(config: Config, layout: Layout, sample: Callable[[], Array]) -> Learner:
+def build_learner(
+    config: Config, layout: Layout, chunk_rounds: int, sample: Callable[[], Array]
+) -> Learner:
     """`sample` gives observations from random play, for spaces that declare no useful bounds."""
     if config.replay:
         size = config.replay_size * (layout.step_bytes + 5 * config.prioritized)
         require_memory(size, f"A replay of {config.replay_size:,} steps", "Lower replay_size.")
-    if config.learner != "network":
+    if config.learner == "counts":
+        q, placement = linear_q(config, layout, sample)
+        return Collector(q, layout.actions.count, chunk_rounds * config.rollout, placement)
+    if config.learner == "linear":
         return LinearLearner.build(config, *linear_q(config, layout, sample), layout.actions.count)
     categories = layout.observations.categories
     if (inputs := input_width(categories)) > MOST_INPUTS:
@@ -53,7 +59,7 @@ def linear_q(
     config: Config, layout: Layout, sample: Callable[[], Array]
 ) -> tuple[LinearQ, Parameters]:
     seen, width = layout.observations, layout.width
-    name = "given" if callable(config.features) else config.features or "one-hot"
+    name: str = "given" if callable(config.features) else config.features or "one-hot"
     if name == "one-hot":
         name = "table" if seen.sizes and not (config.bins or config.grid_step) else "grid"
     if name == "given":

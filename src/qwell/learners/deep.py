@@ -20,7 +20,6 @@ from qwell.replay.samplers import Latest, Memory, Prioritized, Sampler, Uniform
 from qwell.types import Array, Parameters, Plan, Stats, Trajectory
 from qwell.values import Units, ValueKind, value_kind
 
-
 NO_SLOT = 2**30  # beyond any replay, so that a write to it is dropped
 
 OPTIMIZERS = {
@@ -104,7 +103,7 @@ class DeepLearner:
             weights.copy() if self.target_network else None,
             weights.copy() if self.average_share else None,
             optimizer,
-            scaling.initial_scales(width, self.copies),
+            scaling.initial_scales(width, example.reward.shape[1]),
             self.sampler.empty(example),
         )
 
@@ -117,8 +116,11 @@ class DeepLearner:
         return draws
 
     def learn(self, state: DeepState, steps: Trajectory, plan: Plan) -> tuple[DeepState, Stats]:
-        state = self._rescale(state, steps, plan)
-        state = state._replace(memory=self.sampler.add(state.memory, steps))
+        state = self.rescale(state, steps, plan.fit_inputs)
+        return self.improve(state._replace(memory=self.sampler.add(state.memory, steps)), plan)
+
+    def improve(self, state: DeepState, plan: Plan) -> tuple[DeepState, Stats]:
+        """Make a round's updates from what is in memory."""
         slots, weights = self.sampler.sample(state.memory, plan.draws["slots"], plan.importance)
         state, errors, stats = self._descend(state, slots, weights, plan)
         if isinstance(self.sampler, Prioritized):
@@ -134,8 +136,8 @@ class DeepLearner:
             state = state._replace(average=_mix(state.average, online, self.average_share))
         return state, stats
 
-    def _rescale(self, state: DeepState, steps: Trajectory, plan: Plan) -> DeepState:
-        scales = scaling.update_scales(state.scales, steps, self.rule.gamma, plan.fit_inputs)
+    def rescale(self, state: DeepState, steps: Trajectory, fit_inputs: Array) -> DeepState:
+        scales = scaling.update_scales(state.scales, steps, self.rule.gamma, fit_inputs)
         parameters = state.parameters | {"units": jnp.stack(scaling.units(scales, self.normalize))}
         if self.normalize:
             parameters |= {"centre": scales.centre, "spread": scaling.spread(scales)}

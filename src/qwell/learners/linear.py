@@ -150,7 +150,7 @@ class LinearLearner:
             offered = offered.at[seen].max(steps.mask, **IN_BOUNDS)
         weights = fit.weights.reshape(parameters["weights"].shape)
         largest_reward = jnp.maximum(state.largest_reward, jnp.abs(steps.reward).max())
-        kept = (recent, waiting, offered, largest_reward, memory)
+        kept: tuple[Any, ...] = (recent, waiting, offered, largest_reward, memory)
         count, loss, value = sums[:, :3].sum(0)
         share = plan.updates / jnp.maximum(count, 1)
         stats = Stats(loss * share, value * share, sums[:, 3].max())

@@ -17,7 +17,7 @@ from qwell.storage import tensors
 FREE_SETTINGS = {"steps", "episodes", "stop_at", "env", "workers", "checkpoint_every"}
 FREE_SETTINGS |= {"tensorboard", "network", "optimizer", "loss", "features"}
 
-CHAMPION = "champion."
+CHAMPION, COUNTS = "champion.", "counts."
 
 
 def _trees(training: Training) -> dict[str, Any]:
@@ -27,6 +27,10 @@ def _trees(training: Training) -> dict[str, Any]:
 
 def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
+def _under(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
+    return {k.removeprefix(prefix): np.array(v) for k, v in arrays.items() if k.startswith(prefix)}
 
 
 def _written_part(node: Any) -> Any:
@@ -40,6 +44,8 @@ def save_checkpoint(training: Training, path: Path) -> None:
     trees = jax.tree.map(_written_part, _trees(training), is_leaf=lambda x: isinstance(x, Ring))
     arrays = {_name(key): leaf for key, leaf in jax.tree.leaves_with_path(trees)}
     arrays |= {CHAMPION + name: value for name, value in (training.judge.champion or {}).items()}
+    if training.planner:
+        arrays |= {COUNTS + name: value for name, value in training.planner.counts.arrays.items()}
     record = {
         "settings": training.config.as_table(),
         "layout": training.task.layout.describe(),
@@ -66,7 +72,7 @@ def load_checkpoint(training: Training, path: Path) -> None:
 
     def restore(key: Any, fresh: Any) -> Any:
         saved = arrays.get(name := _name(key))
-        part = name.startswith("state.memory.ring.steps")
+        part = name.startswith(("state.memory.ring.steps", "state.latest.steps"))
         if saved is None or saved.shape[part:] != fresh.shape[part:]:
             raise InputError(
                 f"{name} in {path} does not fit this run. Give the same environment and code as "
@@ -84,7 +90,8 @@ def load_checkpoint(training: Training, path: Path) -> None:
     training.rng.bit_generator.state = record["random"]
     training.record = msgspec.convert(record["record"], Record)
     training.judge.verdict = msgspec.convert(record["verdict"], Verdict)
-    champion = {k.removeprefix(CHAMPION): v for k, v in arrays.items() if k.startswith(CHAMPION)}
-    training.judge.champion = champion or None
+    training.judge.champion = _under(CHAMPION, arrays) or None
+    if training.planner:
+        training.planner.counts.known = _under(COUNTS, arrays)
     if training.loop.world is None:  # a Python environment's state cannot be saved
         training.restart_episodes()

@@ -51,12 +51,19 @@ def episode_seeds(seed: Any, episodes: int) -> list[int]:
 
 
 class GreedyChooser:
-    def __init__(self, q: Any, parameters: Parameters, layout: Layout) -> None:
+    """`own` is the agent's layout, where that is not the task's."""
+
+    def __init__(
+        self, q: Any, parameters: Parameters, layout: Layout, own: Layout | None = None
+    ) -> None:
         self._program = values_program(q, layout.width)
-        self._parameters = jax.device_put(parameters)
+        self._parameters, own = jax.device_put(parameters), own or layout
+        self._shift = np.zeros(layout.width + layout.masked * own.actions.count, np.float32)
+        self._shift[: layout.width] = layout.observations.start - own.observations.start
 
     def __call__(self, views: Array, tick: int) -> tuple[Array, Array]:
-        values = np.asarray(self._program(self._parameters, views.astype(np.float32)))
+        seen = views[:, : len(self._shift)].astype(np.float32) + self._shift
+        values = np.asarray(self._program(self._parameters, seen))
         return values.argmax(-1), values.max(-1)
 
 

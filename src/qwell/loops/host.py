@@ -1,6 +1,6 @@
 """The loop for Python environments: one compiled call a tick to act, and one a round to learn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import lru_cache
 from typing import Any
 
@@ -52,27 +52,54 @@ class HostLoop:
     world = None
 
     def __init__(self, learner: Learner, copies: Copies, layout: Layout, idles: bool) -> None:
-        self._copies, self._layout, self._idles = copies, layout, idles
+        self.copies, self._layout, self._idles = copies, layout, idles
         self._act, self._learn = _programs(learner, layout.width, idles)
 
     def start(self, rng: np.random.Generator) -> None:
         try:
-            self._copies.reset(rng.integers(2**30, size=len(self._copies.views)).tolist())
+            self.copies.reset(rng.integers(2**30, size=len(self.copies.views)).tolist())
         except InputError as error:
             raise rows.at_step(0, "training", error) from error
 
     def advance(
         self, state: Any, plan: Plan, steps: int, rng: np.random.Generator, pulse: Pulse
     ) -> tuple[Any, Chunk]:
+        ticks, step = self.ticks(state, plan, steps, pulse), self.copies.step
+        while True:
+            try:
+                actions, outcomes = next(ticks)
+            except StopIteration as end:
+                return end.value
+            try:
+                step(actions, outcomes)
+            except InputError as error:
+                raise rows.at_step(steps + 1, "training", error) from error
+            steps += len(actions)
+
+    def ticks(
+        self, state: Any, plan: Plan, steps: int, pulse: Pulse
+    ) -> Generator[tuple[list[int], Array], None, tuple[Any, Chunk]]:
+        """Yield each tick's actions, with the rows that the caller must fill by taking them."""
+        layout, copies, act = self._layout, self.copies, self._act
         rounds, ticks, count = plan.dice.pick.shape
         columns, structure = jax.tree.flatten(plan._replace(dice=None))  # type: ignore[arg-type]
         dice = np.stack(plan.dice, -1)
         endings = np.zeros((rounds, ticks, count, -REWARD))
         stats = []
         for index in range(rounds):
-            this = structure.unflatten([column[index, ...] for column in columns])
-            noise = this.draws.get("acting")
-            seen, chosen, outcomes = self._play(state.parameters, noise, dice[index], steps)
+            this = jax.tree.unflatten(structure, [column[index, ...] for column in columns])
+            parameters, noise = state.parameters, this.draws.get("acting")
+            noise = noise if noise is None else jax.device_put(noise)
+            seen = np.empty((ticks, count, layout.view_width + DICE), np.float32)
+            seen[..., -DICE:] = dice[index]
+            views = seen[..., :-DICE]
+            chosen = np.empty((ticks, 2, count), np.int32)
+            outcomes = np.empty((ticks, count, layout.outcome_width))
+            for tick in range(ticks):
+                views[tick] = copies.views
+                chosen[tick] = np.asarray(act(parameters, noise, seen[tick]))
+                yield chosen[tick, 0].tolist(), outcomes[tick]
+            self._require_sound(seen, outcomes, steps)
             state, learnt = self._learn(state, seen, chosen, outcomes.astype(np.float32), this)
             endings[index] = outcomes[..., REWARD:]
             stats.append(np.asarray(learnt))
@@ -83,26 +110,8 @@ class HostLoop:
         idle = endings[..., IDLE] > 0 if self._idles else None
         return state, Chunk(endings[..., REWARD], rows.ended(endings), idle, np.array(stats))
 
-    def _play(
-        self, parameters: Parameters, noise: Array | None, dice: Array, steps: int
-    ) -> tuple[Array, Array, Array]:
-        layout, copies, act = self._layout, self._copies, self._act
-        ticks, count, _ = dice.shape
-        seen = np.empty((ticks, count, layout.view_width + DICE), np.float32)
-        seen[..., -DICE:] = dice
-        views = seen[..., :-DICE]
-        chosen = np.empty((ticks, 2, count), np.int32)
-        outcomes = np.empty((ticks, count, layout.outcome_width))
-        noise = noise if noise is None else jax.device_put(noise)
-        try:
-            for tick in range(ticks):
-                views[tick] = copies.views
-                chosen[tick] = np.asarray(act(parameters, noise, seen[tick]))
-                copies.step(chosen[tick, 0].tolist(), outcomes[tick])
-        except InputError as error:
-            raise rows.at_step(steps + tick * count + 1, "training", error) from error
-        flat = outcomes.reshape(ticks * count, -1)
-        problem = layout.problem(flat, flat[:, REWARD])
-        if problem := problem or layout.problem(seen.reshape(len(flat), -1), None):
+    def _require_sound(self, seen: Array, outcomes: Array, steps: int) -> None:
+        flat = outcomes.reshape(-1, outcomes.shape[-1])
+        problem = self._layout.problem(flat, flat[:, REWARD])
+        if problem := problem or self._layout.problem(seen.reshape(len(flat), -1), None):
             raise rows.at_step(steps + problem[0] + 1, "training", problem[1])
-        return seen, chosen, outcomes

@@ -9,7 +9,6 @@ from qwell.config import Config
 from qwell.learners import Learner
 from qwell.types import Array, Dice, Plan
 
-
 SLOWDOWN_STEPS = 50_000  # the rate falls as 1/√(1 + steps / this), for want of a known end
 LAST_RATE = 0.01  # the share of it that is left at the end
 FIT_INPUTS_STEPS = 10_000

@@ -20,7 +20,7 @@ class Unfinished(NamedTuple):
 
 
 class Finished(NamedTuple):
-    count: int
+    episodes: int
     total_return: float
     longest: int
 

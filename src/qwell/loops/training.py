@@ -15,6 +15,7 @@ from qwell.envs.task import Task
 from qwell.errors import InputError, RunError
 from qwell.findings import Finding
 from qwell.learners.build import build_learner
+from qwell.learners.counting import Counts, Planner
 from qwell.loops import schedule
 from qwell.loops.chunk import Chunk, Loop, Pulse, example_round
 from qwell.loops.collect import sample_of
@@ -43,23 +44,26 @@ class Record:
 
 
 class Training:
-    def __init__(self, task: Task, config: Config) -> None:
+    def __init__(self, task: Task, config: Config, started: bool = True) -> None:
         runtime.configure()
         self.task, self.config, self.record = task, config, Record()
         self.rng = np.random.default_rng(config.seed)
-        layout = task.layout
+        layout, twin = task.layout, task.twin if config.twin else None
+        self.on_twin = twin is not None
+        quick = config.learner != "network" and (task.jax_env or twin)
+        chunk_steps = QUICK_CHUNK_STEPS if quick else CHUNK_STEPS
+        self._most_rounds = max(chunk_steps // config.round_steps, 1)
         self.learner = build_learner(
-            config, layout, lambda: sample_of(task, config.seed).observation
+            config, layout, self._most_rounds, lambda: sample_of(task, config.seed).observation
         )
+        self.planner: Planner | None = None
+        if config.learner == "counts":
+            seen = layout.observations
+            counts = Counts(seen.sizes or (), seen.low, layout.actions.count, config.gamma)
+            self.planner = Planner(counts)
         example = example_round(layout, config.rollout, config.envs, task.is_vector)
         self.state = jax.device_put(self.learner.initial_state(self.rng, example))
         self.unfinished = Unfinished.empty(config.envs)
-        twin = task.twin if config.twin else None
-        self.on_twin = twin is not None
-        quick = config.learner == "linear" and (task.jax_env or twin)
-        self._most_rounds = max(
-            (QUICK_CHUNK_STEPS if quick else CHUNK_STEPS) // config.round_steps, 1
-        )
         self.loop: Loop
         self._evaluator: Evaluator
         if env := task.jax_env or twin:
@@ -72,7 +76,8 @@ class Training:
             self._evaluator = self._real_evaluator
         chunk_steps = self._most_rounds * config.round_steps
         self.judge = Judge(config, self._evaluator, task.threshold, task.time_limit, chunk_steps)
-        self.loop.start(self.rng)
+        if started:
+            self.loop.start(self.rng)
 
     @cached_property
     def _real_evaluator(self) -> Evaluator:
@@ -127,28 +132,36 @@ class Training:
             steps = min(steps, length * 0.02 / (1 - config.epsilon_factor))
         return max(math.ceil(steps / config.round_steps), 1)
 
+    def plan(self, rounds: int) -> Plan:
+        return schedule.make_plan(self.config, self.learner, self.clock, rounds, self.rng)
+
     def advance(self, pulse: Pulse) -> dict[str, Any]:
         """Train for a chunk, evaluate if that is due, and return a row for the log."""
         clock = self.clock
-        plan = schedule.make_plan(self.config, self.learner, clock, self._rounds(), self.rng)
+        plan = self.plan(self._rounds())
         self.state, chunk = self.loop.advance(self.state, plan, clock.steps, self.rng, pulse)
-        row = self._account(plan, chunk)
+        row = self.account(plan, chunk)
         last = self.stop_reason is not None and self.config.evaluate_every != 0
         if not self.record.broken and (last or self.judge.is_due(clock.steps)):
             row |= self._look()
         return row
 
-    def _account(self, plan: Plan, chunk: Chunk) -> dict[str, Any]:
+    def account(self, plan: Plan, chunk: Chunk) -> dict[str, Any]:
         clock, record, rounds = self.clock, self.record, len(chunk.stats)
         self.unfinished, finished = tally(self.unfinished, chunk)
         clock.steps += chunk.reward.size
-        clock.episodes += finished.count
+        clock.episodes += finished.episodes
         record.longest_episode = max(record.longest_episode, finished.longest)
         row: dict[str, Any] = {"step": clock.steps, "episodes": clock.episodes}
         row["epsilon"] = float(plan.epsilon[rounds - 1])
-        if finished.count:
-            row["return"] = finished.total_return / finished.count
-        if updates := int(plan.updates[:rounds].sum()):
+        if finished.episodes:
+            row["return"] = finished.total_return / finished.episodes
+        if self.planner:
+            self.state = self.planner.digest(
+                self.state, clock.steps, self.judge.is_due(clock.steps)
+            )
+            row |= self.planner.gauges()
+        elif updates := int(plan.updates[:rounds].sum()):
             totals, gauges = chunk.totals, self.learner.gauges(self.state)
             self._watch_for_divergence(float(totals.largest_value), gauges.pop("largest_reward"))
             record.broken = not np.isfinite(totals).all()
@@ -192,9 +205,12 @@ class Training:
         self.unfinished = Unfinished.empty(self.config.envs)
         self.loop.start(self.rng)
 
-    def parameters(self) -> Parameters:
+    def parameters(self, settle: bool = False) -> Parameters:
         """A copy, since training goes on to overwrite its own."""
-        return {name: np.array(value) for name, value in self.learner.shipped(self.state).items()}
+        shipped = self.learner.shipped(self.state)
+        if self.planner and self.clock.steps:
+            shipped = shipped | {"weights": self.planner.table(settle)}
+        return {name: np.array(value) for name, value in shipped.items()}
 
     def agent(self, parameters: Parameters | None = None) -> Agent:
         origin = Origin.of(self.config, self.clock.steps)
@@ -204,7 +220,7 @@ class Training:
         """The agent to return, scored on fresh episodes of the real environment."""
         judge, record, steps = self.judge, self.record, self.clock.steps
         if not record.broken:
-            parameters, chosen_step = judge.choose(self.parameters(), steps)
+            parameters, chosen_step = judge.choose(self.parameters(settle=True), steps)
         elif judge.champion is not None:
             parameters, chosen_step = judge.champion, judge.verdict.champion_step
         else:

@@ -50,7 +50,7 @@ class CustomNetwork:
         return np.concatenate([np.ravel(x) for x in jax.tree.leaves(trained)], dtype=np.float32)
 
     def tree(self, weights: Array) -> Any:
-        return self._structure.unflatten(unflatten(weights, self._shapes))
+        return jax.tree.unflatten(self._structure, unflatten(weights, self._shapes))
 
     def __call__(self, weights: Array, inputs: Array, noise: Array | None = None) -> Array:
         module = eqx.combine(self.tree(weights), self._fixed)

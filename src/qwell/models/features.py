@@ -17,8 +17,8 @@ from qwell.types import Array
 
 
 def _flat_index(cells: Array, shape: tuple[int, ...]) -> Array:
-    strides = np.int32([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
-    return (jnp.clip(cells, 0, np.float32(shape) - 1).astype(jnp.int32) * strides).sum(-1)
+    strides = np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], np.int32)
+    return (jnp.clip(cells, 0, np.array(shape, np.float32) - 1).astype(jnp.int32) * strides).sum(-1)
 
 
 def _lattice(shape: tuple[int, ...]) -> Array:

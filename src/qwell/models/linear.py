@@ -62,8 +62,13 @@ class LinearQ:
         return self.tables(parameters["weights"], self.features(parameters, observation)).mean(0)
 
 
-def table_of(values: Array, lowest: Array, sizes: Sequence[int]) -> tuple[LinearQ, Parameters]:
-    """A table over whole-numbered observations, from its [state, action] values."""
-    q = LinearQ("table", tuple(sizes))
+def table_of(
+    values: Array, lowest: Array, sizes: Sequence[int], name: str = "table"
+) -> tuple[LinearQ, Parameters]:
+    """A table over whole-numbered observations, from its [state, action] values.
+
+    Named "grid", it takes the nearest state for one outside it; a "table" refuses.
+    """
+    q = LinearQ(name, tuple(sizes))
     weights = np.asarray(values, np.float32).reshape(1, math.prod(sizes), -1)
     return q, q.placement(lowest - 0.5, lowest - 0.5 + sizes) | {"weights": weights}

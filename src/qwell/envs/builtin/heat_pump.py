@@ -55,7 +55,7 @@ class HeatPump(ModelEnv):
     """The observation is (indoor °C, outdoor band, hour, someone home), and the action a power."""
 
     def __init__(self, render_mode: str | None = None) -> None:
-        space = spaces.MultiDiscrete(SHAPE, start=[COLDEST, 0, 0, 0])
+        space = spaces.MultiDiscrete(list(SHAPE), start=[COLDEST, 0, 0, 0])
         super().__init__(_house(), space, render_mode)
 
     @staticmethod

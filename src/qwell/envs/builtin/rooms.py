@@ -47,8 +47,9 @@ class RewardMatrix(ModelEnv):
         live = door.any(1)
         to = np.where(door, rooms, rooms[:, None])
         possible = door | (live[:, None] & (not mask))
-        columns = (possible.astype(float), to, np.where(door, rewards, -1), ~live[to])
-        model = Model.of(*(column[..., None] for column in columns), starts=live.astype(float))
+        paid, ends = np.where(door, rewards, -1), ~live[to]
+        columns = (column[..., None] for column in (possible.astype(float), to, paid, ends))
+        model = Model.of(*[*columns, live.astype(float)])
         super().__init__(model, spaces.Discrete(len(rooms)), render_mode, masked=mask)
 
     def _room(self, name: int | str) -> int:

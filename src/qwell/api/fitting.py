@@ -1,0 +1,142 @@
+"""Learn from a fixed set of steps: a log, or a batch of random play."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from qwell import runtime
+from qwell.agent import Agent, Origin
+from qwell.api import settings as user_settings
+from qwell.api.evaluation import evaluate, score_on
+from qwell.config import Config, name_of
+from qwell.envs.featured import Featured
+from qwell.envs.rows import Layout
+from qwell.envs.task import Task
+from qwell.errors import InputError
+from qwell.loops.collect import random_play
+from qwell.loops.judge import FINAL_SCORE, FRESH_EPISODES
+from qwell.offline import estimate as estimating
+from qwell.offline.deep import DeepFit
+from qwell.offline.logs import Log, read_log
+from qwell.offline.methods import Fitted, categories_for, config_for_log, fit_steps
+from qwell.storage.run_folder import AGENT_FILE, RunFolder, require_unused
+from qwell.types import Trajectory
+
+SUPPORT = 0.08
+LEAST_TO_HOLD_OUT = 200  # steps
+PLENTY = 20_000  # with this many, the steps held out are not missed
+
+
+def _agent(fitted: Fitted, layout: Layout, config: Config, steps: int) -> Agent:
+    agent = Agent(fitted.q, fitted.parameters, layout, Origin.of(config, steps))
+    agent.history, agent.config, agent.chosen_step = fitted.history, config, steps
+    return agent
+
+
+def _write(agent: Agent, out: str | os.PathLike[str] | None) -> Agent:
+    if out is not None:
+        assert agent.config is not None
+        with RunFolder(Path(out)) as folder:
+            require_unused(folder.path)
+            folder.begin(agent.config)
+            for row in agent.history:
+                folder.log(row)
+            agent.save(folder.path / AGENT_FILE)
+    return agent
+
+
+def _as_float32(steps: Trajectory) -> Trajectory:
+    return jax.tree.map(lambda x: x.astype(np.float32) if x.dtype == float else x, steps)
+
+
+def train_on_batch(task: Task, config: Config, out: str | os.PathLike[str] | None) -> Agent:
+    """`train` for the batch methods: play at random, fit once, and score."""
+    runtime.configure()
+    if not config.steps or config.stop_at is not None:
+        raise InputError(
+            f"{config.algo} fits one batch, whose size is steps. Give only that budget."
+        )
+    steps = random_play(task, config.steps, config.seed, config.hold_actions, config.workers)
+    agent = _agent(
+        fit_steps(config, _as_float32(steps), task.layout, 0), task.layout, config, config.steps
+    )
+    episodes = FRESH_EPISODES if task.time_limit else FRESH_EPISODES // 5
+    agent.score = score_on(task, agent, episodes, [config.seed, FINAL_SCORE], config.workers)
+    return _write(agent, out)
+
+
+def _with_features(log: Log, function: Any) -> Log:
+    raw, steps = log.layout.observations, log.steps
+    seen = Featured(raw.space, function)
+    now, then = np.empty((2, len(steps.reward), seen.width), np.float32)
+    for rows, features in ((steps.observation, now), (steps.next_observation, then)):
+        for row, its_features in zip(rows, features, strict=True):
+            seen.write(raw.restore(row), its_features)
+    layout = Layout(seen, log.layout.actions, log.layout.masked)
+    return Log(steps._replace(observation=now, next_observation=then), layout, log.env)
+
+
+def fit(
+    data: str | os.PathLike[str],
+    *,
+    env: Any = None,
+    columns: Mapping[str, Any] | None = None,
+    support: float = SUPPORT,
+    out: str | os.PathLike[str] | None = None,
+    config: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Agent:
+    """Learn from logged transitions, with no simulator.
+
+    Args:
+        data: A CSV or Parquet file, or a Minari data set's id or folder.
+        env: An environment to score the agent on. It plays no part in learning.
+        columns: The file's own names, such as `{"reward": "profit", "obs": ["temp", "hour"]}`.
+        support: A network ignores actions that the log takes less often than this share of a
+            uniform policy's rate. 0 lifts the constraint.
+        out: A new folder for the run.
+        config: A TOML file of settings.
+        **settings: As for `train`, with periods counted in updates.
+
+    Returns:
+        An agent whose `estimate` is its value on held-out episodes.
+    """
+    runtime.configure()
+    given = user_settings.with_code_loaded(user_settings.gather(config, settings))
+    if not (isinstance(support, int | float) and 0 <= support <= 1):
+        raise InputError(f"support={support!r} is impossible. Give a number from 0 to 1.")
+    if out is not None:
+        require_unused(Path(out))
+    log = read_log(data, columns)
+    if callable(given.get("features")):
+        log = _with_features(log, given["features"])
+    steps, layout, count = log.steps, log.layout, len(log.steps.reward)
+    chosen = config_for_log(given, steps, layout)
+    chosen = dataclasses.replace(chosen, env=name_of(env) if env else log.env)
+    found = None
+    if count >= LEAST_TO_HOLD_OUT:
+        kept, held = estimating.split(steps, chosen.seed)
+        fitted = fit_steps(chosen, kept, layout, support)
+        basics = {"gamma": chosen.gamma, "seed": chosen.seed, "learner": "network"}
+        judging = config_for_log(basics, held, layout)
+        critic = DeepFit(judging, categories_for(steps, layout), layout.actions.count)
+        found = estimating.estimate(critic, fitted.q, fitted.parameters, held, judging.steps or 1)
+    if count < PLENTY or chosen.learner == "counts":
+        fitted = fit_steps(chosen, steps, layout, support)
+    agent = _agent(fitted, layout, chosen, count)
+    agent.estimate, agent.findings = (
+        found,
+        estimating.coverage_findings(found, layout.actions.count),
+    )
+    _write(agent, out)
+    if env is not None:
+        playing: dict[str, Any] = {
+            name: given.get(name) for name in ("env_args", "max_episode_steps")
+        }
+        agent.score = evaluate(agent, env, seed=chosen.seed, **playing)
+    return agent

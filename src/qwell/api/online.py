@@ -1,0 +1,126 @@
+"""Learning inside a loop that the user's own program runs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from qwell.agent import Agent
+from qwell.api import settings as user_settings
+from qwell.config import BATCH_LEARNERS
+from qwell.envs.observations import MASK_KEY
+from qwell.envs.rows import at_step
+from qwell.errors import InputError, RunError
+from qwell.loops.host import HostLoop
+from qwell.loops.training import Training
+from qwell.types import Array
+
+
+class _Relay(gymnasium.Env[Any, Any]):
+    """An environment that says whatever it was last told."""
+
+    def __init__(self, observation_space: Any, action_space: Any, mask: Any) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        self.tell(observation_space.sample(), mask)
+
+    def tell(self, observation: Any, mask: Any, outcome: Any = (0.0, False, False)) -> None:
+        self._observation, self._outcome = observation, outcome
+        self._info = {} if mask is None else {MASK_KEY: mask}
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        return self._observation, self._info
+
+    def step(self, action: Any) -> Any:
+        return self._observation, *self._outcome, self._info
+
+
+class Learner:
+    """The agent of `train`, for a game or a plant that cannot be handed over as an environment.
+
+    Call `act`, do what it says, and then tell `observe` what came of it. Settings are those of
+    `train`; `steps` only paces the schedules, and you decide when to stop.
+    """
+
+    def __init__(self, observation_space: Any, action_space: Any, **settings: Any) -> None:
+        self._spaces = (observation_space, action_space)
+        self._given = user_settings.gather(None, settings)
+        self.steps = 0
+        self._chosen: list[int] | None = None
+        self._outcome: Array = None
+        self._in_episode = False
+        self._begin(None)
+
+    def _begin(self, mask: Any) -> None:
+        self._relay = _Relay(*self._spaces, mask)
+        task = user_settings.open_task(self._relay, self._given)
+        config = user_settings.config_for(task, self._given)
+        if config.learner in BATCH_LEARNERS:
+            raise InputError(f"{config.algo} fits one batch. Log the steps, and use qwell.fit.")
+        self._training = Training(task, config, started=False)
+        assert isinstance(self._training.loop, HostLoop)
+        self._loop, self._layout = self._training.loop, task.layout
+        self._ticks = self._run()
+
+    def _run(self) -> Iterator[tuple[list[int], Array]]:
+        training = self._training
+        while not training.record.broken:
+            plan = training.plan(1)
+            ticks = self._loop.ticks(training.state, plan, training.clock.steps, lambda _: False)
+            training.state, chunk = yield from ticks
+            training.account(plan, chunk)
+
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        """The action to take now, which is sometimes an exploring one."""
+        if self._chosen is not None:
+            raise InputError("act was called twice in a row. Call observe after each action.")
+        if mask is not None and not self._layout.masked:
+            if self.steps:
+                raise InputError("A mask appears in mid-run. Give one from the first act onwards.")
+            self._begin(mask)
+        copies, width = self._loop.copies, self._layout.width
+        expected = copies.views[0, :width].copy()
+        self._relay.tell(observation, mask)
+        copies.reset([0])
+        self._require_sound(copies.views, None)
+        if self._in_episode and (copies.views[0, :width] != expected).any():
+            copies.views[0, :width] = expected
+            raise InputError(
+                "This is not the observation that observe was last given. To begin a new episode, "
+                "first end the last, with terminated=True or truncated=True."
+            )
+        self._chosen, self._outcome = next(self._ticks, (None, None))
+        if self._chosen is None:
+            raise RunError("The values diverged. Start again with a lower learning_rate or gamma.")
+        return self._layout.actions.element(self._chosen[0])
+
+    def observe(
+        self,
+        reward: float,
+        observation: Any,
+        terminated: bool = False,
+        truncated: bool = False,
+        mask: Any = None,
+    ) -> None:
+        """What the last action led to. A time limit is `truncated`, not `terminated`."""
+        if self._chosen is None:
+            raise InputError("observe tells what an action led to. Call act first.")
+        layout, over = self._layout, bool(terminated or truncated)
+        if layout.masked and mask is None and not (over or layout.observations.has_mask):
+            raise InputError(
+                "This learner uses masks. Give observe the new observation's mask too."
+            )
+        self._relay.tell(observation, mask, (reward, terminated, truncated))
+        self._loop.copies.step(self._chosen, self._outcome, restart=False)
+        self._require_sound(self._outcome, self._outcome[:, layout.view_width])
+        self._chosen, self._in_episode = None, not over
+        self.steps += 1
+
+    def _require_sound(self, views: Array, rewards: Array | None) -> None:
+        """At once, so that the caller can give a corrected value and carry on."""
+        if problem := self._layout.problem(np.asarray(views), rewards):
+            raise at_step(self.steps + 1, "learning", problem[1])
+
+    def agent(self) -> Agent:
+        """A greedy agent, from what has been learnt so far."""
+        return self._training.agent(self._training.parameters(settle=True))

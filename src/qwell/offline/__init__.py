@@ -1,0 +1,1 @@
+"""Learning from a fixed set of steps, with no environment to ask."""

@@ -1,0 +1,138 @@
+"""The deep learner on a fixed data set. Masks do the work: they hold its targets to the actions
+that the log supports, or to those of a policy whose value is wanted.
+"""
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from qwell.config import Config
+from qwell.errors import RunError
+from qwell.learners.deep import DeepLearner, DeepState
+from qwell.loops.schedule import Clock, make_plan
+from qwell.models.supported import SupportedQ, imitator_for
+from qwell.replay import ring
+from qwell.replay.samplers import Memory
+from qwell.types import Array, Parameters, Plan, Trajectory
+
+CHUNK_ROUNDS = 25
+SCALING_RUNS = (512, 32)  # so many steps in a row, from so many places, set the scales
+IMITATION = (1000, 128)  # updates and batch size
+BLOCK = 4096
+
+
+def in_blocks(function: Any, parameters: Parameters, observations: Array) -> Array:
+    """One shape of input means one program, and bounded memory, however long the log."""
+    padded = np.resize(observations, (-(-len(observations) // BLOCK), BLOCK, observations.shape[1]))
+    return np.concatenate([function(parameters, block) for block in padded])[: len(observations)]
+
+
+def _padded(column: Array, extra: int) -> Array:
+    """To a power of two, so that logs of like size share a compiled program."""
+    rows = 1 << (len(column) + extra).bit_length()
+    padded = np.zeros((rows, 1, *column.shape[1:]), column.dtype)
+    padded[: len(column), 0] = column
+    return padded
+
+
+@partial(jax.jit, static_argnums=0, donate_argnums=1)
+def _improve(learner: DeepLearner, state: DeepState, memory: Memory, plans: Plan) -> Any:
+    def one_round(state: DeepState, plan: Plan) -> Any:
+        state, stats = learner.improve(state._replace(memory=memory), plan)
+        return state._replace(memory=None), stats  # type: ignore[arg-type]
+
+    return jax.lax.scan(one_round, state, plans)
+
+
+@partial(jax.jit, static_argnums=0)
+def _imitate(q: SupportedQ, parameters: Parameters, observations: Array, actions: Array) -> Array:
+    optimizer = optax.adam(optax.linear_schedule(5e-3, 0, len(actions)))
+
+    def loss(weights: Array, observation: Array, action: Array) -> Array:
+        logits = q.logits(parameters | {"imitator": weights}, observation)
+        return optax.softmax_cross_entropy(logits, jax.nn.one_hot(action, q.actions)).mean()
+
+    def update(carry: Any, batch: Any) -> Any:
+        weights, state = carry
+        change, state = optimizer.update(jax.grad(loss)(weights, *batch), state)
+        return (weights + change, state), None
+
+    start = (parameters["imitator"], optimizer.init(parameters["imitator"]))
+    return jax.lax.scan(update, start, (observations, actions))[0][0]
+
+
+class DeepFit:
+    """In `config`, a step is an update."""
+
+    def __init__(self, config: Config, categories: tuple[int, ...], actions: int) -> None:
+        self._config = config
+        self.learner = DeepLearner.build(
+            dataclasses.replace(
+                config, replay_size=config.batch_size + config.n_step + config.rollout
+            ),
+            categories,
+            actions,
+        )
+
+    def _start(self, steps: Trajectory, rng: np.random.Generator) -> DeepState:
+        length, places = SCALING_RUNS
+        count = len(steps.reward)
+        rows = (rng.integers(count, size=places) + np.arange(length)[:, None]) % count
+        rows[0, :2] = steps.reward.argmin(), steps.reward.argmax()  # however rare they are
+        runs = jax.tree.map(lambda x: x[rows], steps._replace(mask=None, next_mask=None))
+        state = self.learner.initial_state(rng, runs)._replace(memory=None)  # type: ignore[arg-type]
+        return _rescale(self.learner, state, runs, np.float32(1))
+
+    def values(
+        self, steps: Trajectory, next_mask: Array, updates: int, state: DeepState | None = None
+    ) -> tuple[Parameters, list[dict[str, float]]]:
+        """Learn the values of acting greedily within `next_mask`, and log each chunk."""
+        config, learner = dataclasses.replace(self._config, steps=updates), self.learner
+        rng, count = np.random.default_rng(config.seed), len(steps.reward)
+        state = self._start(steps, rng) if state is None else state
+        stored = steps._replace(next_mask=next_mask)
+        stored = jax.tree.map(partial(_padded, extra=config.n_step), stored)
+        filled = np.int32(count + config.n_step - 1)
+        memory, history = jax.device_put(Memory(ring.Ring(stored, filled, filled))), []
+        chunk = CHUNK_ROUNDS * config.round_steps
+        for done in range(0, updates, chunk):
+            plan = make_plan(config, learner, Clock(done), CHUNK_ROUNDS, rng)
+            left = updates - done - np.arange(0, chunk, config.round_steps)
+            due = left.clip(0, config.round_steps).astype(np.int32)
+            state, stats = _improve(learner, state, memory, plan._replace(updates=due))
+            loss, value, _ = (float(np.sum(np.asarray(each)) / due.sum()) for each in stats)
+            if not np.isfinite(loss):
+                raise RunError("The values diverged. Lower learning_rate or gamma.")
+            history.append({"step": min(done + chunk, updates), "loss": loss, "value": value})
+        return jax.device_get(learner.shipped(state)), history
+
+    def policy(
+        self, steps: Trajectory, support: float
+    ) -> tuple[Any, Parameters, list[dict[str, float]]]:
+        """The best policy among the actions that the log supports."""
+        plain, updates = self.learner.q, self._config.steps or 1
+        rng = np.random.default_rng(self._config.seed)
+        state = self._start(steps, rng)
+        legal = np.ones((len(steps.reward), plain.actions), bool)
+        legal = legal if steps.next_mask is None else steps.next_mask
+        if not support:
+            return plain, *self.values(steps, legal, updates, state)
+        fields = {field.name: getattr(plain, field.name) for field in dataclasses.fields(plain)}
+        q = SupportedQ(**fields, support=support)
+        weights = imitator_for(q.categories, q.actions).body.initial_weights(rng)
+        rows = rng.integers(len(steps.reward), size=IMITATION)
+        parameters = state.parameters | {"imitator": weights}
+        weights = np.asarray(_imitate(q, parameters, steps.observation[rows], steps.action[rows]))
+        parameters["imitator"] = weights
+        allowed = legal & in_blocks(partial(_supported, q), parameters, steps.next_observation)
+        allowed = np.where(allowed.any(-1, keepdims=True), allowed, legal)
+        fitted, history = self.values(steps, allowed, updates, state)
+        return q, fitted | {"imitator": weights}, history
+
+
+_rescale = jax.jit(DeepLearner.rescale, static_argnums=0)
+_supported = jax.jit(SupportedQ.supported, static_argnums=0)

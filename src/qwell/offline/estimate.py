@@ -1,0 +1,93 @@
+"""What a policy is worth, judged on logged episodes that it was not fitted to.
+
+The method is fitted Q evaluation (Le, Voloshin and Yue 2019).
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from qwell.agent import values_program
+from qwell.findings import Finding
+from qwell.offline.deep import DeepFit, in_blocks
+from qwell.types import Array, Parameters, Trajectory
+
+HELD_OUT = 0.15
+LEAST_EPISODES = 10  # with fewer, episodes are cut into stretches before some are held out
+
+# Below these, the estimate rests on too little.
+ENOUGH_EPISODES, ENOUGH_MATCHES, ENOUGH_AGREEMENT = 10, 300, 0.15
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Discounted values of the held-out episodes' first states."""
+
+    value: float
+    logged_value: float  # of the policy that made the log, by the same method
+    episodes: int
+    matches: int  # held-out steps in which the log did what the policy would
+    agreement: float  # their share
+
+    def __str__(self) -> str:
+        return (
+            f"{self.value:.4g}, against {self.logged_value:.4g} for the logged policy, on "
+            f"{self.episodes:,} held-out episodes; the log agrees with it in {self.agreement:.0%} "
+            "of their steps"
+        )
+
+
+def split(steps: Trajectory, seed: int) -> tuple[Trajectory, Trajectory]:
+    """The steps to fit to, and those held out."""
+    if steps.ended.sum() < LEAST_EPISODES:
+        stretch = max(len(steps.reward) // (2 * LEAST_EPISODES), 1)
+        cuts = np.arange(1, len(steps.reward) + 1) % stretch == 0
+        steps = steps._replace(truncated=steps.truncated | cuts)
+    episode = np.cumsum(steps.ended) - steps.ended
+    order = np.random.default_rng(seed).permutation(episode[-1] + 1)
+    held = order[episode] < max(HELD_OUT * len(order), 1)
+    return jax.tree.map(lambda x: x[~held], steps), jax.tree.map(lambda x: x[held], steps)
+
+
+def _values(q: Any, parameters: Parameters, observation: Array, mask: Array | None) -> Array:
+    views = observation if mask is None else np.hstack([observation, mask], dtype=np.float32)
+    return in_blocks(values_program(q, observation.shape[1]), parameters, views)
+
+
+def estimate(
+    critic: DeepFit, q: Any, parameters: Parameters, held: Trajectory, updates: int
+) -> Estimate:
+    action = _values(q, parameters, held.observation, held.mask).argmax(-1)
+    next_action = _values(q, parameters, held.next_observation, held.next_mask).argmax(-1)
+    logged_next = np.where(held.ended, held.action, np.roll(held.action, -1))
+    first = np.flatnonzero(np.roll(held.ended, 1))
+
+    def value_of(now: Array, then: Array) -> float:
+        only = then[:, None] == np.arange(critic.learner.q.actions)
+        fitted, _ = critic.values(held, only, updates)
+        values = _values(critic.learner.q, fitted, held.observation[first], None)
+        return float(values[np.arange(len(first)), now[first]].mean())
+
+    matches = action == held.action
+    both = (value_of(action, next_action), value_of(held.action, logged_next))
+    return Estimate(*both, len(first), int(matches.sum()), float(matches.mean()))
+
+
+def coverage_findings(found: Estimate | None, actions: int) -> list[Finding]:
+    if found is None:
+        reason = "The log is too short to hold any of it out, so there is no estimate"
+    elif found.episodes < ENOUGH_EPISODES:
+        reason = f"The estimate rests on only {found.episodes} held-out episodes"
+    elif found.matches < ENOUGH_MATCHES or found.agreement < min(ENOUGH_AGREEMENT, 0.5 / actions):
+        reason = (
+            f"Only {found.matches:,} held-out steps ({found.agreement:.0%}) show what follows the "
+            "policy's actions, so the estimate is mostly extrapolation"
+        )
+    elif found.agreement > 0.97:
+        reason = "The log hardly ever tries another action, so the policy can only copy it"
+    else:
+        return []
+    advice = "Trust it little: log more episodes with some random actions, and try it before use."
+    return [Finding("thin-coverage", f"{reason}. {advice}")]

@@ -1,0 +1,135 @@
+"""Fits whichever kind of Q-function a config names to a data set."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qwell import presets
+from qwell.config import Config
+from qwell.envs.rows import Layout
+from qwell.errors import InputError
+from qwell.learners.build import linear_q
+from qwell.learners.counting import Counts
+from qwell.memory import require_memory
+from qwell.models.linear import LinearQ, table_of
+from qwell.offline.deep import DeepFit
+from qwell.types import Array, Parameters, Trajectory
+
+ROUND_UPDATES = 10
+MOST_TABLE_STATES = 1_000_000
+ENOUGH_TRIES = 30  # for each pair in the log, on average, before `auto` trusts a table
+
+
+class Fitted(NamedTuple):
+    q: Any
+    parameters: Parameters
+    history: list[dict[str, float]]
+
+
+def whole_range(steps: Trajectory) -> tuple[Array, tuple[int, ...]] | None:
+    """The lowest values and the sizes of a table that holds the observations, if one can."""
+    seen = (steps.observation, steps.next_observation)
+    if not all((part == np.floor(part)).all() for part in seen):
+        return None
+    lowest = np.minimum(*(part.min(0) for part in seen))
+    sizes = tuple(map(int, np.maximum(*(part.max(0) for part in seen)) - lowest + 1))
+    return (lowest, sizes) if math.prod(sizes) <= MOST_TABLE_STATES else None
+
+
+def config_for_log(given: Mapping[str, Any], steps: Trajectory, layout: Layout) -> Config:
+    """A step is an update here, and the parts that only help to explore are left out."""
+    table, cells, count = whole_range(steps), None, len(steps.reward)
+    if table:
+        states = np.ravel_multi_index(tuple((steps.observation - table[0]).astype(int).T), table[1])
+        pairs = len(np.unique(states * layout.actions.count + steps.action))
+        cells = 1 if layout.width == 1 or count >= ENOUGH_TRIES * pairs else None
+    algo = given.get("algo", "auto")
+    chosen = presets.resolve(given, presets.Traits(1, cells))
+    if chosen.learner == "linear" or (chosen.learner == "network" and not chosen.replay):
+        raise InputError(
+            f"{algo} with these settings learns as it plays, so it cannot use a log. Use auto, "
+            "lspi, fitted-q, or a preset with replay."
+        )
+    for name in given.keys() & {
+        "prioritized",
+        "noisy",
+        "trace_decay",
+        "envs",
+        "episodes",
+        "stop_at",
+    }:
+        if given[name]:
+            raise InputError(f"{name} does not apply to a log. Leave it unset.")
+    if chosen.learner != "network":
+        return chosen
+    horizon = 1 / max(1 - chosen.gamma, 0.002)
+    fitted = {
+        "steps": int(min(max(40 * horizon, 3000, count / 25), 50_000)),
+        "target_every": max(round(chosen.target_every / chosen.train_every), 1),
+        "average_over": 100 * (chosen.average_over > 0),
+        # Nothing says which logged actions were greedy, so longer returns would be biased.
+        "n_step": 1,
+    }
+    fixed: dict[str, Any] = {
+        "prioritized": False,
+        "noisy": False,
+        "warmup": 0,
+        "hold_actions": False,
+    }
+    fixed |= {"envs": 1, "rollout": ROUND_UPDATES, "train_every": 1.0, "cut_traces": False}
+    return presets.resolve({**fitted, **given, **fixed, "learner": "network"}, presets.Traits(1))
+
+
+def categories_for(steps: Trajectory, layout: Layout) -> tuple[int, ...]:
+    """A lone column of whole numbers is an index, not a quantity."""
+    table = whole_range(steps) if layout.width == 1 else None
+    if table and not any(layout.observations.categories) and 0 <= table[0][0] < 5000 - table[1][0]:
+        return (int(table[0][0]) + table[1][0],)
+    return layout.observations.categories
+
+
+def fit_steps(config: Config, steps: Trajectory, layout: Layout, support: float) -> Fitted:
+    actions, gamma = layout.actions.count, config.gamma
+    if config.learner == "network":
+        fit = DeepFit(config, categories_for(steps, layout), actions)
+        return Fitted(*fit.policy(steps, support))
+    table = whole_range(steps)
+    if config.learner == "counts":
+        assert table is not None
+        counts = Counts(table[1], table[0], actions, gamma)
+        counts.add(steps)
+        sweeps = counts.solve(hopeful=False, effort=100)
+        q, parameters = table_of(counts.table(sweeps), *table, "grid")
+        losses = [0.5 * sweeps.change**2]
+    elif config.learner == "lspi":
+        from qwell.offline.least_squares import fit_lspi
+
+        q, placement = _linear(config, steps, layout, table)
+        if not q.basis.sparse:
+            size = 32 * len(steps.reward) * q.basis.size + 40 * (actions * q.basis.size) ** 2
+            require_memory(size, "lspi with these features", "Use fewer features or steps.")
+        bootstrap = config.bootstrap != "none"
+        parameters, losses = fit_lspi(q, placement, steps, actions, gamma, bootstrap)
+    else:
+        from qwell.offline.fitted_q import fit_fitted_q
+
+        q, parameters, losses = fit_fitted_q(steps, actions, gamma, config.regressor, config.seed)
+    return Fitted(q, parameters, [{"step": len(steps.reward), "loss": loss} for loss in losses])
+
+
+def _linear(
+    config: Config, steps: Trajectory, layout: Layout, table: Any
+) -> tuple[LinearQ, Parameters]:
+    """Unless told otherwise: a table for whole numbers, and smooth features for the rest."""
+    binned = config.bins or config.grid_step
+    if config.features in (None, "one-hot") and not binned and not layout.observations.sizes:
+        if table:
+            q = LinearQ("grid", table[1])
+            return q, q.placement(table[0] - 0.5, table[0] - 0.5 + table[1])
+        if config.features is None:
+            smooth: Any = "rbf" if layout.width <= 2 else "polynomial"
+            config = dataclasses.replace(config, features=smooth)
+    return linear_q(config, layout, lambda: steps.observation)

@@ -1,0 +1,66 @@
+"""A Q-table as CSV: a row for each state, its observed values and then one for each action."""
+
+import csv
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from qwell.errors import InputError
+from qwell.spreadsheet import Numbers, rows_of, separator_of
+from qwell.storage.tensors import replace_file
+from qwell.types import Array
+
+ACTION_COLUMN = re.compile(r"action[ _]?(-?\d+)", re.IGNORECASE)
+
+
+def write_table(path: Path, states: Array, values: Array, first_action: int) -> None:
+    """An action that is not legal leaves an empty cell."""
+    width = states.shape[1]
+    header = ["state"] if width == 1 else [f"state_{column}" for column in range(width)]
+    header += [f"action_{first_action + action}" for action in range(values.shape[1])]
+
+    def write(temporary: Path) -> None:
+        with temporary.open("w", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(header)
+            for state, row in zip(states, values, strict=True):
+                cells = [str(value) if value > -math.inf else "" for value in row]
+                writer.writerow([f"{value:.9g}" for value in state] + cells)
+
+    replace_file(path, write)
+
+
+def read_table(path: Path) -> tuple[list[Array], Array, int]:
+    """Each state column's levels, the [state, action] values, and the first action."""
+    separator = separator_of(path)
+    rows = [row for row in rows_of(path, separator) if any(row.cells)]
+    start = next(
+        (i for i, row in enumerate(rows) if any(map(ACTION_COLUMN.fullmatch, row.cells))), None
+    )
+    if start is None or start == len(rows) - 1:
+        raise InputError(f"{path} is not a Q-table: it needs columns state, action_0, action_1 …")
+    header, rows = rows[start].cells, rows[start + 1 :]
+    found = {int(m[1]): i for i, name in enumerate(header) if (m := ACTION_COLUMN.fullmatch(name))}
+    state_columns = [i for i, name in enumerate(header) if name.casefold().startswith("state")]
+    if not state_columns or sorted(found) != list(range(min(found), min(found) + len(found))):
+        raise InputError(f"{path} needs a state column, and a column for every action in turn.")
+    columns = state_columns + [found[action] for action in sorted(found)]
+    numbers = Numbers([cell for row in rows[:1000] for cell in row.cells], separator)
+    table = np.empty((len(rows), len(columns)))
+    for entry, (line, cells) in zip(table, rows, strict=True):
+        place = f"Row {line} of {path}"
+        if len(cells) <= max(columns):
+            raise InputError(f"{place} has {len(cells)} cells, and the header has {len(header)}.")
+        entry[:] = [numbers.read(cells[i], place) if cells[i] else -math.inf for i in columns]
+        if not np.isfinite(entry[: len(state_columns)]).all() or not (entry < math.inf).all():
+            raise InputError(f"{place} has an empty state, or a value that is not finite.")
+    states, values = np.hsplit(table, [len(state_columns)])
+    levels, places = zip(*(np.unique(x, return_inverse=True) for x in states.T), strict=True)
+    sizes = tuple(map(len, levels))
+    even = all(np.allclose(np.diff(x), np.diff(x[:2]), rtol=1e-3, atol=0) for x in levels)
+    order = np.lexsort(places[::-1])
+    if not even or math.prod(sizes) != len(rows) or len(np.unique(states, axis=0)) != len(rows):
+        raise InputError(f"{path} lacks or repeats a state. Give each exactly one row.")
+    return list(levels), values[order], min(found)
