@@ -159,6 +159,8 @@ class Config:
         "What ε is multiplied by, per episode or per update.")
     hold_actions: bool = setting(False, "exploration",
         "Repeat each random action for a random time.")
+    await_reward: bool = setting(False, "exploration",
+        "Hold the schedules at their start until some reward is seen.")
 # fmt: on
 
     def __post_init__(self) -> None:
@@ -339,9 +341,10 @@ def _converted(name: str, value: Any) -> Any:
     try:
         if name == "env_args" and isinstance(plain, str):
             plain = json.loads(plain)
-        if isinstance(plain, float) and not math.isfinite(plain):
+        converted = msgspec.convert(plain, field.type, strict=False)
+        if isinstance(converted, float) and not math.isfinite(converted):
             raise msgspec.ValidationError("Expected a finite number")
-        return msgspec.convert(plain, field.type, strict=False)
+        return converted
     except (msgspec.ValidationError, json.JSONDecodeError) as error:
         reason = f"Choose from {', '.join(choices(field))}" if choices(field) else str(error)
         reason = reason.replace(" | null", "").replace("`", "")

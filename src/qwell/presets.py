@@ -17,12 +17,12 @@ TABLE: dict[str, Any] = {"learner": "linear", "replay": False, "target_network":
 TABLE |= {"learning_rate": 0.3, "epsilon_end": 0.1}
 ON_POLICY = TABLE | {"epsilon_end": 0.02}
 BATCH = {"steps": 50_000, "hold_actions": True, "warmup": 0}
-DQN = {"loss": "huber", "learning_rate": 2e-3, "train_every": 8.0, "target_every": 500}
+DQN = {"loss": "huber", "learning_rate": 3e-3, "train_every": 8.0, "target_every": 800}
 DOUBLE = DQN | {"double": True}
-DISTRIBUTIONAL = DQN | {"loss": "squared"}
+DISTRIBUTIONAL = DQN | {"loss": "squared", "batch_size": 64}
 
-AUTO_LINEAR = TABLE | {"hold_actions": True, "cut_traces": True}
-AUTO_COUNTS = AUTO_LINEAR | {"learner": "counts"}
+AUTO_LINEAR = TABLE | {"hold_actions": True, "cut_traces": True, "await_reward": True}
+AUTO_COUNTS = AUTO_LINEAR | {"learner": "counts", "await_reward": False}
 AUTO_NETWORK: dict[str, Any] = {
     "double": True,
     "dueling": True,
@@ -31,6 +31,7 @@ AUTO_NETWORK: dict[str, Any] = {
 }
 AUTO_NETWORK |= {"n_step": 8, "cut_traces": True, "target_update": "soft", "target_every": 150}
 AUTO_NETWORK |= {"learning_rate": 2e-3, "average_over": 1000, "epsilon_end": 0.03}
+AUTO_NETWORK |= {"await_reward": True}
 
 PRESETS = {
     "auto": Preset("Whatever works best, chosen from the spaces and the data", AUTO_NETWORK),

@@ -270,7 +270,9 @@ def _protocol_findings(task: Task) -> Iterator[Finding]:
         try:
             env_checker.check_env(task.env, skip_render_check=True, skip_close_check=True)
         except Exception as error:  # it fails in many ways, on forms that Qwell can read
-            if not re.search("seed|determin|share|reuse", text := str(error), re.IGNORECASE):
+            if not re.search(
+                "seed|determin|share|reuse|not (with)?in", text := str(error), re.IGNORECASE
+            ):
                 text = re.sub(r"\x1b\[\d+m", "", text) or repr(error)
                 yield Finding(
                     "gymnasium", f"Qwell can read it, but Gymnasium's checker says: {text}"

@@ -27,7 +27,8 @@ class Actions:
                 f"The action space {space} has {self.count:,} actions, and the limit is "
                 f"{MOST_ACTIONS:,}. Use fewer action_bins, or choose one part of the action a step."
             )
-        levels = [np.linspace(*part) for part in zip(starts, stops, self.sizes, strict=True)]
+        parts = zip(starts, stops, self.sizes, strict=True)
+        levels: list[Array] = [np.linspace(start, stop, size) for start, stop, size in parts]
         combinations = np.array(list(itertools.product(*levels)), self.space.dtype)
         self.elements = combinations.reshape(self.count, *self.space.shape)
         self.first = self.described["start"] if self.described["type"] == "Discrete" else 0

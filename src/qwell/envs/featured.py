@@ -16,7 +16,7 @@ class Featured(Observations):
     """Rows hold the features. `space` and `described` stay those of the environment."""
 
     def __init__(self, space: Any, function: Callable[[Any], Any]) -> None:
-        raw = Observations(space)
+        raw = self._raw = Observations(space)
         example = raw.restore(np.clip(0, raw.low, raw.high))
         try:
             size = np.asarray(function(example), float).size
@@ -30,7 +30,9 @@ class Featured(Observations):
 
     def write(self, observation: Any, row: Array) -> None:
         if row.ndim == 1:
-            return super().write(np.ravel(self.function(observation)), row)
+            # By way of a row, so that the function always gets the space's own types.
+            self._raw.write(observation, raw_row := np.empty(self._raw.width))
+            return super().write(np.ravel(self.function(self._raw.restore(raw_row))), row)
         batched = utils.batch_space(self.space, len(row))
         for one, its_row in zip(utils.iterate(batched, observation), row, strict=True):
             self.write(one, its_row)

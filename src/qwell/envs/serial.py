@@ -79,7 +79,8 @@ class SerialCopies:
                 observation, reward, terminated, truncated, info = result
             except (TypeError, ValueError):
                 observation, reward, terminated, truncated, info = five_values(result)
-            if type(observation) is np.ndarray and observation.shape == flat_shape:
+            is_array = type(observation) is np.ndarray and observation.dtype.kind in "fiub"
+            if is_array and observation.shape == flat_shape:
                 outcomes[index, :width] = observation
             elif type(observation) is int and is_index:
                 outcomes[index, 0] = observation

@@ -19,9 +19,10 @@ LOOKS, CONFIRMATIONS, COMPARISON, FINAL_SCORE = range(1, 5)
 FRESH_EPISODES = 100  # the size of the test that a confirmed threshold should pass
 CONFIDENCE = 2.5  # standard errors; above the usual 2, because many looks are taken
 LEAST_CONFIRMING = 40
+LEAST_GAIN = 0.01  # of the return; any less is not worth values that have had less training
 LOOK_STEPS = 2500  # what one look should cost
 LEAST_PATIENCE = 50_000
-PATIENCE_PER_EXPLORATION = 5  # times the steps over which ε falls
+PATIENCE_PER_EXPLORATION = 6  # times the steps over which ε falls
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Verdict:
     champion_step: int = -1
     champion_return: float | None = None  # discounted
     worst: float | None = None
-    mark: float | None = None  # the mean return when progress was last made
+    mark: list[float] | None = None  # the returns when progress was last made
     marked_value: float = 0.0
     marked_step: int = 0
 
@@ -52,10 +53,12 @@ def is_better(earlier: Score, latest: Score) -> bool:
     A gain must show in the discounted return: without it the agent has only ignored γ.
     """
     plain, discounted = earlier.returns - latest.returns, earlier.discounted - latest.discounted
-    rounding = 1e-6 * np.abs(latest.discounted).mean()
-    if discounted.mean() <= rounding or plain.mean() < 0:
+    if discounted.mean() <= 0 or plain.mean() < 0:
         return False
-    return any(gain.mean() > CONFIDENCE * standard_error(gain) for gain in (plain, discounted))
+    return any(
+        gain.mean() > max(CONFIDENCE * standard_error(gain), LEAST_GAIN * abs(level.mean()))
+        for gain, level in ((plain, latest.returns), (discounted, latest.discounted))
+    )
 
 
 class Judge:
@@ -136,10 +139,13 @@ class Judge:
         """Progress is a better return, or values still on their way to what they should be."""
         verdict = self.verdict
         verdict.worst = score.mean if verdict.worst is None else min(verdict.worst, score.mean)
-        noise = max(standard_error(score.returns), 0.005 * (score.mean - verdict.worst))
+        # Looks share their first episodes, so those can be compared in pairs.
+        pairs = zip(score.returns, verdict.mark or score.returns, strict=False)
+        gains = np.array([now - then for now, then in pairs])
+        noise = max(1.5 * standard_error(gains), 0.003 * (score.mean - verdict.worst))
+        if verdict.mark is None or gains.mean() > noise:
+            verdict.mark, verdict.marked_step = score.returns.tolist(), steps
         value = float(score.predicted.mean())
-        if verdict.mark is None or score.mean > verdict.mark + noise:
-            verdict.mark, verdict.marked_step = score.mean, steps
         if abs(value) > 1.25 * verdict.marked_value and math.isfinite(value):
             verdict.marked_value = abs(value)
             verdict.marked_step = max(verdict.marked_step, steps // 2)

@@ -19,6 +19,7 @@ EPSILON_SHARE = 0.4  # of a budget in episodes
 class Clock:
     steps: int = 0
     episodes: int = 0
+    unrewarded: int = 0  # the steps that passed before the first reward
     cooling: tuple[int, int] | None = None  # the first and last step, once progress has ended
 
 
@@ -40,10 +41,16 @@ def elapsed(config: Config, clock: Clock, steps: Array) -> Array:
     return np.zeros(np.shape(steps))
 
 
+def delay(config: Config, clock: Clock) -> int:
+    """The steps for which ε and the learning rate stood still: at most half of a budget."""
+    waited = clock.unrewarded if config.await_reward else 0
+    return min(waited, config.steps // 2) if config.steps else waited
+
+
 def epsilon(config: Config, clock: Clock, steps: Array) -> Array:
     ends = (config.epsilon_start, config.epsilon_end)
     if config.epsilon_steps:
-        share = steps / config.epsilon_steps
+        share = (steps - delay(config, clock)) / config.epsilon_steps
     else:
         share = elapsed(config, clock, steps) / EPSILON_SHARE
     match config.epsilon_schedule:
@@ -77,7 +84,8 @@ def make_plan(
     epsilons = epsilon(config, clock, ticks)
     dice = exploration.roll(rng, epsilons, config.envs, config.hold_actions)
     left = 1 - np.minimum(elapsed(config, clock, before), 1)
-    slowdown = (1 + before / max(SLOWDOWN_STEPS, 2 * (config.epsilon_steps or 0))) ** -0.5
+    learning = before - delay(config, clock)
+    slowdown = (1 + learning / max(SLOWDOWN_STEPS, 2 * (config.epsilon_steps or 0))) ** -0.5
     fall = np.maximum(left, LAST_RATE) * slowdown if config.anneal else np.ones(rounds)
     bias = left if config.steps or config.episodes else left * slowdown**2
     return Plan(
@@ -87,6 +95,6 @@ def make_plan(
         learning_rate=(config.learning_rate * fall).astype(np.float32),
         target_mix=target_mix(config, before, after).astype(np.float32),
         importance=(1 - (1 - config.importance_start) * bias).astype(np.float32),
-        fit_inputs=(before < max(config.warmup, FIT_INPUTS_STEPS)).astype(np.float32),
+        fit_inputs=(learning < max(config.warmup, FIT_INPUTS_STEPS)).astype(np.float32),
         draws=learner.draws(rng, rounds),
     )

@@ -29,7 +29,8 @@ from qwell.types import Parameters, Plan
 CHUNK_STEPS = 2000
 QUICK_CHUNK_STEPS = 20_000  # for a compiled table, which would finish 2,000 in the time of a call
 LEAST_CHUNKS = 25  # so that a short run still has a curve
-COOLING_SHARE = 0.3  # of the steps taken when progress ended
+COOLING_SHARE = 0.5  # of the steps taken when progress ended
+UNREWARDED_PATIENCE = 800_000
 EVALUATION_COPIES = 20
 
 
@@ -93,8 +94,16 @@ class Training:
         return self.config.steps or (self.clock.cooling[1] if self.clock.cooling else None)
 
     @property
+    def _patience_ends(self) -> int:
+        """A task that has paid nothing yet gets much longer, in case its reward is sparse."""
+        clock = self.clock
+        if clock.unrewarded == clock.steps > 0:
+            return max(self.judge.patience_ends, UNREWARDED_PATIENCE)
+        return self.judge.patience_ends + clock.unrewarded
+
+    @property
     def expected_last_step(self) -> int:
-        return math.ceil(self.judge.patience_ends * (1 + COOLING_SHARE))
+        return math.ceil(self._patience_ends * (1 + COOLING_SHARE))
 
     def reopen(self) -> None:
         """Carry on towards a new budget or threshold, though the run had finished."""
@@ -149,6 +158,8 @@ class Training:
     def account(self, plan: Plan, chunk: Chunk) -> dict[str, Any]:
         clock, record, rounds = self.clock, self.record, len(chunk.stats)
         self.unfinished, finished = tally(self.unfinished, chunk)
+        if clock.unrewarded == clock.steps and not chunk.reward.any():
+            clock.unrewarded += chunk.reward.size
         clock.steps += chunk.reward.size
         clock.episodes += finished.episodes
         record.longest_episode = max(record.longest_episode, finished.longest)
@@ -193,7 +204,7 @@ class Training:
         if self.task.fixed_copies:
             self.restart_episodes()
         open_ended = not (self.config.steps or self.config.episodes or clock.cooling)
-        if open_ended and clock.steps >= judge.patience_ends:
+        if open_ended and clock.steps >= self._patience_ends:
             clock.cooling = (clock.steps, math.ceil(clock.steps * (1 + COOLING_SHARE)))
         row = {"eval_return": score.mean, "eval_value": float(score.predicted.mean())}
         row["eval_discounted"] = float(score.discounted.mean())

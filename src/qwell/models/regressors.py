@@ -8,6 +8,8 @@ import jax.numpy as jnp
 
 from qwell.types import Array, Parameters
 
+FAR = 1e15
+
 
 @dataclass(frozen=True)
 class ForestQ:
@@ -47,10 +49,7 @@ class NeighboursQ:
     def __call__(self, parameters: Parameters, observation: Array, noise: None = None) -> Array:
         scaled = (observation - parameters["centre"]) / parameters["spread"]
         distance = ((scaled[:, None, None, :] - parameters["points"]) ** 2).sum(-1)
-        # Ties share the last place, so that repeated states all count.
-        reach = -jax.lax.top_k(-distance, self.neighbours)[0][..., -1:]
-        near = (distance <= reach) & (distance < FAR)
+        near = jnp.zeros(distance.shape, bool)
+        for _ in range(self.neighbours):  # few, so this beats sorting
+            near |= distance == jnp.where(near, FAR, distance).min(-1, keepdims=True)
         return jnp.where(near, parameters["value"], 0).sum(-1) / jnp.maximum(near.sum(-1), 1)
-
-
-FAR = 1e15

@@ -70,7 +70,7 @@ class Table:
             yield from csv.open_csv(
                 self.path,
                 csv.ReadOptions(skip_rows=self._header_line, column_names=names, block_size=2**22),
-                csv.ParseOptions(self._separator, invalid_row_handler=on_uneven),
+                csv.ParseOptions(delimiter=self._separator, invalid_row_handler=on_uneven),
                 csv.ConvertOptions(
                     include_columns=[names[place] for place in places],
                     column_types=dict.fromkeys(names, self._arrow.string()),

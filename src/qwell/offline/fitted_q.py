@@ -15,7 +15,8 @@ from qwell.models.regressors import FAR, ForestQ, NeighboursQ
 from qwell.types import Array, Parameters, Trajectory
 
 TREES, SMALLEST_LEAF, REGROWINGS = 16, 8, 4
-NEIGHBOURS = 8
+NEIGHBOURS = 8  # steps that a value is averaged over, at least
+MOST_POINTS = 2000  # for each action
 MOST_ITERATIONS = 400
 TOLERANCE = 1e-4
 
@@ -44,14 +45,16 @@ class _Forest:
 
 
 class _Neighbours:
+    """Steps are pooled at the nearest of a bounded number of points, which keeps acting quick."""
+
     def __init__(self, inputs: Array, wanted: Array, queries: Array, seed: int) -> None:
         search = import_extra("sklearn.neighbors", "offline", "fitted-q")
-        # Repeats of a state become one point, which holds their mean.
-        self.points, point = np.unique(inputs, axis=0, return_inverse=True)
-        members = _averaging(point.reshape(-1, 1), len(self.points)).T.tocsr()
-        self.summarise = scipy.sparse.diags_array(1 / members.sum(1)) @ members
-        self.search = search.NearestNeighbors(n_jobs=-1).fit(self.points)
-        self.queries = queries
+        self.points = np.random.default_rng(seed).permutation(np.unique(inputs, axis=0))[
+            :MOST_POINTS
+        ]
+        self.search, self.queries = search.NearestNeighbors().fit(self.points), queries
+        members = _averaging(self.search.kneighbors(inputs, 1, False), len(self.points)).T.tocsr()
+        self.summarise = scipy.sparse.diags_array(1 / np.maximum(members.sum(1), 1)) @ members
 
     def use(self, count: int) -> None:
         nearest = self.search.kneighbors(self.queries, min(count, len(self.points)), False)
@@ -92,7 +95,7 @@ def fit_fitted_q(
             for action, rows in enumerate(taken)
             if len(rows)
         }
-        if not trees:  # where states repeat, a point already averages several steps
+        if not trees:  # a point may already pool several steps
             points = sum(len(group.points) for group in groups.values())
             count = max(round(NEIGHBOURS * points / len(wanted)), 1)
             for group in groups.values():

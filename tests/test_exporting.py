@@ -1,0 +1,128 @@
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import onnxruntime
+import pytest
+from gymnasium import spaces
+from probes import FORK, FORK_MASKS, Fork, Scripted
+from test_own_parts import StateAndAction, small_network
+
+import qwell
+
+
+def exported(agent):
+    qwell.export(agent, "agent.onnx")
+    return onnxruntime.InferenceSession("agent.onnx")
+
+
+def agrees(agent, observations, found, masks=None):
+    masks = [None] * len(observations) if masks is None else masks
+    expected = np.array([agent.q_values(*each) for each in zip(observations, masks, strict=True)])
+    scale = np.abs(expected[np.isfinite(expected)]).max()
+    np.testing.assert_allclose(found[0], expected, rtol=1e-4, atol=1e-5 * scale)
+    np.testing.assert_array_equal(
+        found[1], [agent.layout.actions.element(i) for i in found[0].argmax(-1)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("env", "settings"),
+    [
+        ("CartPole-v1", {}),
+        ("CartPole-v1", {"algo": "rainbow"}),
+        ("CartPole-v1", {"algo": "qr-dqn"}),
+        ("CartPole-v1", {"network": small_network}),
+        ("CartPole-v1", {"network": StateAndAction}),
+        ("CartPole-v1", {"algo": "fitted-q"}),
+        ("CartPole-v1", {"algo": "fitted-q", "regressor": "neighbours"}),
+        *(
+            ("MountainCar-v0", {"algo": "lspi", "features": kind})
+            for kind in ("tiles", "rbf", "fourier", "polynomial", "grid")
+        ),
+        ("Blackjack-v1", {"algo": "double-q"}),
+        ("Blackjack-v1", {"algo": "dqn"}),
+        ("FrozenLake-v1", {}),
+        ("qwell/HeatPump-v0", {"algo": "dqn"}),
+        ("Pendulum-v1", {"action_bins": 3}),
+    ],
+)
+def test_onnx_gives_the_agents_values_and_actions(env, settings):
+    agent = qwell.train(env, steps=1000, evaluate_every=0, max_episode_steps=50, **settings)
+    made = gymnasium.make(env)
+    observations = [made.reset(seed=seed)[0] for seed in range(7)]
+    session = exported(agent)
+    assert [each.name for each in session.get_inputs()] == ["observation"]
+    assert not session.get_overridable_initializers()
+    agrees(
+        agent,
+        observations,
+        session.run(["q_values", "action"], {"observation": np.float32(observations)}),
+    )
+
+
+def test_an_agent_fitted_to_a_log_exports():
+    agent = qwell.load(Path(__file__).parent / "formats" / "v1" / "fit")
+    observations = np.random.default_rng(0).normal(0, 0.05, (20, 4)).astype(np.float32)
+    agrees(agent, observations, exported(agent).run(None, {"observation": observations}))
+
+
+def test_a_dict_space_has_an_input_for_each_key():
+    space = spaces.Dict(grid=spaces.Box(0, 1, (2, 2)), day=spaces.Discrete(7, start=1), seed=0)
+    agent = qwell.train(
+        Scripted(
+            lambda t, a: (space.sample(), 1, t == 3, False, {}), space, spaces.Discrete(3, start=-1)
+        ),
+        steps=500,
+    )
+    observations = [space.sample() for _ in range(5)]
+    batches = {key: np.float32([each[key] for each in observations]) for key in space}
+    agrees(agent, observations, exported(agent).run(None, batches))
+
+
+@pytest.mark.parametrize("algo", ["dqn", "q-learning"])
+def test_the_mask_input_is_optional(algo):
+    agent = qwell.train(Fork, algo=algo, steps=1000, **FORK)
+    session, states = exported(agent), np.float32([0, 1])
+    masked = session.run(None, {"observation": states, "action_mask": np.float32(FORK_MASKS)})
+    agrees(agent, [0, 1], masked, FORK_MASKS)
+    agrees(agent, [0, 1], session.run(None, {"observation": states}), np.ones((2, 3)))
+
+
+@pytest.mark.parametrize(
+    ("env", "settings"),
+    [
+        ("qwell/Rooms-v0", {}),
+        ("Blackjack-v1", {"algo": "double-q"}),
+        ("qwell/HeatPump-v0", {}),
+        ("MountainCar-v0", {"algo": "q-learning", "grid_step": [0.1, 0.01]}),
+    ],
+)
+@pytest.mark.parametrize("european", [False, True])
+def test_a_table_goes_to_csv_and_back(cli, env, settings, european):
+    agent = qwell.train(env, steps=20_000, out="run", **settings)
+    assert cli("export run --to q.csv").status == 0
+    if european:
+        header, *rows = Path("q.csv").read_text().replace(",", ";").replace(".", ",").splitlines()
+        Path("q.csv").write_text(
+            "\n".join(["My table", header.upper(), "", *rows[::-1]]), "utf-8-sig"
+        )
+    loaded, made = qwell.load("q.csv"), gymnasium.make(env)
+    for seed in range(10):
+        observation, _ = made.reset(seed=seed)
+        assert (loaded.q_values(observation) == agent.q_values(observation)).all()
+    assert qwell.evaluate(loaded, env, 10).mean == qwell.evaluate(agent, env, 10).mean
+
+
+def test_what_cannot_be_exported_is_refused():
+    own = qwell.train(Fork, algo="sarsa", features=lambda state: [1, state], steps=200, **FORK)
+    for to, cause in (
+        ("a.onnx", "Python function"),
+        ("a.csv", "Only a table"),
+        ("a.pt", "neither"),
+    ):
+        with pytest.raises(qwell.InputError, match=cause):
+            qwell.export(own, to)
+    Path("q.csv").write_text("state,action_0\n0,1\n1,2\n3,4\n")
+    with pytest.raises(qwell.InputError, match="lacks or repeats a state"):
+        qwell.load("q.csv")

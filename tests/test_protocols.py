@@ -1,0 +1,300 @@
+"""One task, written in every protocol, must leave the same transitions in replay."""
+
+import collections
+import types
+
+import dm_env
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from dm_env import specs
+from gymnasium import spaces
+from gymnasium.experimental.functional import FuncEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from probes import FORK, FORK_VALUES, Fork, Scripted, fork_values, one_round, stored, training_of
+
+import qwell
+
+# Three steps, each paying 1 and adding the action to a total. It ends if the total is even, and
+# is cut off otherwise. The observation is (step, total).
+SPACE = spaces.Box(0, 9, (2,))
+
+
+class Modern(gymnasium.Env):
+    observation_space, action_space = SPACE, spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.state = np.zeros(2, np.float32)
+        return self.state, {}
+
+    def step(self, action):
+        self.state += [1, action]  # the same array every time
+        over, even = self.state[0] == 3, self.state[1] % 2 == 0
+        return self.state, 1.0, bool(over and even), bool(over and not even), {}
+
+
+class Copying(Modern):
+    def step(self, action):
+        state, *rest = super().step(action)
+        return state.copy(), *rest
+
+
+class OldGym:
+    """Its observation is a pair, which must not be mistaken for (observation, info)."""
+
+    observation_space = spaces.Tuple([spaces.Box(0, 9, ()), spaces.Box(0, 9, ())])
+    action_space = spaces.Discrete(2)
+
+    def reset(self):
+        self.inner = Modern()
+        return tuple(self.inner.reset()[0])
+
+    def step(self, action):
+        state, reward, terminated, truncated, _ = self.inner.step(action)
+        return tuple(state), reward, terminated or truncated, {"TimeLimit.truncated": truncated}
+
+
+class DmEnv(dm_env.Environment):
+    def observation_spec(self):
+        return {"b": specs.Array((), np.float32), "a": specs.BoundedArray((), float, 0, 9)}
+
+    def action_spec(self):
+        return specs.DiscreteArray(2)
+
+    def reset(self):
+        self.inner = Modern()
+        return dm_env.restart(dict(zip("ab", self.inner.reset()[0], strict=True)))
+
+    def step(self, action):
+        self.action_spec().validate(action)
+        state, reward, terminated, truncated, _ = self.inner.step(action)
+        make = (
+            dm_env.termination
+            if terminated
+            else dm_env.truncation
+            if truncated
+            else dm_env.transition
+        )
+        return make(reward, dict(zip("ab", state, strict=True)))
+
+
+TimeStep = collections.namedtuple("TimeStep", "step_type reward discount observation")
+
+
+class TfAgents:
+    """Plain objects with TF-Agents' attributes; its actions count from 5."""
+
+    def observation_spec(self):
+        return types.SimpleNamespace(shape=(1, 2), dtype=np.float32, minimum=0, maximum=9)
+
+    def action_spec(self):
+        return types.SimpleNamespace(shape=(1,), dtype=np.int32, minimum=5, maximum=6)
+
+    def reset(self):
+        self.inner = Modern()
+        return TimeStep(np.array(0), np.array(0.0), np.array(1.0), self.inner.reset()[0][None])
+
+    def step(self, action):
+        state, reward, terminated, truncated, _ = self.inner.step(action[0] - 5)
+        kind = np.array(2 if terminated or truncated else 1)
+        return TimeStep(kind, np.array(reward), np.array(1.0 - terminated), state[None])
+
+
+class Functional(FuncEnv):
+    observation_space, action_space = SPACE, spaces.Discrete(2)
+
+    def initial(self, rng, params=None):
+        return jnp.zeros(2)
+
+    def transition(self, state, action, rng, params=None):
+        return state + jnp.array([1, action])
+
+    def observation(self, state, rng, params=None):
+        return state
+
+    def reward(self, state, action, next_state, rng, params=None):
+        return 1
+
+    def terminal(self, state, rng, params=None):
+        return (state[0] == 3) & (state[1] % 2 == 0)
+
+
+def in_gymnax():
+    base = pytest.importorskip("gymnax.environments.environment")
+    from flax import struct
+    from gymnax.environments import spaces as gymnax_spaces
+
+    @struct.dataclass
+    class State(base.EnvState):
+        total: int
+
+    class Counting(base.Environment):
+        default_params = base.EnvParams(max_steps_in_episode=3)
+
+        def reset_env(self, key, params):
+            return jnp.zeros(2), State(0, 0)
+
+        def step_env(self, key, state, action, params):
+            state = State(state.time + 1, state.total + action)
+            ends = (state.time == 3) & (state.total % 2 == 0)
+            return jnp.array([state.time, state.total], float), state, 1.0, ends, {}
+
+        def observation_space(self, params):
+            return gymnax_spaces.Box(0, 9, (2,))
+
+        def action_space(self, params):
+            return gymnax_spaces.Discrete(2)
+
+    return Counting()
+
+
+def vector(mode, env=Copying, copies=2, kind=SyncVectorEnv):
+    return kind([env] * copies, autoreset_mode=mode)
+
+
+def transitions(env, **settings):
+    training = training_of(env, algo="dqn", hidden=[4], rollout=60, **settings)
+    row = one_round(training)
+    steps = stored(training)
+    columns = (
+        steps.observation,
+        steps.action,
+        steps.reward,
+        steps.terminated,
+        steps.truncated & (steps.terminated == 0),
+        steps.next_observation,
+    )
+    return np.column_stack(columns), row
+
+
+@pytest.mark.parametrize(
+    ("env", "settings"),
+    [
+        (Modern, {"envs": 2}),
+        (OldGym, {"envs": 2}),
+        (DmEnv, {"envs": 2}),
+        (TfAgents, {"envs": 2}),
+        (Functional, {"envs": 2, "max_episode_steps": 3}),
+        (in_gymnax, {"envs": 2}),
+        (Modern, {"envs": 2, "workers": 2}),
+        *((lambda mode=mode: vector(mode), {}) for mode in AutoresetMode),
+    ],
+)
+def test_every_protocol_stores_the_same_transitions(env, settings):
+    rows, logged = transitions(env, **settings)
+    assert len(rows) >= 45
+    assert set(rows[:, 2]) == {0, 1}
+    model, expected = Modern(), []
+    for index, action in enumerate(rows[:, 2]):
+        before = (model.state if index % 3 else model.reset()[0]).tolist()
+        after, *outcome, _ = model.step(action)
+        expected.append([*before, action, *outcome, *after])
+    np.testing.assert_array_equal(rows, expected)
+    assert logged["return"] == 3
+    assert (
+        qwell.evaluate(
+            lambda seen: 5 if env is TfAgents else 0,
+            env,
+            5,
+            max_episode_steps=settings.get("max_episode_steps"),
+        ).returns.tolist()
+        == [3] * 5
+    )
+
+
+@pytest.mark.parametrize("learner", ["network", "linear", "counts"])
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_masked_vector_environments_learn_the_right_values(mode, learner):
+    env = vector(mode, lambda: gymnasium.wrappers.TimeLimit(Fork(), 4), 10)
+    agent = qwell.train(env, steps=20_000, gamma=FORK["gamma"], learner=learner)
+    np.testing.assert_allclose(fork_values(agent), FORK_VALUES, atol=2.5)
+
+
+def test_vector_environments_in_other_processes_or_in_numpy():
+    made = AsyncVectorEnv([gymnasium.spec("CartPole-v1").make] * 2, context="spawn")
+    for env in (made, gymnasium.make_vec("CartPole-v1", 2, "vector_entry_point")):
+        score = qwell.evaluate(lambda seen: 0, env, 6)
+        assert 8 <= score.returns.min() <= score.returns.max() <= 11
+        env.close()
+
+
+def test_a_discount_in_mid_episode_counts():
+    class Fading(DmEnv):
+        def step(self, action):
+            return dm_env.transition(1.0, {"a": 0, "b": 0}, discount=0.5)
+
+    agent = qwell.train(Fading, gamma=1.0, steps=10_000, max_episode_steps=20)
+    assert agent.q_values({"a": 0, "b": 0}) == pytest.approx([2, 2], abs=0.05)
+
+
+def test_gymnax_trains_in_the_compiled_loop():
+    gymnax = pytest.importorskip("gymnax")
+    agent = qwell.train(gymnax.make("CartPole-v1"), stop_at=475)
+    assert qwell.evaluate(agent, "CartPole-v1", 20).mean >= 450
+
+
+MASK = np.zeros(3, bool)
+
+
+def masked_in(convention):
+    """Only action `step % 3` is legal. The one mask array is changed in place."""
+
+    def script(age, action):
+        assert action is None or MASK[action]
+        MASK[:] = np.arange(3) == age % 3
+        seen = {"action_mask": MASK, "age": age} if convention == "observation" else age
+        return seen, 1, age == 4, False, {"action_mask": MASK} if convention == "info" else {}
+
+    space = spaces.Discrete(5)
+    if convention == "observation":
+        space = spaces.Dict(age=space, action_mask=spaces.MultiBinary(3))
+    env = Scripted(script, space, spaces.Discrete(3))
+    if convention == "method":
+        env.action_masks = lambda: MASK
+    return gymnasium.wrappers.OrderEnforcing(env)
+
+
+@pytest.mark.parametrize("convention", ["info", "method", "observation"])
+def test_masks_in_every_convention(convention):
+    one_round(training := training_of(masked_in(convention), algo="dqn", hidden=[4]))
+    steps = jax.tree.map(lambda x: x[:4], stored(training))
+    assert steps.action.tolist() == steps.mask.argmax(-1).tolist() == [0, 1, 2, 0]
+    assert steps.next_mask.argmax(-1).tolist() == [1, 2, 0, 1]
+    seen, mask = (
+        ({"age": 1, "action_mask": [0, 1, 0]}, None)
+        if convention == "observation"
+        else (1, [0, 1, 0])
+    )
+    assert np.isneginf(training.agent().q_values(seen, mask)).tolist() == [True, False, True]
+    assert qwell.evaluate(training.agent(), masked_in(convention), 2).mean == 4
+
+
+def test_a_mask_that_only_step_gives_is_still_used():
+    def script(age, action):
+        return [0.0], 0, age == 9, False, {"action_mask": [0, 1]} if age else {}
+
+    one_round(training := training_of(Scripted(script), algo="dqn", hidden=[4]))
+    assert stored(training).action[1:9].tolist() == [1] * 8
+
+
+def test_an_instance_is_used_as_it_is_and_evaluation_leaves_no_seam():
+    class Plant(Modern):
+        def __deepcopy__(self, memo):
+            raise AssertionError("copied")
+
+        def close(self):
+            raise AssertionError("closed")
+
+    plant = Plant()
+    training = training_of(lambda: plant, algo="dqn", hidden=[4], evaluate_every=100)
+    for _ in range(25):
+        training.advance(lambda steps: False)
+    steps = stored(training)
+    joined = (steps.next_observation[:-1] == steps.observation[1:]).all(-1)
+    assert (joined | steps.ended[:-1]).all()
+    assert (steps.truncated & (steps.observation[:, 0] < 2)).any()
+    assert training.best_agent().score.mean == 3
+    with pytest.raises(qwell.InputError, match="never copied"):
+        qwell.train(plant, envs=4)
