@@ -18,12 +18,14 @@ PEERS = {
         ["stable-baselines3==2.9.2", "sb3-contrib", "sbx-rl==0.28.0", "gymnasium[box2d]"],
     ],
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],
-    "tianshou": [["torch==2.13.0"], ["tianshou"]],
+    "tianshou": [["torch==2.13.0"], ["tianshou==2.1.0"]],
+    "mushroom": [["torch==2.13.0"], ["mushroom-rl", "gymnasium"]],
+    "d3rlpy": [["torch==2.13.0"], ["d3rlpy"]],
 }
 
 
 def python_for(library):
-    if library == "qwell":
+    if library not in PEERS:
         return sys.executable
     folder = WORK / f"{library}-{sys.version_info.major}.{sys.version_info.minor}"
     python = str(folder / "bin" / "python")
@@ -42,6 +44,7 @@ def measure(library, job, /, *, clocked=False, environment=None, **arguments):
 
     A `clocked` worker is told when its process started, so that it can stop its own clock.
     """
+    WORK.mkdir(exist_ok=True)
     python = python_for(library)
     started = time.time()
     if clocked:

@@ -7,6 +7,7 @@ import functools
 import itertools
 import math
 import random
+import time
 
 import gymnasium
 import numpy as np
@@ -168,6 +169,21 @@ class KeyMaze(Rules):
         return vector(state[0] / 6, state[1] / 8, state[2])
 
 
+class TwoRooms(KeyMaze):
+    """One reward, 23 steps away, through a gap in a wall and by way of the key."""
+
+    MAP = (
+        "....#...K",
+        "....#....",
+        "....#....",
+        ".........",
+        "....#....",
+        "....#....",
+        "....#D...",
+    )
+    starts = [(0, 0, 0), (6, 0, 0)]
+
+
 class GridKeyMaze(KeyMaze):
     """The same maze, with a position that can be counted."""
 
@@ -195,7 +211,62 @@ class Offers(Rules):
         return vector(state[0], 200 + 8 * state[1])
 
 
-TASKS = (Stock, Battery, Knapsack, Machine, KeyMaze, GridKeyMaze, Offers)
+class Synthetic(gymnasium.Env):
+    """Noise, in any size and at any cost, for measuring speed."""
+
+    def __init__(self, values=4, actions=2, burn=0.0):
+        self.observation_space = spaces.Box(0, 1, (values,))
+        self.action_space, self.burn, self.age = spaces.Discrete(actions), burn, 0
+        self.seen = np.random.default_rng(0).random((100, values), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        self.age = 0
+        return self.seen[0], {}
+
+    def step(self, action):
+        until = self.burn and time.process_time() + self.burn
+        while until and time.process_time() < until:
+            pass
+        self.age += 1
+        return self.seen[self.age], float(action == 0), self.age == 20, False, {}
+
+
+class Lake(gymnasium.Env):
+    """Any number of states. A move slips sideways two times in three; the far corner pays 1."""
+
+    def __init__(self, side):
+        self.side, self.P = side, self
+        self.observation_space, self.action_space = spaces.Discrete(side**2), spaces.Discrete(4)
+
+    def __getitem__(self, state):
+        (row, column), last = divmod(state, self.side), self.side - 1
+        moves = (
+            state - (column > 0),
+            state + self.side * (row < last),
+            state + (column < last),
+            state - self.side * (row > 0),
+        )
+        ends = [(1 / 3, to, float(to == self.side**2 - 1), to == self.side**2 - 1) for to in moves]
+        return [[ends[action - 1], ends[action], ends[(action + 1) % 4]] for action in range(4)]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = 0
+        return 0, {}
+
+    def step(self, action):
+        _, self.state, reward, ends = self[self.state][action][self.np_random.integers(3)]
+        return self.state, reward, ends, False, {}
+
+
+def minigrid(name):
+    """The agent's 7 × 7 view, without the mission's text."""
+    from minigrid.wrappers import ImgObsWrapper
+
+    return ImgObsWrapper(gymnasium.make(name))
+
+
+TASKS = (Stock, Battery, Knapsack, Machine, TwoRooms, KeyMaze, GridKeyMaze, Offers)
 
 
 def share_of_optimal(task, agent=None, gamma=0.99):

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import gymnasium
+import jax.numpy as jnp
 import numpy as np
 import onnxruntime
 import pytest
@@ -13,6 +14,7 @@ import qwell
 
 def exported(agent):
     qwell.export(agent, "agent.onnx")
+    assert jnp.cumsum.__module__.startswith("jax.")
     return onnxruntime.InferenceSession("agent.onnx")
 
 

@@ -1,8 +1,10 @@
-"""What every worker shares. Workers run in the peers' environments, so this needs no package."""
+"""What every worker shares. Workers run in the peers' environments, so this needs only NumPy."""
 
 import json
 import sys
 import time
+
+import numpy as np
 
 # The "same work" of the throughput benchmark, on CartPole-v1.
 HIDDEN = [64, 64]
@@ -29,3 +31,15 @@ def steps_per_second(advance, steps):
     start = time.perf_counter()
     advance(steps)
     return {"steps_per_second": steps / (time.perf_counter() - start)}
+
+
+def exact_return(model, chosen):
+    """The expected return of taking the `chosen` action in each state, on a task with no end."""
+    taken = np.isin(model["pair"], np.arange(len(chosen)) * model["actions"] + chosen)
+    pair, chance, after, reward = (
+        model[k][taken] for k in ("pair", "probability", "next", "reward")
+    )
+    values = np.zeros(len(chosen))
+    for _ in range(model["horizon"]):
+        values = np.bincount(pair // model["actions"], chance * (reward + values[after]))
+    return float(values @ model["starts"])

@@ -52,7 +52,7 @@ def behave(values: Array, mask: Array | None, dice: Dice) -> tuple[Array, Array]
     """An ε-greedy action with ties broken at random, and whether it is a greedy one."""
     best = _best(values, mask)
     candidates = jnp.where(dice.explore[..., None] > 0, _allowed(values, mask), best)
-    counted = jnp.cumsum(candidates, -1, dtype=jnp.float32)
+    counted = jnp.cumsum(candidates, axis=-1, dtype=jnp.float32)
     total = counted[..., -1:]
     rank = jnp.minimum(jnp.floor(dice.pick[..., None] * total), total - 1)
     action = (counted <= rank).sum(-1, dtype=jnp.int32)

@@ -53,12 +53,13 @@ def _inputs(agent: Agent) -> dict[str, tuple[int, ...]]:
 
 
 def _write_onnx(agent: Agent, path: Path) -> None:
-    layout, parameters, shapes = agent.layout, jax.device_get(agent.parameters), _inputs(agent)
+    layout, parameters, shapes = agent.layout, agent.parameters, _inputs(agent)
     if layout.observations.function:
         raise InputError(
             "This agent's features are a Python function, which ONNX cannot hold. Train with "
             "built-in features, or ship the agent file with the function."
         )
+    cumsum = jnp.cumsum
     converter = import_extra("jax2onnx", "onnx", "Exporting to ONNX")
     onnx = import_extra("onnx", "onnx", "Exporting to ONNX")
     start, elements = layout.observations.start.astype(np.float32), layout.actions.elements
@@ -75,6 +76,8 @@ def _write_onnx(agent: Agent, path: Path) -> None:
         model = converter.to_onnx(answer, batches, model_name="qwell", opset=OPSET, **names)
     except NotImplementedError as error:
         raise InputError(f"This agent uses an operation that ONNX export lacks: {error}") from error
+    finally:
+        jnp.cumsum = cumsum  # jax2onnx leaves a narrower one of its own in the user's JAX
     if layout.masked:  # an input that has an initializer may be left out
         everything = np.ones((1, layout.actions.count), np.float32)
         model.graph.initializer.append(onnx.numpy_helper.from_array(everything, MASK_KEY))

@@ -1,6 +1,5 @@
 """Actions of any supported space as indices from zero, and their masks."""
 
-import itertools
 import math
 from typing import Any
 
@@ -29,7 +28,7 @@ class Actions:
             )
         parts = zip(starts, stops, self.sizes, strict=True)
         levels: list[Array] = [np.linspace(start, stop, size) for start, stop, size in parts]
-        combinations = np.array(list(itertools.product(*levels)), self.space.dtype)
+        combinations = np.stack(np.meshgrid(*levels, indexing="ij"), -1).astype(self.space.dtype)
         self.elements = combinations.reshape(self.count, *self.space.shape)
         self.first = self.described["start"] if self.described["type"] == "Discrete" else 0
         self._integers = self.elements.tolist() if self.described["type"] == "Discrete" else None

@@ -154,10 +154,10 @@ class Judge:
     def patience_ends(self) -> int:
         """The step by which progress must next be made.
 
-        It gets as long again as it has taken so far, and longer where a threshold is unmet.
+        That is the later the longer it has taken so far, and later still where a threshold is unmet.
         """
         marked = self.verdict.marked_step
-        enough = max(PATIENCE_PER_EXPLORATION * (self._config.epsilon_steps or 0), marked)
+        enough = max(PATIENCE_PER_EXPLORATION * (self._config.epsilon_steps or 0), 2 * marked // 3)
         return (
             self._config.warmup
             + marked

@@ -29,7 +29,7 @@ from qwell.types import Parameters, Plan
 CHUNK_STEPS = 2000
 QUICK_CHUNK_STEPS = 20_000  # for a compiled table, which would finish 2,000 in the time of a call
 LEAST_CHUNKS = 25  # so that a short run still has a curve
-COOLING_SHARE = 0.5  # of the steps taken when progress ended
+COOLING_STEPS, COOLING_SHARE = 40_000, 0.2  # and this share of the steps that came before
 UNREWARDED_PATIENCE = 800_000
 EVALUATION_COPIES = 20
 
@@ -42,6 +42,11 @@ class Record:
     longest_episode: int = 0
     divergence: Finding | None = None
     broken: bool = False  # the loss is no longer a number
+
+
+def _cooled(steps: int) -> int:
+    """When a run ends whose progress ended at `steps`: the learning rate first falls to nothing."""
+    return math.ceil(steps * (1 + COOLING_SHARE)) + COOLING_STEPS
 
 
 class Training:
@@ -103,7 +108,7 @@ class Training:
 
     @property
     def expected_last_step(self) -> int:
-        return math.ceil(self._patience_ends * (1 + COOLING_SHARE))
+        return _cooled(self._patience_ends)
 
     def reopen(self) -> None:
         """Carry on towards a new budget or threshold, though the run had finished."""
@@ -205,7 +210,7 @@ class Training:
             self.restart_episodes()
         open_ended = not (self.config.steps or self.config.episodes or clock.cooling)
         if open_ended and clock.steps >= self._patience_ends:
-            clock.cooling = (clock.steps, math.ceil(clock.steps * (1 + COOLING_SHARE)))
+            clock.cooling = (clock.steps, _cooled(clock.steps))
         row = {"eval_return": score.mean, "eval_value": float(score.predicted.mean())}
         row["eval_discounted"] = float(score.discounted.mean())
         return row

@@ -84,7 +84,7 @@ class Mlp:
                     bias += (x * before) @ sigma * after
             x = x @ matrix + bias
             x = x if first == 2 * depth - 2 else self._activate(x)
-        x = x.reshape(len(x), -1, self.atoms)
+        x = x.reshape(-1, self.actions + self.dueling, self.atoms)
         if self.dueling:
             advantage = x[:, 1:]
             return x[:, :1] + advantage - advantage.mean(1, keepdims=True)

@@ -1,0 +1,37 @@
+"""Runs Qwell beside its peers, and prints the tables that docs/benchmarks.md quotes.
+
+Each peer is installed on first use, in a virtual environment of its own under `.work/`.
+"""
+
+import argparse
+
+from blackjack import blackjack
+from learning import ablation, own, presets, tables
+from logs import fitting, reading
+from speed import scaling, solve, throughput
+from survival import survival
+
+SUITES = (
+    solve,
+    throughput,
+    scaling,
+    presets,
+    own,
+    ablation,
+    tables,
+    blackjack,
+    fitting,
+    reading,
+    survival,
+)
+
+if __name__ == "__main__":
+    suites = {suite.__name__: suite for suite in SUITES}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; all by default")
+    parser.add_argument("--reuse-peers", action="store_true", help="keep peers' earlier results")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(suites):
+        parser.error(f"there is no suite {unknown.pop()}")
+    for name in arguments.suites or suites:
+        suites[name](arguments.reuse_peers)
