@@ -56,7 +56,7 @@ def own(reuse):
 
 
 def ablation(reuse):
-    """Short runs, so that differences in speed of learning show. It needs `pip install minigrid`."""
+    """Short runs, so that speed of learning shows. It needs `pip install minigrid`."""
     rows, seeds = [], [0, 1, 2]
     names, grid = ("Stock", "Knapsack", "Machine", "TwoRooms"), "MiniGrid-Empty-Random-6x6-v0"
     for part, settings in WITHOUT.items():

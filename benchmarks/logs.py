@@ -70,6 +70,7 @@ def fitting(reuse):
             statistics.median(seconds),
             statistics.median(run["seconds"] for run in peers),
         )
+        nearest = max(run["best"] for run in peers)
         solved = sum(run["solved"] for run in peers)
         shares = ", ".join(f"{(each - uniform) / (best - uniform):.1%}" for each in scores)
         rows.append(
@@ -79,7 +80,7 @@ def fitting(reuse):
                 ", ".join(f"{each:.1f}" for each in scores),
                 shares,
                 f"{ours:.1f} ({first['seconds']:.1f})",
-                f"{theirs:.1f} ({solved}/3 got there; best {max(run['best'] for run in peers):.1f})",
+                f"{theirs:.1f} ({solved}/3 got there; best {nearest:.1f})",
                 f"{theirs / ours:.1f}×",
             ]
         )

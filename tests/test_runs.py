@@ -173,7 +173,8 @@ def test_a_loaded_agent_carries_its_own_scaling():
 
 def test_a_run_never_gets_code_imported_without_the_users_say(cli):
     Path("theirs.py").write_text(
-        "from probes import Fork\nimport equinox as eqx\nopen('imported', 'w').close()\nnet = lambda i, o, key: eqx.nn.Linear(i, o, key=key)\n"
+        "from probes import Fork\nimport equinox as eqx\nopen('imported', 'w').close()\n"
+        "net = lambda i, o, key: eqx.nn.Linear(i, o, key=key)\n"
     )
     start("train theirs.py:Fork --steps 200 --max-episode-steps 4 --out env").communicate()
     start("train CartPole-v1 --network theirs.py:net --steps 200 --out net").communicate()
@@ -228,7 +229,8 @@ def test_a_newer_format_is_refused_by_name(cli, file):
 
 def test_the_config_file_repeats_the_run(cli):
     cli(
-        "train FrozenLake-v1 --algo dqn --steps 3000 --hidden 8,8 --env-args is_slippery=false desc=null --out run"
+        "train FrozenLake-v1 --algo dqn --steps 3000 --hidden 8,8 "
+        "--env-args is_slippery=false desc=null --out run"
     )
     assert tomllib.loads(Path("run/config.toml").read_text())["hidden"] == [8, 8]
     cli("train --config run/config.toml --out again")

@@ -154,7 +154,7 @@ class Judge:
     def patience_ends(self) -> int:
         """The step by which progress must next be made.
 
-        That is the later the longer it has taken so far, and later still where a threshold is unmet.
+        The wait grows with the run, and is longer where a threshold is unmet.
         """
         marked = self.verdict.marked_step
         enough = max(PATIENCE_PER_EXPLORATION * (self._config.epsilon_steps or 0), 2 * marked // 3)
