@@ -73,8 +73,7 @@ def test_an_index_outside_its_space_is_refused():
 
 def test_the_last_good_checkpoint_outlives_a_nan(cli):
     Path("late.py").write_text(
-        "from test_faults import breaking\n"
-        "def Late(): return breaking(260, reward=float('nan'))\n"
+        "from test_faults import breaking\ndef Late(): return breaking(260, reward=float('nan'))\n"
     )
     ran = cli(
         "train late.py:Late --out run --checkpoint-every 2000 --steps 90000 --evaluate-every 0"

@@ -27,7 +27,7 @@ METHODS: dict[str, dict[str, Any]] = {
 }
 NETWORK_METHODS: dict[str, dict[str, Any]] = {
     "td": {"algo": "dqn", "loss": "squared", "target_every": 100},
-    "monte-carlo": {"algo": "dqn", "loss": "squared", "n_step": 500},
+    "monte-carlo": {"algo": "dqn", "loss": "squared", "n_step": 500, "train_every": 50},
 }
 PREDICTION_STEPS = 200_000
 

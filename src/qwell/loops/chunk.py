@@ -24,7 +24,7 @@ class Chunk(NamedTuple):
 
     @property
     def totals(self) -> Stats:
-        each = Stats(*self.stats.T)
+        each = Stats(*self.stats.T.astype(float))
         return Stats(each.loss.sum(), each.value.sum(), each.largest_value.max())
 
 

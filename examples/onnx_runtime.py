@@ -1,0 +1,18 @@
+"""Runs an exported CartPole agent with ONNX Runtime alone: no Qwell, and no JAX.
+
+qwell train CartPole-v1 --out runs/pole
+qwell export runs/pole --to pole.onnx
+python examples/onnx_runtime.py pole.onnx
+"""
+
+import sys
+
+import numpy as np
+import onnxruntime
+
+falling_left_and_right = np.float32([[0, 0, -0.05, -0.5], [0, 0, 0.05, 0.5]])
+
+session = onnxruntime.InferenceSession(sys.argv[1])
+q_values, actions = session.run(["q_values", "action"], {"observation": falling_left_and_right})
+print(q_values)
+print("actions:", *actions)

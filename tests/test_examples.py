@@ -1,0 +1,81 @@
+"""Each example must show what it says that it shows."""
+
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import qwell
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def run(name, **arguments):
+    return runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"](**arguments)
+
+
+def test_dqn_finds_the_shortest_routes():
+    for routes in run("rooms_routes").values():
+        assert [(len(route) - 1, route[-1]) for route in routes] == [
+            (n, 5) for n in (2, 1, 3, 2, 1)
+        ]
+
+
+def test_sarsa_keeps_away_from_the_cliff_and_q_learning_walks_its_edge():
+    paths, edge = run("cliff"), set(range(26, 34))
+    assert paths["sarsa"][-1] == paths["q-learning"][-1] == 47
+    assert edge <= set(paths["q-learning"])
+    assert not edge & set(paths["sarsa"])
+
+
+def test_the_random_walks_two_answers():
+    rows = run("random_walk", steps=100_000)
+    fixed_point, best_fit = rows["TD fixed point"], rows["least squares"]
+    fixed_point, best_fit = (row - row.mean() for row in (fixed_point, best_fit))
+    for methods, near, far in (
+        (("TD", "LSTD"), fixed_point, best_fit),
+        (("replayed SGD", "least-squares MC"), best_fit, fixed_point),
+    ):
+        for name in methods:
+            row = rows[name] - rows[name].mean()  # the luck of the ends moves every value alike
+            assert abs(rows[name].mean()) < 0.1
+            assert np.abs(row - near).max() < 0.06 < np.abs(row - far).max()
+
+
+def test_baird_diverges_only_with_all_three():
+    diverged, *others = run("baird").values()
+    assert diverged > 1000
+    assert max(others) < 3  # where they began
+
+
+@pytest.mark.parametrize("name", ["network", "state_action_network", "optimizer", "loss"])
+def test_own_parts_solve_cartpole(name):
+    assert run(f"own_{name}").score.mean >= 475
+
+
+def test_a_callback_stops_the_run():
+    assert run("own_callback").stop_reason == "callback"
+
+
+def test_an_own_loop_learns():
+    assert run("own_loop").mean > 200
+
+
+def test_the_spec_style_board_is_filled():
+    assert run("spec_tic_tac_toe").score.mean == pytest.approx(1.4)
+
+
+def test_the_heat_pump_beats_the_thermostat():
+    costs = run("heat_pump")
+    assert costs["learnt"] < 1.03 * costs["optimal"] < costs["thermostat"]
+
+
+def test_onnx_runtime_needs_neither_qwell_nor_jax():
+    qwell.export(qwell.train("CartPole-v1"), "pole.onnx")
+    command = [sys.executable, "-X", "importtime", EXAMPLES / "onnx_runtime.py", "pole.onnx"]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "actions: 0 1" in ran.stdout
+    assert not {"jax", "qwell"} & set(ran.stderr.split())
