@@ -182,7 +182,7 @@ def _yield_to_given_parts(draft: _Draft) -> None:
         draft.unless_given(n_step=8 if draft["replay"] else 1)
         if draft["n_step"] > 1 and not draft["replay"]:
             draft.unless_given(trace_decay=None)
-    if draft["noisy"]:
+    if draft["noisy"] and draft["replay"]:  # without a replay of the warm-up, noise is too little
         draft.unless_given(epsilon_start=0.0, hold_actions=False)
     if draft["epsilon_schedule"] == "constant":
         draft.unless_given(epsilon_start=draft.given.get("epsilon_end", 0.1))

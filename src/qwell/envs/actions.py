@@ -29,7 +29,7 @@ class Actions:
         parts = zip(starts, stops, self.sizes, strict=True)
         levels: list[Array] = [np.linspace(start, stop, size) for start, stop, size in parts]
         combinations = np.stack(np.meshgrid(*levels, indexing="ij"), -1).astype(self.space.dtype)
-        self.elements = combinations.reshape(self.count, *self.space.shape)
+        self.elements: Array = combinations.reshape((self.count, *(self.space.shape or ())))
         self.first = self.described["start"] if self.described["type"] == "Discrete" else 0
         self._integers = self.elements.tolist() if self.described["type"] == "Discrete" else None
 
