@@ -9,14 +9,18 @@ from qwell.errors import InputError, RunError
 if TYPE_CHECKING:
     from qwell.agent import Agent, load
     from qwell.api.checking import check
+    from qwell.api.comparing import ablate, compare
     from qwell.api.evaluation import evaluate
     from qwell.api.exporting import export
     from qwell.api.fitting import fit
     from qwell.api.online import Learner
     from qwell.api.prediction import predict
+    from qwell.api.reporting import write_report
     from qwell.api.session import Progress
     from qwell.api.solving import solve
+    from qwell.api.tracing import trace
     from qwell.api.training import resume, train
+    from qwell.api.watching import watch
     from qwell.score import Score
 
 __version__ = "0.1.0"
@@ -30,7 +34,9 @@ __all__ = [
     "Progress",
     "RunError",
     "Score",
+    "ablate",
     "check",
+    "compare",
     "evaluate",
     "export",
     "fit",
@@ -38,7 +44,10 @@ __all__ = [
     "predict",
     "resume",
     "solve",
+    "trace",
     "train",
+    "watch",
+    "write_report",
 ]
 
 # Imported on first use, so that `qwell --help` and worker processes never wait for JAX.
@@ -47,7 +56,9 @@ _HOMES = {
     "Learner": "api.online",
     "Progress": "api.session",
     "Score": "score",
+    "ablate": "api.comparing",
     "check": "api.checking",
+    "compare": "api.comparing",
     "evaluate": "api.evaluation",
     "export": "api.exporting",
     "fit": "api.fitting",
@@ -55,7 +66,10 @@ _HOMES = {
     "predict": "api.prediction",
     "resume": "api.training",
     "solve": "api.solving",
+    "trace": "api.tracing",
     "train": "api.training",
+    "watch": "api.watching",
+    "write_report": "api.reporting",
 }
 
 

@@ -137,6 +137,11 @@ class Agent:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         tensors.write(Path(path), "agent", self.parameters, record)
 
+    def _repr_html_(self) -> str:
+        from qwell.report.notebook import agent_html
+
+        return agent_html(self)
+
     def __repr__(self) -> str:
         scored = f", scoring {self.score}" if self.score else ""
         return f"<Agent {self.origin.algo} on {self.origin.env}, {self.steps:,} steps{scored}>"

@@ -26,6 +26,11 @@ class Score:
         return float(self.returns.mean())
 
     @property
+    def mean_goal(self) -> float | None:
+        known = self.goals[np.isfinite(self.goals)]
+        return float(known.mean()) if len(known) else None
+
+    @property
     def interval(self) -> tuple[float, float]:
         """Student's 95% confidence interval for the mean."""
         from scipy.special import stdtrit  # slow to import, and training has no need of it
@@ -42,7 +47,7 @@ class Score:
             "episodes": len(self.returns),
             "mean_length": float(self.lengths.mean()),
             "capped": int(self.capped.sum()),
-        }
+        } | ({} if self.mean_goal is None else {"mean_goal": self.mean_goal})
 
     def __str__(self) -> str:
         low, high = self.interval
@@ -51,6 +56,11 @@ class Score:
             f"{self.mean:.5g} (95% interval {low:.5g} to {high:.5g}) over {len(self.returns)} "
             f"episodes{capped}"
         )
+
+    def _repr_html_(self) -> str:
+        from qwell.report.notebook import score_html
+
+        return score_html(self)
 
     def __repr__(self) -> str:
         return f"<Score {self}>"
@@ -63,3 +73,9 @@ def joined(scores: list[Score], keep: int | None = None) -> Score:
 
 def standard_error(values: Array) -> float:
     return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else 0.0
+
+
+def beats(ours: Array, theirs: Array, confidence: float = 2.0) -> bool:
+    """Whether one sample's mean is above another's by so many standard errors, and by rounding."""
+    doubt = confidence * math.hypot(standard_error(ours), standard_error(theirs))
+    return bool(ours.mean() - theirs.mean() > doubt + 1e-9 * abs(theirs.mean()))

@@ -12,6 +12,7 @@ import numpy as np
 from qwell import runtime
 from qwell.agent import Agent, Origin
 from qwell.api import settings as user_settings
+from qwell.api.concluding import record_fit
 from qwell.api.evaluation import evaluate, score_on
 from qwell.config import Config, name_of
 from qwell.envs.featured import Featured
@@ -139,4 +140,6 @@ def fit(
             name: given.get(name) for name in ("env_args", "max_episode_steps")
         }
         agent.score = evaluate(agent, env, seed=chosen.seed, **playing)
+    if out is not None:
+        record_fit(agent, Path(out))
     return agent

@@ -1,4 +1,4 @@
-"""A live progress bar on standard error, shown only on a terminal."""
+"""Live progress: a bar on standard error if that is a terminal, or a curve in a notebook."""
 
 import math
 import sys
@@ -8,9 +8,19 @@ from typing import Any
 from qwell.loops.training import Training
 
 
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
 class ProgressBar:
-    def __init__(self, training: Training, wanted: bool) -> None:
+    def __init__(self, training: Training, wanted: bool, history: list[dict[str, Any]]) -> None:
         self._training = training
+        self._curve = None
+        if wanted and _in_notebook():
+            from qwell.report.notebook import LiveCurve
+
+            self._curve = LiveCurve(history)
         self._shown = wanted and sys.stderr is not None and sys.stderr.isatty()
         self._latest: dict[str, Any] = {}
         self._first: tuple[float, int] | None = None
@@ -34,9 +44,13 @@ class ProgressBar:
     def __exit__(self, *exception: object) -> None:
         if self._shown:
             self._bar.stop()
+        if self._curve:
+            self._curve.draw(last=True)
 
     def note(self, row: dict[str, Any]) -> None:
         self._latest |= row
+        if self._curve:
+            self._curve.draw()
 
     def update(self, steps: int) -> None:
         if not self._shown:

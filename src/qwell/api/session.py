@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from qwell.agent import Agent
+from qwell.api.concluding import conclude
+from qwell.api.diary import Diary
 from qwell.api.progress import ProgressBar
 from qwell.loops.checkpoint import save_checkpoint
 from qwell.loops.training import Training
+from qwell.report.arena import Arena, Footage
 from qwell.storage.run_folder import AGENT_FILE, CHECKPOINT_FILE, RunFolder, read_metrics
 
 CHECKPOINT_SECONDS = 10.0
@@ -53,8 +56,8 @@ def _deferring_signals(caught: list[int]) -> Iterator[None]:
 
 
 class _Saver:
-    def __init__(self, training: Training, folder: RunFolder) -> None:
-        self._training, self._folder = training, folder
+    def __init__(self, training: Training, folder: RunFolder, diary: Diary) -> None:
+        self._training, self._folder, self._diary = training, folder, diary
         self._saved_step, self._due = training.clock.steps, time.monotonic() + CHECKPOINT_SECONDS
 
     def is_due(self) -> bool:
@@ -69,19 +72,25 @@ class _Saver:
         save_checkpoint(training, self._folder.path / CHECKPOINT_FILE)
         if with_agent:
             training.agent().save(self._folder.path / AGENT_FILE)
+            self._diary.save()
         now = time.monotonic()
         self._due = now + max(CHECKPOINT_SECONDS, (now - start) / CHECKPOINT_SHARE)
         self._saved_step = training.clock.steps
 
 
 def run_to_end(
-    training: Training, folder: RunFolder | None, callback: Callback | None, progress: bool
+    training: Training,
+    folder: RunFolder | None,
+    callback: Callback | None,
+    progress: bool,
+    report: bool = True,
 ) -> Agent:
     history = read_metrics(folder.path) if folder else []
-    saver = _Saver(training, folder) if folder else None
+    diary = Diary(training, folder.path) if folder else None
+    saver = _Saver(training, folder, diary) if folder and diary else None
     caught: list[int] = []
     signals = _deferring_signals(caught) if folder else contextlib.nullcontext()
-    with signals, ProgressBar(training, progress) as bar:
+    with signals, ProgressBar(training, progress, history) as bar:
 
         def pulse(steps: int) -> bool:
             bar.update(steps)
@@ -92,6 +101,8 @@ def run_to_end(
             bar.note(row)
             if folder:
                 folder.log(row)
+            if diary and report and "eval_return" in row:
+                diary.note()
             if callback and callback(Progress(row["step"], dict(row), training.agent)) is True:
                 break
             if saver and saver.is_due():
@@ -103,9 +114,12 @@ def run_to_end(
             f"Stopped and saved at step {training.clock.steps:,}. Continue with: qwell resume "
             f"{folder.path}"
         )
-    agent = training.best_agent()
+    footage = Footage(training.task.layout)
+    agent = training.best_agent(footage)
     agent.history, agent.config = history, training.config
     agent.stop_reason, agent.on_twin = training.stop_reason or "callback", training.on_twin
     if folder:
         agent.save(folder.path / AGENT_FILE)
-    return agent
+    arena = Arena(training.task, agent, lambda: training.real_evaluator.copies, footage)
+    kept = diary.evidence() if diary else None
+    return conclude(agent, training.task, folder.path if folder else None, report, arena, kept)

@@ -6,6 +6,7 @@ from typing import Any
 
 from qwell.agent import Agent
 from qwell.api import settings as user_settings
+from qwell.api.concluding import conclude
 from qwell.api.session import Callback, run_to_end
 from qwell.config import BATCH_LEARNERS
 from qwell.errors import InputError, import_extra
@@ -28,6 +29,7 @@ def train(
     warm_start: str | os.PathLike[str] | None = None,
     callback: Callback | None = None,
     progress: bool = True,
+    report: bool = True,
     **settings: Any,
 ) -> Agent:
     """Train an agent, with no settings needed.
@@ -39,7 +41,8 @@ def train(
         config: A TOML file of settings, which keywords override.
         warm_start: A log, as `fit` reads them, to learn from before playing.
         callback: Called with a `Progress` as training goes. Return True to stop.
-        progress: Show a progress bar, if standard error is a terminal.
+        progress: Show a progress bar, if standard error is a terminal, or a notebook's live curve.
+        report: Write report.html in the run folder.
         **settings: Any of those in docs/settings.md.
 
     Returns:
@@ -60,7 +63,7 @@ def train(
 
             if warm_start:
                 raise InputError(f"{chosen.algo} fits one batch. Give the log to `qwell fit`.")
-            return train_on_batch(task, chosen, out)
+            return conclude(train_on_batch(task, chosen, out), task, out, report)
         training = Training(task, chosen)
         if warm_start:
             from qwell.loops.warm_start import feed
@@ -74,7 +77,7 @@ def train(
             folder.begin(training.config)
             if warm_start:  # or a resume would start without it
                 save_checkpoint(training, folder.path / CHECKPOINT_FILE)
-            return run_to_end(training, folder, callback, progress)
+            return run_to_end(training, folder, callback, progress, report)
 
 
 def resume(
@@ -83,6 +86,7 @@ def resume(
     env: Any = None,
     callback: Callback | None = None,
     progress: bool = True,
+    report: bool = True,
     **settings: Any,
 ) -> Agent:
     """Continue a stopped run from its checkpoint, or extend a finished one.
@@ -93,6 +97,7 @@ def resume(
             `loss` or `features` again likewise.
         callback: As for `train`.
         progress: As for `train`.
+        report: As for `train`.
         **settings: `steps` or `episodes` is the new total. Those that shape learning are fixed.
     """
     path = Path(run)
@@ -115,4 +120,4 @@ def resume(
             if changed & {"steps", "episodes", "stop_at"}:
                 training.reopen()
             folder.begin(training.config, training.clock.steps)
-            return run_to_end(training, folder, callback, progress)
+            return run_to_end(training, folder, callback, progress, report)

@@ -67,7 +67,10 @@ def _trained(agent: "Agent", folder: Path, started: float, arguments: Namespace)
     lines.append(f"Mean return on fresh episodes: {agent.score}")
     lines += map(str, agent.findings)
     run = shlex.quote(str(folder)) + _own_code_flags(agent, arguments)
-    lines += [f"\nSaved in {folder}. Next:", f"  qwell eval {run}"]
+    lines += [f"\nSaved in {folder}. Next:", f"  qwell eval {run}", f"  qwell watch {run}"]
+    if arguments.report:
+        data["report"] = str(folder / "report.html")
+        lines.insert(-3, f"Report: {data['report']}")
     if agent.stop_reason:
         lines.append(f"  qwell resume {run} --steps {2 * agent.steps}")
     return Outcome(data, "\n".join(lines))
@@ -80,6 +83,7 @@ def run_train(arguments: Namespace) -> Outcome:
     named = settings.pop("env", None)
     env = arguments.source or named
     folder = Path(arguments.out) if arguments.out else unused_path(env or "run")
+    settings["report"] = arguments.report
     agent = qwell.train(
         env, out=folder, config=arguments.config, warm_start=arguments.warm_start, **settings
     )
@@ -88,18 +92,18 @@ def run_train(arguments: Namespace) -> Outcome:
 
 def run_resume(arguments: Namespace) -> Outcome:
     started = time.perf_counter()
-    agent = qwell.resume(arguments.run, **settings_in(arguments))
+    agent = qwell.resume(arguments.run, report=arguments.report, **settings_in(arguments))
     return _trained(agent, Path(arguments.run), started, arguments)
 
 
-def _loaded(arguments: Namespace) -> tuple["Agent", dict[str, Any]]:
+def loaded(arguments: Namespace) -> tuple["Agent", dict[str, Any]]:
     """The agent that a command names, and the settings that were not needed to load it."""
     settings = settings_in(arguments)
     return qwell.load(arguments.run, **{name: settings.pop(name, None) for name in CODE}), settings
 
 
 def run_eval(arguments: Namespace) -> Outcome:
-    agent, settings = _loaded(arguments)
+    agent, settings = loaded(arguments)
     score = qwell.evaluate(agent, record=arguments.record, **settings)
     return Outcome(score.as_json(), f"Mean return: {score}")
 
@@ -163,7 +167,7 @@ def run_fit(arguments: Namespace) -> Outcome:
 
 
 def run_export(arguments: Namespace) -> Outcome:
-    qwell.export(_loaded(arguments)[0], arguments.to)
+    qwell.export(loaded(arguments)[0], arguments.to)
     return Outcome({"file": arguments.to}, f"Wrote {arguments.to}.")
 
 

@@ -4,13 +4,13 @@ import argparse
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
 import msgspec
 
 from qwell import __version__
-from qwell.cli import commands
+from qwell.cli import commands, pages
 from qwell.cli.flags import add_settings
 from qwell.config import FIELDS
 from qwell.errors import InputError, RunError
@@ -24,6 +24,35 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
 
+def _add_pages(command: Callable[..., Parser]) -> None:
+    playing = ("env", *ENV_SETTINGS, *commands.CODE)
+    watch = command("watch", "play in a window or to a file, with the Q-values", playing)
+    watch.add_argument("run", metavar="RUN", help="a run folder or an agent file")
+    watch.add_argument("--to", metavar="FILE", help="a .gif or .mp4 file")
+    watch.add_argument("--episodes", metavar="N", default=1, help="how many; 1 by default")
+    watch.add_argument("--seed", metavar="N", default=0, help="decides the episodes")
+
+    report = command("report", "write a page about one run or several", (*playing, "goal", "seed"))
+    report.add_argument("runs", metavar="RUN", nargs="+", help="a run, an agent file or a study")
+    report.add_argument("--to", metavar="FILE", help="the page; else report.html")
+    report.add_argument("--rule", metavar="file.py:Name", help="your own policy, to compare with")
+
+    trace = command("trace", "step through a short run, update by update", list(FIELDS))
+    trace.add_argument("--to", metavar="FILE", default="trace.html", help="else trace.html")
+
+    compare = command("compare", "train several algorithms over many seeds", list(FIELDS))
+    compare.add_argument(
+        "--algos", metavar="ALGO", nargs="+", required=True, help="measured against the first"
+    )
+    ablate = command("ablate", "switch off an algorithm's parts in turn", list(FIELDS))
+    for sub in (trace, compare, ablate):
+        sub.add_argument("source", metavar="ENV", nargs="?", help=ENV_HELP)
+    for sub in (compare, ablate):
+        sub.add_argument("--seeds", metavar="K", type=int, default=10, help="10 by default")
+        sub.add_argument("--out", metavar="DIR", help="the study's folder; again, to continue it")
+        sub.add_argument("--config", metavar="FILE", help="settings as TOML; flags override them")
+
+
 def build_parser() -> Parser:
     parser = Parser(prog="qwell", description="Value-based reinforcement learning, untuned.")
     parser.add_argument("--version", action="version", version=f"qwell {__version__}")
@@ -31,7 +60,7 @@ def build_parser() -> Parser:
 
     def command(name: str, summary: str, settings: Sequence[str] = ()) -> Parser:
         sub = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        sub.set_defaults(command=getattr(commands, f"run_{name}"))
+        sub.set_defaults(command=(vars(commands) | vars(pages))[f"run_{name}"])
         sub.add_argument("--json", action="store_true", help="print one JSON object, and no more")
         add_settings(sub, settings)
         return sub
@@ -44,6 +73,9 @@ def build_parser() -> Parser:
     code = ("env", "env_args", "network", "features", "optimizer", "loss")
     resume = command("resume", "continue a stopped run, or extend a finished one", changes + code)
     resume.add_argument("run", metavar="RUN", help="the run's folder")
+
+    for sub in (train, resume):
+        sub.add_argument("--no-report", dest="report", action="store_false", help="write no page")
 
     playing = ("env", *ENV_SETTINGS, *commands.CODE, "goal", "workers")
     score = command("eval", "score a run or an agent file on fresh episodes", playing)
@@ -79,6 +111,8 @@ def build_parser() -> Parser:
     for sub in (train, fit):
         sub.add_argument("--out", metavar="DIR", help="the run folder; else a new one under runs/")
         sub.add_argument("--config", metavar="FILE", help="settings as TOML; flags override them")
+
+    _add_pages(command)
 
     export = command("export", "write an agent as ONNX, or a table as CSV", commands.CODE)
     export.add_argument("run", metavar="RUN", help="a run folder or an agent file")

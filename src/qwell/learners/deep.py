@@ -54,6 +54,7 @@ class DeepLearner:
     target_network: bool
     average_share: float  # of the latest weights, each round; 0 keeps no average
     normalize: bool
+    witness: Any = None  # `trace` is told each update's slots, weights, targets and outcome
 
     @classmethod
     def build(cls, config: Config, categories: tuple[int, ...], actions: int) -> "DeepLearner":
@@ -182,6 +183,8 @@ class DeepLearner:
             else:
                 target = wanted[index]
             gradient, record = jax.grad(objective, has_aux=True)(flat, index, target)
+            if self.witness:
+                jax.debug.callback(self.witness, slots[index], weights[index], target, *record)
             records = jax.tree.map(lambda kept, new: kept.at[index].set(new), records, record)
             return (*self._step(flat, gradient, optimizer, plan.learning_rate), records)
 

@@ -61,9 +61,12 @@ class GreedyChooser:
         self._shift = np.zeros(layout.width + layout.masked * own.actions.count, np.float32)
         self._shift[: layout.width] = layout.observations.start - own.observations.start
 
-    def __call__(self, views: Array, tick: int) -> tuple[Array, Array]:
+    def values(self, views: Array) -> Array:
         seen = views[:, : len(self._shift)].astype(np.float32) + self._shift
-        values = np.asarray(self._program(self._parameters, seen))
+        return np.asarray(self._program(self._parameters, seen))
+
+    def __call__(self, views: Array, tick: int) -> tuple[Array, Array]:
+        values = self.values(views)
         return values.argmax(-1), values.max(-1)
 
 
@@ -149,13 +152,15 @@ def _play_wave(
 
 class HostEvaluator:
     def __init__(self, q: Any, copies: Copies, layout: Layout, gamma: float) -> None:
-        self._q, self._copies, self._layout, self._gamma = q, copies, layout, gamma
+        self._q, self.copies, self._layout, self._gamma = q, copies, layout, gamma
         self.wave = 1
+        self.watch_next: Callable[[Tick], None] | None = None  # sees one call's episodes
 
     def __call__(self, parameters: Parameters, episodes: int, seed: Any, cap: int) -> Score:
         choose = GreedyChooser(self._q, parameters, self._layout)
         seeds = episode_seeds(seed, episodes)
-        return play(self._copies, self._layout, choose, seeds, cap, self._gamma)
+        watch, self.watch_next = self.watch_next, None
+        return play(self.copies, self._layout, choose, seeds, cap, self._gamma, watch=watch)
 
 
 @partial(jax.jit, static_argnums=0)

@@ -1,6 +1,7 @@
 """A run in progress: it advances a chunk at a time, and in the end gives an agent."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -20,7 +21,7 @@ from qwell.loops import schedule
 from qwell.loops.chunk import Chunk, Loop, Pulse, example_round
 from qwell.loops.collect import sample_of
 from qwell.loops.compiled import CompiledLoop
-from qwell.loops.evaluate import CompiledEvaluator, Evaluator, HostEvaluator
+from qwell.loops.evaluate import CompiledEvaluator, Evaluator, HostEvaluator, Tick
 from qwell.loops.host import HostLoop
 from qwell.loops.judge import Judge
 from qwell.loops.tally import Unfinished, tally
@@ -79,14 +80,14 @@ class Training:
         else:
             copies = task.copies(config.envs, config.workers)
             self.loop = HostLoop(self.learner, copies, layout, task.is_vector)
-            self._evaluator = self._real_evaluator
+            self._evaluator = self.real_evaluator
         chunk_steps = self._most_rounds * config.round_steps
         self.judge = Judge(config, self._evaluator, task.threshold, task.time_limit, chunk_steps)
         if started:
             self.loop.start(self.rng)
 
     @cached_property
-    def _real_evaluator(self) -> Evaluator:
+    def real_evaluator(self) -> HostEvaluator:
         copies = self.task.copies(EVALUATION_COPIES, self.config.workers)
         return HostEvaluator(self.learner.q, copies, self.task.layout, self.config.gamma)
 
@@ -213,6 +214,8 @@ class Training:
             clock.cooling = (clock.steps, _cooled(clock.steps))
         row = {"eval_return": score.mean, "eval_value": float(score.predicted.mean())}
         row["eval_discounted"] = float(score.discounted.mean())
+        if score.mean_goal is not None:
+            row["eval_goal"] = score.mean_goal
         return row
 
     def restart_episodes(self) -> None:
@@ -232,8 +235,8 @@ class Training:
         origin = Origin.of(self.config, self.clock.steps)
         return Agent(self.learner.q, parameters or self.parameters(), self.task.layout, origin)
 
-    def best_agent(self) -> Agent:
-        """The agent to return, scored on fresh episodes of the real environment."""
+    def best_agent(self, watch: Callable[[Tick], None] | None = None) -> Agent:
+        """The agent to return, scored on fresh episodes, the first few of which `watch` sees."""
         judge, record, steps = self.judge, self.record, self.clock.steps
         if not record.broken:
             parameters, chosen_step = judge.choose(self.parameters(settle=True), steps)
@@ -242,7 +245,9 @@ class Training:
         else:
             raise RunError(record.divergence.message if record.divergence else "NaN loss.")
         agent = self.agent(parameters)
-        evaluator = self._real_evaluator if self.on_twin else self._evaluator
+        evaluator = self.real_evaluator if self.on_twin else self._evaluator
+        if isinstance(evaluator, HostEvaluator):
+            evaluator.watch_next = watch
         agent.score = judge.final_score(evaluator, parameters, steps)
         agent.chosen_step = chosen_step
         agent.findings = [record.divergence] if record.divergence else []

@@ -1,0 +1,149 @@
+"""Write the report of runs that already exist."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from qwell.agent import Agent, load
+from qwell.api import concluding
+from qwell.api.evaluation import task_for
+from qwell.api.settings import UNRECORDED
+from qwell.config import checked
+from qwell.envs import sources
+from qwell.errors import InputError
+from qwell.report.arena import AGENT, Arena
+from qwell.report.evidence import REPORT_FILE, Evidence, Standing
+from qwell.report.pages import destination
+from qwell.report.run_page import Run, write_runs
+from qwell.storage import tensors
+from qwell.storage.run_folder import AGENT_FILE, CONFIG_FILE, read_metrics
+from qwell.storage.settings_file import read_settings
+from qwell.studies.folder import STUDY_FILE, read_study
+
+STEPS = 60_000  # that the agent and its rivals play
+SCORE_STEPS = 20_000
+PLAYING = ("env_args", "max_episode_steps", "goal")
+CODE = ("network", "features")
+
+
+def _folders(path: Path) -> list[Path]:
+    if path.is_file() or (path / CONFIG_FILE).is_file() or (path / AGENT_FILE).is_file():
+        return [path]
+    if seeds := sorted(path.glob("seed-*/"), key=lambda each: (len(each.name), each.name)):
+        return seeds
+    raise InputError(f"{path} is not a run folder or an agent file. Name one that Qwell wrote.")
+
+
+def _stored(path: Path) -> tuple[Run, Path]:
+    """The run as its files have it, and its agent's file."""
+    if path.is_file():
+        file, history, evidence = path, [], Evidence()
+    else:
+        file, history, evidence = path / AGENT_FILE, read_metrics(path), Evidence.read(path)
+    if (path / CONFIG_FILE).is_file():
+        settings = read_settings(path / CONFIG_FILE)
+    else:
+        origin = tensors.read(file, "agent")[1]["origin"]
+        settings = {name: value for name, value in origin.items() if value is not None}
+    if not all(isinstance(row.get("step"), int) for row in history):
+        raise InputError(f"The log in {path} has a row with no step. Restore it from a copy.")
+    evidence.steps = evidence.steps or (history[-1]["step"] if history else 0)
+    return Run(path.resolve().name, settings, history, evidence), file
+
+
+def _obstacle(run: Run, file: Path, env: Any, given: dict[str, Any]) -> str | None:
+    """Why the agent cannot be played without something more from the user."""
+    if not file.is_file():
+        return "The run has saved no agent yet."
+    recorded = run.settings.get("env")
+    if env is None and not recorded:
+        return "The run names no environment. Give one with --env to see the agent play."
+    if env is None and sources.names_code(str(recorded)):
+        return "The environment is code, which Qwell runs only if you name it, with --env."
+    if "env_args" not in given and UNRECORDED.search(str(run.settings.get("env_args"))):
+        return "The environment was made with an object. Give --env-args to see the agent play."
+    for name in tensors.read(file, "agent")[1]["q"]["code"].keys() - given.keys():
+        return f"The agent has its own {name}. Give it with --{name} to see the agent play."
+    return None
+
+
+def _replay(
+    run: Run, agent: Agent, env: Any, rule: Callable[[Any], Any] | None, given: dict[str, Any]
+) -> Run:
+    """The run with fresh evidence. What only training could know is kept."""
+    evidence, playing = run.evidence, {name: given.get(name) for name in PLAYING}
+    changed = env is not None or any(value is not None for value in playing.values())
+    if not sources.is_matrix(str(run.settings.get("env"))):
+        playing["goal"] = playing["goal"] or run.settings.get("goal")
+    with task_for(agent, env, playing) as task:
+        arena = Arena(task, agent, seed=given.get("seed", 0))
+        agent.history, agent.chosen_step = run.history, evidence.chosen_step
+        if changed or evidence.score is None:
+            agent.score = arena.race({AGENT: arena.greedy}, SCORE_STEPS, 100)[AGENT]
+            lasting = ("divergence", "thin-coverage")
+            agent.findings = [each for each in evidence.findings if each.kind in lasting]
+            concluding.add_findings(arena)
+            evidence.score, evidence.findings = Standing.of(AGENT, agent.score), agent.findings
+        concluding.gather(arena, evidence, STEPS, rule)
+        return run._replace(
+            settings=run.settings | {"env": task.name} | checked({"goal": task.layout.goal})
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    file: Path
+    runs: list[Run]
+
+
+def write_report(
+    *runs: str | os.PathLike[str],
+    to: str | os.PathLike[str] | None = None,
+    env: Any = None,
+    rule: Callable[[Any], Any] | str | None = None,
+    **settings: Any,
+) -> Report:
+    """Write one page for some runs, playing each agent anew where that needs nobody's code.
+
+    Args:
+        *runs: Run folders or agent files, or the folder of one study.
+        to: The page. By default it is report.html, in the run's folder if there is only one.
+        env: The environment again, where it is your own code.
+        rule: A function from an observation to an action, or `file.py:Name`, to compare with.
+        **settings: `env_args`, `max_episode_steps`, `goal`, `seed`, `network` and `features`.
+    """
+    given, paths = checked(settings), [Path(run) for run in runs]
+    for name in given.keys() - {*PLAYING, *CODE, "seed"}:
+        raise InputError(f"{name} does not apply to a report. Leave it out.")
+    if not paths:
+        raise InputError("No run is named. Give a run's folder.")
+    home = paths[0] if len(paths) == 1 and paths[0].is_dir() else Path()
+    if len(paths) == 1 and (paths[0] / STUDY_FILE).is_file():
+        page = destination(to or home / REPORT_FILE, ".html", ".htm")
+        read_study(paths[0]).write(page)
+        return Report(page, [])
+    stored = [_stored(folder) for path in paths for folder in _folders(path)]
+    page = destination(to or home / REPORT_FILE, ".html", ".htm")
+    policy = sources.load_object(rule) if isinstance(rule, str) else rule
+    policy = policy() if isinstance(policy, type) else policy
+    if not (policy is None or callable(policy)):
+        raise InputError(f"The rule {rule!r:.80} is not a function of an observation. Give one.")
+    shown = []
+    for run, file in stored:
+        obstacle = _obstacle(run, file, env, given)
+        if obstacle is None:
+            agent = load(file, **{name: given.get(name) for name in CODE})
+            try:
+                shown.append(_replay(run, agent, env, policy, given))
+                continue
+            except InputError as error:  # such as a package that this machine lacks
+                if env is not None:
+                    raise
+                obstacle = str(error)
+        if policy or given.keys() & set(PLAYING):
+            raise InputError(obstacle)
+        shown.append(run._replace(note=obstacle))
+    write_runs(shown, page)
+    return Report(page, shown)

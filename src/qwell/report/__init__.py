@@ -1,0 +1,1 @@
+"""What an agent learnt and whether to believe it: findings, evidence, clips and pages."""

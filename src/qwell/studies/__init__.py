@@ -1,0 +1,1 @@
+"""Variants over many seeds, and what can be concluded from them."""

@@ -1,0 +1,83 @@
+"""A study's folder: its plan, and a run folder for each variant and seed."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from qwell.errors import InputError
+from qwell.report.evidence import Evidence
+from qwell.storage.run_folder import read_metrics
+from qwell.storage.tensors import FORMAT_VERSION, replace_file, require_known_version
+from qwell.studies.study import Study, Trial
+
+STUDY_FILE = "study.json"
+
+
+@dataclass
+class Plan:
+    env: str
+    settings: dict[str, Any]
+    variants: dict[str, dict[str, Any]]
+    seeds: list[int]
+    format_version: int = FORMAT_VERSION
+
+    def save(self, folder: Path) -> None:
+        text = msgspec.json.format(msgspec.json.encode(self))
+        replace_file(folder / STUDY_FILE, lambda file: file.write_bytes(text))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Plan":
+        path = folder / STUDY_FILE
+        try:
+            plan = msgspec.convert(json.loads(path.read_bytes()), cls)
+        except (ValueError, msgspec.ValidationError) as error:
+            raise InputError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+        require_known_version(plan.format_version, path)
+        return plan
+
+    def require_same(self, stored: "Plan", folder: Path) -> None:
+        """More seeds or variants may join a study, but nothing that it has run may change."""
+        ours, theirs = ({"env": each.env} | each.settings for each in (self, stored))
+        for name in self.variants.keys() & stored.variants.keys():
+            ours[name], theirs[name] = self.variants[name], stored.variants[name]
+        for name in sorted(ours.keys() | theirs.keys()):
+            if ours.get(name) != theirs.get(name):
+                raise InputError(
+                    f"The study in {folder} has {name}={theirs.get(name)}, not {ours.get(name)}. "
+                    "Give the same to continue it, or choose another folder."
+                )
+
+
+def run_path(folder: Path, variant: str, seed: int) -> Path:
+    return folder / re.sub(r"[^\w-]+", "-", variant) / f"seed-{seed}"
+
+
+def read_trial(path: Path) -> Trial | None:
+    """None until the run has finished."""
+    evidence = Evidence.read(path)
+    if evidence.score is None:
+        return None
+    kinds = [finding.kind for finding in evidence.findings]
+    return Trial.of(evidence.score.mean, read_metrics(path), kinds)
+
+
+def read_study(folder: Path) -> Study:
+    """Of the seeds that every variant has finished."""
+    plan = Plan.read(folder)
+    trials: dict[str, list[Trial]] = {name: [] for name in plan.variants}
+    seeds = []
+    for seed in plan.seeds:
+        found = {
+            name: each for name in trials if (each := read_trial(run_path(folder, name, seed)))
+        }
+        if found and len(found) == len(trials):
+            seeds.append(seed)
+            for name, trial in found.items():
+                trials[name].append(trial)
+    if not seeds:
+        raise InputError(f"No seed in {folder} has finished. Run the study's command again.")
+    return Study(plan.env, plan.settings, seeds, trials)

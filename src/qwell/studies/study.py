@@ -1,0 +1,147 @@
+"""The outcome of variants over seeds: as data, a terminal table and a page."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qwell.report import charts
+from qwell.report.pages import number, render, write_page
+from qwell.studies.statistics import LEAST_SEEDS, Estimate, improvement, typical
+from qwell.types import Array
+
+CURVE_POINTS = 20
+
+
+class Trial(NamedTuple):
+    """One run."""
+
+    score: float
+    steps: list[int]  # of its evaluations
+    returns: list[float]
+    findings: list[str]
+
+    @classmethod
+    def of(cls, score: float, history: list[dict[str, Any]], findings: list[str]) -> "Trial":
+        looks = [row for row in history if row.get("eval_return") is not None]
+        steps, returns = ([row[key] for row in looks] for key in ("step", "eval_return"))
+        return cls(score, steps, returns, findings)
+
+
+class Row(NamedTuple):
+    """One variant. The estimates are interquartile means over seeds."""
+
+    name: str
+    scores: list[float]
+    final: Estimate
+    during: Estimate | None  # a curve's mean height, which also rewards speed and steadiness
+    curve: Estimate | None
+    improvement: Estimate | None  # over the first variant
+    findings: dict[str, int]
+
+
+def _span(estimate: Estimate | None, form: Any = number) -> str:
+    if estimate is None:
+        return "–"
+    return f"{form(estimate.value)} ({form(estimate.low)} to {form(estimate.high)})"
+
+
+@dataclass(repr=False)
+class Study:
+    env: str
+    settings: dict[str, Any]
+    seeds: list[int]
+    trials: dict[str, list[Trial]]
+
+    @cached_property
+    def steps(self) -> Array:
+        """Where every curve is read. A run that broke down keeps its last return."""
+        logged = [trial.steps for each in self.trials.values() for trial in each if trial.steps]
+        first, last = (max((steps[end] for steps in logged), default=0) for end in (0, -1))
+        return np.linspace(first, last, CURVE_POINTS)
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        rows: list[Row] = []
+        for name, trials in self.trials.items():
+            scores, during, curve = [trial.score for trial in trials], None, None
+            if all(trial.steps for trial in trials):
+                aligned = np.array([np.interp(self.steps, t.steps, t.returns) for t in trials])
+                during, curve = typical(aligned.mean(-1)), typical(aligned.T)
+            chance = improvement(scores, rows[0].scores) if rows else None
+            findings = dict(Counter(kind for trial in trials for kind in trial.findings))
+            rows.append(Row(name, scores, typical(scores), during, curve, chance, findings))
+        return rows
+
+    @property
+    def conclusions(self) -> list[str]:
+        count, first = len(self.seeds), self.rows[0].name
+        if count < LEAST_SEEDS:
+            return [
+                f"Too few seeds to tell: with {count}, a difference may be luck, and the intervals "
+                f"are too narrow. Use at least {LEAST_SEEDS}, and better 10."
+            ]
+        lines = []
+        for row in self.rows[1:]:
+            chance, ours, theirs = row.improvement, f"“{row.name}”", f"“{first}”"
+            assert chance is not None
+            if len({*row.scores, *self.rows[0].scores}) == 1:
+                lines.append(f"{ours} ends level with {theirs} on every seed.")
+            elif chance.low <= 0.5 <= chance.high:
+                lines.append(f"{count} seeds are too few to tell {ours} from {theirs}.")
+            else:
+                lines.append(f"{ours} ends {'above' if chance.low > 0.5 else 'below'} {theirs}.")
+        return lines
+
+    def as_json(self) -> dict[str, Any]:
+        variants = [
+            {k: v._asdict() if isinstance(v, Estimate) else v for k, v in row._asdict().items()}
+            for row in self.rows
+        ]
+        return {
+            "env": self.env,
+            "seeds": self.seeds,
+            "curve_steps": self.steps.tolist(),
+            "variants": variants,
+            "enough_seeds": len(self.seeds) >= LEAST_SEEDS,
+            "conclusions": self.conclusions,
+        }
+
+    def table(self) -> list[list[str]]:
+        header = ["variant", "final return", "during training", f"P(beats {self.rows[0].name})"]
+        chance = "{:.2f}".format
+        return [header] + [
+            [row.name, _span(row.final), _span(row.during), _span(row.improvement, chance)]
+            for row in self.rows
+        ]
+
+    def __str__(self) -> str:
+        table = self.table()
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
+        title = f"{self.env}: interquartile means of {len(self.seeds)} seeds, with 95% intervals"
+        return "\n".join([title, "", *lines, "", *self.conclusions])
+
+    __repr__ = __str__
+
+    def _content(self) -> dict[str, Any]:
+        curves, dots = [], []
+        for index, row in enumerate(self.rows):
+            shade = charts.colour(index)
+            if row.curve:
+                band = (np.array(row.curve.low), np.array(row.curve.high))
+                curve = np.array(row.curve.value)
+                curves.append(charts.Series(row.name, self.steps, curve, shade, band=band))
+            ranks = np.linspace(0, 100, len(row.scores))
+            dots.append(charts.Series(row.name, ranks, np.sort(row.scores), shade))
+        profile = charts.plot(dots, "seeds from worst to best, %")
+        return {"study": self, "curves": charts.plot(curves), "profile": profile}
+
+    def write(self, path: Path) -> None:
+        write_page(path, "study.html", **self._content())
+
+    def _repr_html_(self) -> str:
+        return render("study_body.html", **self._content())
