@@ -171,6 +171,7 @@ def test_columns_are_matched_to_rows_by_label():
         ("5,1,2\n5,nan,1\n3,4,5\n", "Row 2 of m.csv holds nan"),
         ("5,1,2\n3,4,5\n", "2 rows of rewards and 3 columns"),
         ("5;1.000\n3;4\n", "could be a decimal or thousands"),
+        (",A,B\nA,1,2\nB,3,4\nTotal,4,6\n", "3 rows of rewards and 2 columns"),
         ("", "holds no rewards"),
     ],
 )

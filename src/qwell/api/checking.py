@@ -136,7 +136,8 @@ def _examine(task: Task, seed: int, result: Check) -> None:
         "constant_returns": {action: each.mean for action, each in constants.items()},
     }
     result.findings += [*_space_findings(task, steps), *_play_findings(score, steps, cap)]
-    result.findings += _protocol_findings(task)
+    in_bounds = all(finding.kind != "out-of-bounds" for finding in result.findings)
+    result.findings += _protocol_findings(task, in_bounds)
 
 
 def _steps_per_second(task: Task) -> float:
@@ -248,7 +249,7 @@ def _reuses_arrays(task: Task) -> bool:
     return any(np.shares_memory(one, other) for one in before for other in after)
 
 
-def _protocol_findings(task: Task) -> Iterator[Finding]:
+def _protocol_findings(task: Task, in_bounds: bool) -> Iterator[Finding]:
     if not _is_repeatable(task):
         yield Finding(
             "seeding",
@@ -263,16 +264,14 @@ def _protocol_findings(task: Task) -> Iterator[Finding]:
             "The observation or mask is one array, changed in place. Qwell copies it, but other "
             "tools will store garbage: return a copy.",
         )
-    if isinstance(task.env, Adapter) or task.layout.masked:
-        return  # Gymnasium's checker knows only its own protocol, and ignores masks
+    if isinstance(task.env, Adapter) or task.layout.masked or not in_bounds:
+        return  # Gymnasium's checker knows no other protocol, ignores masks, and would repeat us
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
             env_checker.check_env(task.env, skip_render_check=True, skip_close_check=True)
         except Exception as error:  # it fails in many ways, on forms that Qwell can read
-            if not re.search(
-                "seed|determin|share|reuse|not (with)?in", text := str(error), re.IGNORECASE
-            ):
+            if not re.search("seed|determin|share|reuse", text := str(error), re.IGNORECASE):
                 text = re.sub(r"\x1b\[\d+m", "", text) or repr(error)
                 yield Finding(
                     "gymnasium", f"Qwell can read it, but Gymnasium's checker says: {text}"

@@ -2,6 +2,8 @@
 
 import argparse
 import contextlib
+import gc
+import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -135,9 +137,19 @@ def _output_diverted() -> Iterator[None]:
         os.close(saved)
 
 
+def _import_for_good() -> None:
+    """The collector would spend 0.3 s, now and at exit, going over objects that never die."""
+    gc.disable()
+    importlib.import_module("qwell.api.training")
+    gc.freeze()
+    gc.enable()
+
+
 def main(words: Sequence[str] | None = None) -> int:
     try:
         arguments = build_parser().parse_args(words)
+        if words is None and arguments.command is not commands.run_list:
+            _import_for_good()
         with _output_diverted() if arguments.json else contextlib.nullcontext():
             outcome = arguments.command(arguments)
     except (InputError, RunError, OSError, KeyboardInterrupt) as error:

@@ -102,7 +102,12 @@ def _split_labels(
             or (_counts_up(top) and len(filled) == width + 1)
         )
     ):
-        header, rows, side = top, [row for row in rows if row.line > filled[0].line], side[1:]
+        header, rows, side = (
+            filled[0].cells,
+            [row for row in rows if row.line > filled[0].line],
+            side[1:],
+        )
+    has_corner = len(header) != len(filled[-1].cells) - 1
     while header and not header[-1]:
         header = header[:-1]
     numbered = _counts_up(side) and max(width, len(header)) == len(side) + 1
@@ -110,7 +115,7 @@ def _split_labels(
         return header, [], rows
     # A labelled row is a room even if it is empty, so its first cell is made to say so.
     rows = [Row(n, [cells[1] or "-", *cells[2:]]) for n, cells in rows if any(cells)]
-    return header[len(header) > len(side) :], side, rows
+    return header[has_corner:], side, rows
 
 
 def _square(rows: list[Row], named: int, path: str | os.PathLike[str]) -> list[Row]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -18,14 +19,18 @@ FORMAT_VERSION = 1
 
 def replace_file(path: Path, write: Callable[[Path], Any]) -> None:
     """Let `write` fill a temporary file, and give it the name once it is safely on disk."""
-    temporary = path.with_name(f".{path.name}.partial")
+    # A folder, so that whatever scraps a killed writer left are cleared with it next time.
+    scratch = path.with_name(f".{path.name}.partial")
+    temporary = scratch / path.name
     try:
+        scratch.mkdir(exist_ok=True)
         write(temporary)
+        temporary.chmod(scratch.stat().st_mode & 0o666)  # safetensors ignores the umask
         with open(temporary, "rb+") as file:
             os.fsync(file.fileno())
         os.replace(temporary, path)
     finally:
-        temporary.unlink(missing_ok=True)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def require_known_version(version: Any, path: Path) -> None:
