@@ -6,7 +6,7 @@ import qwell
 def watch(progress):
     value = progress.agent().q_values([0, 0, 0, 0]).max()
     print(f"step {progress.step:6}  value {value:5.1f}  loss {progress.metrics.get('loss', 0):.3f}")
-    return bool(value > 80)
+    return value > 80
 
 
 def main():

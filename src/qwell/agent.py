@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import msgspec
 import numpy as np
 from gymnasium import spaces
 
 from qwell import policies, runtime
-from qwell.config import Config, name_of, storable
+from qwell.config import Config, checked, name_of, storable
 from qwell.envs import sources
 from qwell.envs.actions import Actions
 from qwell.envs.featured import observations_of
@@ -60,10 +59,11 @@ class Origin:
     env: str | None = None
     env_args: dict[str, Any] | None = None
     max_episode_steps: int | None = None
+    columns: list[str] | None = None  # the observation's, in the log that it was fitted to
 
     @classmethod
     def of(cls, config: Config, steps: int) -> "Origin":
-        environment = (config.env, storable(config.env_args), config.max_episode_steps)
+        environment = (config.env, config.env_args, config.max_episode_steps)
         return cls(config.algo, config.gamma, steps, *environment)
 
 
@@ -132,7 +132,7 @@ class Agent:
         record = {
             "q": {"tag": self.q.tag, "fields": fields, "code": code},
             "layout": self.layout.describe(),
-            "origin": dataclasses.asdict(self.origin),
+            "origin": vars(self.origin) | {"env_args": storable(self.origin.env_args)},
         }
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         tensors.write(Path(path), "agent", self.parameters, record)
@@ -174,9 +174,10 @@ def load(path: str | os.PathLike[str], **code: Any) -> Agent:
         Actions(rebuild(stored["action_space"]), stored["action_bins"]),
         stored["masked"],
     )
+    origin = Origin(**record["origin"] | checked({"env_args": record["origin"]["env_args"]}))
     if code:
         _require_fit(q, parameters, layout, file)
-    return Agent(q, parameters, layout, msgspec.convert(record["origin"], Origin))
+    return Agent(q, parameters, layout, origin)
 
 
 def _from_table(file: Path) -> Agent:

@@ -1,5 +1,7 @@
 """Every setting, once: the same names serve Python keywords, flags and TOML files."""
 
+import ast
+import contextlib
 import dataclasses
 import json
 import math
@@ -48,6 +50,8 @@ class Config:
     seed: Natural = setting(0, "run", "The same seed gives the same agent on a CPU.")
     evaluate_every: Natural | None = setting(None, "run",
         "Steps between evaluations; 0 for none. Unset, it goes by what they cost.")
+    warm_start: str | None = setting(None, "run",
+        "A log, as `fit` reads them, to learn from first.", only="network linear counts")
     checkpoint_every: Count | None = setting(None, "run",
         "Steps between checkpoints. Unset, it goes by the clock.")
     tensorboard: bool = setting(False, "run", "Also log to TensorBoard, in the run folder.")
@@ -315,12 +319,33 @@ def name_of(source: Any) -> str:
 
 
 def storable(value: Any) -> Any:
-    """As JSON would hold it. What it cannot hold leaves only its name."""
+    """A setting as TOML and JSON can both hold it.
 
-    def plain(odd: Any) -> Any:
-        return odd.tolist() if hasattr(odd, "tolist") else name_of(odd)
+    Where they would change `env_args` (a tuple, a number as a key, None), it becomes the text of
+    a Python literal. An object that has no literal leaves only the name of its type.
+    """
+    if not isinstance(value, dict):
+        return list(value) if isinstance(value, tuple) else value
+    literals = {name: _literal_or_name(each) for name, each in value.items()}
+    text = repr(literals)
+    with contextlib.suppress(TypeError):
+        if repr(json.loads(json.dumps(literals))) == text and "None" not in text:
+            return literals
+    return text
 
-    return json.loads(json.dumps(value, default=plain))
+
+def _literal_or_name(value: Any) -> Any:
+    value = value.item() if getattr(value, "shape", None) == () else value
+    text = repr(value)
+    return name_of(type(value)) if parse_literal(text) is text else value
+
+
+def parse_literal(text: str) -> Any:
+    """A Python or JSON value, or else the text itself."""
+    for read in (ast.literal_eval, json.loads):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError):
+            return read(text)
+    return text
 
 
 def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -335,17 +360,18 @@ def _converted(name: str, value: Any) -> Any:
     if is_code(name, value):
         return value
     field = FIELDS[name]
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
     plain = value.tolist() if hasattr(value, "tolist") else value
     if name in LISTS and isinstance(plain, int | float):
         plain = [plain]
     try:
         if name == "env_args" and isinstance(plain, str):
-            plain = json.loads(plain)
+            plain = parse_literal(plain)
         converted = msgspec.convert(plain, field.type, strict=False)
         if isinstance(converted, float) and not math.isfinite(converted):
             raise msgspec.ValidationError("Expected a finite number")
         return converted
-    except (msgspec.ValidationError, json.JSONDecodeError) as error:
+    except msgspec.ValidationError as error:
         reason = f"Choose from {', '.join(choices(field))}" if choices(field) else str(error)
         reason = reason.replace(" | null", "").replace("`", "")
         raise InputError(f"{name}={value!r} is impossible. {reason}.") from None

@@ -24,21 +24,31 @@ def value_iteration(
     most: int,
     policy: Array | None = None,
     stuck_value: float = 0.0,
+    situations: tuple[Array, Array] | None = None,
 ) -> Sweeps:
     """Sweep Q = r + γ P V until it settles, or `most` times.
 
     `moves` is P, [action * state, state], less whatever ends the episode. `reward` and `policy`
     are [action, state], and a reward of −inf marks an action that cannot be taken.
+
+    Where one state may offer different actions, a move leads to a situation instead, and
+    `situations` gives each one's state and its [action, situation] mask.
     """
     illegal = np.isinf(reward)
-    stuck = np.flatnonzero(illegal.all(0))
+    barred = illegal if situations is None else illegal[:, situations[0]] | ~situations[1]
+    stuck = np.flatnonzero(barred.all(0))
     tolerance = TOLERANCE * max(1 - gamma, 1e-4)  # the error is within change · γ / (1 − γ)
     for _ in range(most):
         q = (moves @ (gamma * values)).reshape(reward.shape)
         q += reward
-        updated = q.max(0) if policy is None else (np.where(illegal, 0, q) * policy).sum(0)
+        if policy is not None:
+            updated = (np.where(illegal, 0, q) * policy).sum(0)
+        else:
+            updated = (
+                q if situations is None else np.where(barred, -np.inf, q[:, situations[0]])
+            ).max(0)
         updated[stuck] = stuck_value
-        change, values = float(np.abs(updated - values).max()), updated
-        if settled := change <= tolerance * np.abs(values).max():
+        change, values = float(np.abs(updated - values).max(initial=0)), updated
+        if settled := change <= tolerance * np.abs(values).max(initial=0):
             break
     return Sweeps(q, values, change, bool(settled))

@@ -4,6 +4,7 @@ import csv
 import itertools
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -32,11 +33,13 @@ def _lines(path: str | os.PathLike[str]) -> Iterator[str]:
 
 
 def separator_of(path: str | os.PathLike[str]) -> str:
-    """The first that most lines hold. A comma comes last, since it may be a decimal mark."""
-    lines = [line for line in itertools.islice(_lines(path), SNIFFED_LINES) if line.strip()]
-    counts = {mark: sum(mark in line for line in lines) for mark in SEPARATORS}
-    most = max(counts.values())
-    return next(mark for mark, count in counts.items() if 2 * count > most) if most else " "
+    """The one that splits most lines alike. A comma loses a tie, since it may be a decimal mark."""
+    lines = list(itertools.islice(_lines(path), SNIFFED_LINES))
+
+    def alike(mark: str) -> int:
+        return max(Counter(line.count(mark) for line in lines if mark in line).values(), default=0)
+
+    return max(SEPARATORS, key=alike) if any(map(alike, SEPARATORS)) else " "
 
 
 def rows_of(path: str | os.PathLike[str], separator: str) -> Iterator[Row]:
@@ -56,8 +59,11 @@ class Numbers:
     """Reads the numbers of one file, whose decimal mark is decided once from all its cells."""
 
     def __init__(self, cells: list[str], separator: str) -> None:
-        sure = " ".join(cell for cell in cells if not re.fullmatch(THREE_DECIMALS, cell))
-        point, comma = (bool(re.search(rf"\d\{mark}\d+(?![\d.,])", sure)) for mark in ".,")
+        sure = [cell for cell in cells if not re.fullmatch(THREE_DECIMALS, cell)]
+        point, comma = (
+            any(re.fullmatch(rf"[-+−]?[\d\s'{other}]*\{mark}\d+([eE][-+]?\d+)?", x) for x in sure)
+            for mark, other in (".,", ",.")
+        )
         self.is_sure = point or comma
         self.mark = "," if comma and not point else "."
         # With nothing to go by, 1,234 could be either; so could 1.234 where commas may be decimal.

@@ -89,6 +89,8 @@ def check(env: Any, **settings: Any) -> Check:
         if sizes and (states := math.prod(sizes)) < 2**53:
             shape = {"states": states, "actions": layout.actions.count}
             result.facts["table_size"] = shape | {"values": states * layout.actions.count}
+        if sizes:  # training may take a table, which has no place for anything else
+            layout.observations.require_bounds()
         try:
             _examine(task, given.get("seed", 0), result)
         except InputError as error:

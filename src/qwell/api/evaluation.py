@@ -26,26 +26,25 @@ def _last_name(name: str) -> str:
 def task_for(agent: Agent, env: Any, settings: Mapping[str, Any]) -> Task:
     """The environment to play an agent in.
 
-    The arguments that it was trained with carry over when it is left out, or when it is the same
-    code given again. An id means the task as registered.
+    What it was trained with carries over when it is left out, or when the same code or file is
+    given again. An id means the task as registered.
     """
     origin = agent.origin
     source = environment(env, origin.env)
-    name = name_of(source)
-    same_code = sources.names_code(name) and _last_name(name) == _last_name(origin.env or "")
+    name, recorded = name_of(source), origin.env or ""
+    if sources.is_matrix(name):
+        same = Path(name).name == Path(recorded).name
+    else:
+        same = sources.names_code(name) and _last_name(name) == _last_name(recorded)
     given = checked(settings)
-    if env is None or (same_code and not sources.is_instance(source)):
-        if "env_args" not in given:
+    if env is None or same:
+        given.setdefault("max_episode_steps", origin.max_episode_steps)
+        if "env_args" not in given and not sources.is_instance(source):
             require_recorded(origin.env_args)
-        given = {"env_args": origin.env_args, "max_episode_steps": origin.max_episode_steps} | given
-    arguments = (given.get("env_args"), given.get("max_episode_steps"))
-    task = Task(
-        source,
-        *arguments,
-        agent.layout.actions.bins,
-        given.get("goal"),
-        agent.layout.observations.function,
-    )
+            given["env_args"] = origin.env_args
+    given.setdefault("action_bins", agent.layout.actions.bins)
+    task = Task(source, **given, features=agent.layout.observations.function)
+    task.layout.require_order(origin.columns)
     if not agent.layout.suits(task.layout):
         theirs, ours = task.layout, agent.layout
         task.close()
@@ -83,12 +82,17 @@ def evaluate(
     """
     given = checked({"episodes": episodes, "seed": seed, "workers": workers})
     episodes, seed = given["episodes"], given["seed"]
-    settings = {"env_args": env_args, "max_episode_steps": max_episode_steps, "goal": goal}
+    settings: dict[str, Any] = {
+        "env_args": env_args,
+        "max_episode_steps": max_episode_steps,
+        "goal": goal,
+    }
+    settings["action_bins"] = action_bins
     policy = load(agent) if isinstance(agent, str | os.PathLike) else agent
     if isinstance(policy, Agent):
         task = task_for(policy, env, settings)
     elif callable(policy):
-        task = Task(environment(env, None), **checked(settings | {"action_bins": action_bins}))
+        task = Task(environment(env, None), **checked(settings))
     else:
         raise InputError(f"{agent!r:.80} is neither an agent nor a function of an observation.")
     with task:

@@ -18,6 +18,7 @@ from qwell.storage.tensors import FORMAT_VERSION, replace_file
 from qwell.types import Array
 
 OPSET = 21
+OUTPUTS = ["q_values", "action"]
 
 
 def export(agent: Agent | str | os.PathLike[str], to: str | os.PathLike[str]) -> None:
@@ -46,6 +47,7 @@ def _inputs(agent: Agent) -> dict[str, tuple[int, ...]]:
     seen = agent.layout.observations
     if isinstance(seen.space, spaces.Dict):
         shapes = {".".join(map(str, field.path)): field.space.shape for field in seen.fields}
+        shapes = {f"observation.{key}" if key in OUTPUTS else key: v for key, v in shapes.items()}
     else:
         shape = seen.space.shape
         shapes = {"observation": (seen.width,) if shape is None else shape}
@@ -71,7 +73,7 @@ def _write_onnx(agent: Agent, path: Path) -> None:
         return values, jnp.asarray(elements)[values.argmax(-1)]
 
     batches = [("batch", *shape) for shape in shapes.values()]
-    names: dict[str, Any] = {"input_names": list(shapes), "output_names": ["q_values", "action"]}
+    names: dict[str, Any] = {"input_names": list(shapes), "output_names": OUTPUTS}
     try:
         model = converter.to_onnx(answer, batches, model_name="qwell", opset=OPSET, **names)
     except NotImplementedError as error:

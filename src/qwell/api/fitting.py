@@ -79,7 +79,7 @@ def _with_features(log: Log, function: Any) -> Log:
         for row, its_features in zip(rows, features, strict=True):
             seen.write(raw.restore(row), its_features)
     layout = Layout(seen, log.layout.actions, log.layout.masked)
-    return Log(steps._replace(observation=now, next_observation=then), layout, log.env)
+    return Log(steps._replace(observation=now, next_observation=then), layout, *log[2:])
 
 
 def fit(
@@ -119,6 +119,9 @@ def fit(
     steps, layout, count = log.steps, log.layout, len(log.steps.reward)
     chosen = config_for_log(given, steps, layout)
     chosen = dataclasses.replace(chosen, env=name_of(env) if env else log.env)
+    if env is not None:  # a mistake in it should not wait for the fit
+        with user_settings.open_task(env, given) as task:
+            task.layout.require_order(log.columns)
     found = None
     if count >= LEAST_TO_HOLD_OUT:
         kept, held = estimating.split(steps, chosen.seed)
@@ -130,6 +133,7 @@ def fit(
     if count < PLENTY or chosen.learner == "counts":
         fitted = fit_steps(chosen, steps, layout, support)
     agent = _agent(fitted, layout, chosen, count)
+    agent.origin = dataclasses.replace(agent.origin, columns=log.columns)
     agent.estimate, agent.findings = (
         found,
         estimating.coverage_findings(found, layout.actions.count),
@@ -137,7 +141,7 @@ def fit(
     _write(agent, out)
     if env is not None:
         playing: dict[str, Any] = {
-            name: given.get(name) for name in ("env_args", "max_episode_steps")
+            name: given.get(name) for name in ("env_args", "max_episode_steps", "action_bins")
         }
         agent.score = evaluate(agent, env, seed=chosen.seed, **playing)
     if out is not None:

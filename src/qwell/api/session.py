@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from qwell.agent import Agent
 from qwell.api.concluding import conclude
 from qwell.api.diary import Diary
@@ -103,7 +105,8 @@ def run_to_end(
                 folder.log(row)
             if diary and report and "eval_return" in row:
                 diary.note()
-            if callback and callback(Progress(row["step"], dict(row), training.agent)) is True:
+            answer: Any = callback and callback(Progress(row["step"], dict(row), training.agent))
+            if answer is True or answer is np.True_:
                 break
             if saver and saver.is_due():
                 saver.save()

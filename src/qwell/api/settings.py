@@ -1,6 +1,5 @@
 """From what a user gave, in keywords and files, to a task and a config."""
 
-import json
 import math
 import os
 import re
@@ -18,12 +17,18 @@ from qwell.errors import InputError
 from qwell.loops.collect import sample_of
 from qwell.storage.settings_file import read_settings
 
+MOST_MASKED_ACTIONS = 64
 UNRECORDED = re.compile(r"<[\w.]+:[^\s\"]+>")  # what `config.name_of` makes of an object
 
 
 def gather(file: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Keywords over a file's settings. Code that only the file names is refused, not imported."""
     given, stored = checked(keywords), checked(read_settings(file)) if file else {}
+    if "learner" in stored and given.get("algo", stored.get("algo")) != stored.get("algo"):
+        raise InputError(
+            f"{file} spells out every part of {stored.get('algo')}, which would override those of "
+            f"{given['algo']}. Give a file with only the settings that you want to keep."
+        )
     if given.keys() & {"steps", "episodes"}:
         stored = {
             name: value for name, value in stored.items() if name not in ("steps", "episodes")
@@ -40,7 +45,9 @@ def gather(file: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> 
 
 
 def require_recorded(env_args: Mapping[str, Any] | None) -> None:
-    if found := UNRECORDED.search(json.dumps(env_args)):
+    if found := UNRECORDED.search(
+        " ".join(v for v in (env_args or {}).values() if isinstance(v, str))
+    ):
         raise InputError(f"env_args held an object, {found[0]}. Give env_args again.")
 
 
@@ -97,5 +104,7 @@ def traits_of(
 ) -> presets.Traits:
     sizes = layout.observations.sizes
     cells = math.prod(sizes) * layout.actions.count if sizes else None
-    single = bool(sizes and len(sizes) == 1 and layout.observations.categories[0])
+    if layout.masked and not compiled and layout.actions.count > MOST_MASKED_ACTIONS:
+        cells = None  # `counts` keeps a state apart for each mask that it has had
+    single = bool(cells and sizes and len(sizes) == 1 and layout.observations.categories[0])
     return presets.Traits(layout.step_bytes, cells, single, fixed_copies, compiled, longest_episode)

@@ -10,18 +10,18 @@ import scipy.sparse
 
 from qwell.agent import Agent, Origin
 from qwell.api.settings import gather, open_task
-from qwell.config import storable
 from qwell.envs.model import Model
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops.collect import random_play
 from qwell.models.linear import table_of
 from qwell.planning import value_iteration
+from qwell.score import standard_error
 from qwell.storage.run_folder import AGENT_FILE, require_unused
 from qwell.types import Array
 
 MOST_UNDISCOUNTED_SWEEPS = 20_000
-CHECKED_STEPS = 300
+CHECKED_STEPS = 1000
 
 
 def action_values(model: Model, gamma: float, policy: Array | None = None) -> Array:
@@ -53,15 +53,24 @@ def _require_faithful(task: Task, model: Model) -> None:
     task.layout.observations.require_bounds()
     steps, first = random_play(task, CHECKED_STEPS, 0, hold=False), model.first_outcomes()
     here, there = states_of(task, steps.observation), states_of(task, steps.next_observation)
+    surprises = steps.reward.copy()
     for index, state in enumerate(here):
         pair = state * model.actions + steps.action[index]
         listed = model.outcomes[first[pair] : first[pair + 1]]
         both_end = listed["ends"] & (steps.terminated[index] == 1)
-        if not (both_end | (listed["next"] == there[index])).any():
+        matching = listed[both_end | (listed["next"] == there[index])]
+        if not len(matching):
             raise InputError(
                 f"step went from state {state} to {there[index]} on action {steps.action[index]}, "
                 "which P does not allow. Make them agree, or learn with `qwell train`."
             )
+        surprises[index] -= np.average(matching["reward"], weights=matching["probability"])
+    # P may list a random reward by its mean, so only a steady difference counts.
+    if abs(surprises.mean()) > 4 * standard_error(surprises) + 1e-6 * np.abs(steps.reward).max():
+        raise InputError(
+            f"step pays {surprises.mean():+.3g} a step more than P lists. Make them agree, or "
+            "learn with `qwell train`."
+        )
 
 
 def exact_agent(task: Task, gamma: float, origin: Origin) -> Agent:
@@ -94,7 +103,7 @@ def solve(
     if out is not None:
         require_unused(Path(out))
     with open_task(env, given) as task:
-        recorded = (task.name, storable(task.env_args), given.get("max_episode_steps"))
+        recorded: tuple[Any, ...] = (task.name, task.env_args, given.get("max_episode_steps"))
         agent = exact_agent(task, given["gamma"], Origin("solve", given["gamma"], 0, *recorded))
     if out is not None:
         agent.save(Path(out) / AGENT_FILE)

@@ -10,7 +10,7 @@ from qwell.api.concluding import conclude
 from qwell.api.session import Callback, run_to_end
 from qwell.config import BATCH_LEARNERS
 from qwell.errors import InputError, import_extra
-from qwell.loops.checkpoint import FREE_SETTINGS, load_checkpoint, save_checkpoint
+from qwell.loops.checkpoint import CODE_SETTINGS, FREE_SETTINGS, load_checkpoint, save_checkpoint
 from qwell.loops.training import Training
 from qwell.storage.run_folder import (
     AGENT_FILE,
@@ -26,7 +26,6 @@ def train(
     *,
     out: str | os.PathLike[str] | None = None,
     config: str | os.PathLike[str] | None = None,
-    warm_start: str | os.PathLike[str] | None = None,
     callback: Callback | None = None,
     progress: bool = True,
     report: bool = True,
@@ -39,7 +38,6 @@ def train(
             reward-matrix CSV.
         out: A new folder for the run. Without it, nothing is written.
         config: A TOML file of settings, which keywords override.
-        warm_start: A log, as `fit` reads them, to learn from before playing.
         callback: Called with a `Progress` as training goes. Return True to stop.
         progress: Show a progress bar, if standard error is a terminal, or a notebook's live curve.
         report: Write report.html in the run folder.
@@ -61,21 +59,21 @@ def train(
         if chosen.learner in BATCH_LEARNERS:
             from qwell.api.fitting import train_on_batch
 
-            if warm_start:
-                raise InputError(f"{chosen.algo} fits one batch. Give the log to `qwell fit`.")
             return conclude(train_on_batch(task, chosen, out), task, out, report)
         training = Training(task, chosen)
-        if warm_start:
+        if chosen.warm_start:
             from qwell.loops.warm_start import feed
             from qwell.offline.logs import read_log
 
-            feed(training, *read_log(warm_start)[:2])
+            log = read_log(chosen.warm_start)
+            task.layout.require_order(log.columns)
+            feed(training, log.steps, log.layout)
         if out is None:
             return run_to_end(training, None, callback, progress)
         with RunFolder(Path(out)) as folder:
             require_unused(folder.path)  # another process may have got there first
             folder.begin(training.config)
-            if warm_start:  # or a resume would start without it
+            if chosen.warm_start:  # or a resume would start without it
                 save_checkpoint(training, folder.path / CHECKPOINT_FILE)
             return run_to_end(training, folder, callback, progress, report)
 
@@ -104,7 +102,7 @@ def resume(
     if not (path / CONFIG_FILE).is_file():
         raise InputError(f"{path} is not a run folder: it has no {CONFIG_FILE}.")
     changed = {name for name, value in settings.items() if value is not None}
-    for name in changed - FREE_SETTINGS - {"env_args"}:
+    for name in changed - FREE_SETTINGS - CODE_SETTINGS - {"env_args"}:
         raise InputError(f"{name} cannot change in mid-run. Leave it out, or start a new run.")
     with RunFolder(path) as folder:
         if (path / AGENT_FILE).exists() and not (path / CHECKPOINT_FILE).exists():
@@ -113,6 +111,8 @@ def resume(
                 "A fit to a log or a batch has none; start a new run."
             )
         given = user_settings.gather(path / CONFIG_FILE, settings)
+        if changed & {"steps", "episodes"} and "stop_at" not in changed:
+            given.pop("stop_at", None)  # or a run that had got there would stop again at once
         with user_settings.open_task(env, given) as task:
             training = Training(task, user_settings.config_for(task, given))
             if (path / CHECKPOINT_FILE).exists():

@@ -84,9 +84,7 @@ def run_train(arguments: Namespace) -> Outcome:
     env = arguments.source or named
     folder = Path(arguments.out) if arguments.out else unused_path(env or "run")
     settings["report"] = arguments.report
-    agent = qwell.train(
-        env, out=folder, config=arguments.config, warm_start=arguments.warm_start, **settings
-    )
+    agent = qwell.train(env, out=folder, config=arguments.config, **settings)
     return _trained(agent, folder, started, arguments)
 
 

@@ -1,13 +1,10 @@
 """A flag for each setting, made from its declaration in `Config`."""
 
 import argparse
-import ast
-import contextlib
-import json
 from collections.abc import Iterable
 from typing import Any
 
-from qwell.config import FIELDS, LISTS, choices
+from qwell.config import FIELDS, LISTS, choices, parse_literal
 from qwell.errors import InputError
 
 
@@ -38,16 +35,10 @@ def settings_in(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _keyword_arguments(words: list[str]) -> dict[str, Any]:
-    if isinstance(table := _literal(" ".join(words)), dict):
+    if isinstance(table := parse_literal(" ".join(words)), dict):
         return table
     if all("=" in word for word in words):
-        return {key: _literal(value) for key, _, value in (word.partition("=") for word in words)}
+        return {
+            key: parse_literal(value) for key, _, value in (word.partition("=") for word in words)
+        }
     raise InputError(f"--env-args takes KEY=VALUE pairs or a JSON object, not {' '.join(words)}.")
-
-
-def _literal(text: str) -> Any:
-    """A JSON or Python value, or else the text itself."""
-    for read in (json.loads, ast.literal_eval):
-        with contextlib.suppress(ValueError, SyntaxError):
-            return read(text)
-    return text

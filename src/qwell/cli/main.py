@@ -69,7 +69,6 @@ def build_parser() -> Parser:
 
     train = command("train", "train, evaluate, and write a run folder", list(FIELDS))
     train.add_argument("source", metavar="ENV", nargs="?", help=ENV_HELP)
-    train.add_argument("--warm-start", metavar="LOG", help="logged steps to learn from first")
 
     changes = ("steps", "episodes", "stop_at", "checkpoint_every", "tensorboard", "workers")
     code = ("env", "env_args", "network", "features", "optimizer", "loss")
@@ -79,7 +78,7 @@ def build_parser() -> Parser:
     for sub in (train, resume):
         sub.add_argument("--no-report", dest="report", action="store_false", help="write no page")
 
-    playing = ("env", *ENV_SETTINGS, *commands.CODE, "goal", "workers")
+    playing = ("env", *ENV_SETTINGS, "action_bins", *commands.CODE, "goal", "workers")
     score = command("eval", "score a run or an agent file on fresh episodes", playing)
     score.add_argument("run", metavar="RUN", help="a run folder or an agent file")
     score.add_argument("--episodes", metavar="N", default=100, help="how many; 100 by default")

@@ -83,12 +83,19 @@ class Actions:
             flags = np.asarray(np.concatenate(given) if joined else given).ravel()
         except (ValueError, IndexError):
             flags = np.empty(0)
-        if flags.dtype.kind in "biu" or (flags.dtype.kind == "f" and np.isin(flags, (0, 1)).all()):
-            if parts and len(flags) == sum(self.sizes):
-                each = np.split(flags != 0, np.cumsum(self.sizes)[:-1])
+        legal = flags != 0
+        if flags.dtype.kind == "b" or (flags.dtype.kind in "iuf" and (flags == legal).all()):
+            by_part = parts and len(legal) == sum(self.sizes)
+            if by_part and len(legal) == self.count and not (joined or legal.all()):
+                raise InputError(
+                    "The action mask could be for four combinations or for two parts. Give it as "
+                    "a pair of masks, one for each part."
+                )
+            if by_part:
+                each = np.split(legal, np.cumsum(self.sizes)[:-1])
                 return np.all(np.meshgrid(*each, indexing="ij"), axis=0).ravel()
-            if len(flags) == self.count:
-                return flags != 0
+            if len(legal) == self.count:
+                return legal
         raise InputError(
             f"The action mask is {given!r:.80}, but must hold a 0 or a 1 for each of the "
             f"{self.count} actions."

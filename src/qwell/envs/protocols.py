@@ -19,8 +19,10 @@ class Adapter(gymnasium.Env[Any, Any]):
         self.env = env
         self.observation_space, self.action_space = observation_space, action_space
         self.spec = spec if isinstance(spec := getattr(env, "spec", None), _EnvSpec) else None
-        if hasattr(env, "action_masks"):
-            self.action_masks = env.action_masks
+
+    @property
+    def action_masks(self) -> Any:
+        return self.env.action_masks
 
     def _seed(self, seed: int | None) -> None:
         super().reset(seed=seed)
@@ -84,7 +86,8 @@ def five_values(result: Any) -> Any:
     if len(result) == 5:
         return result
     observation, reward, done, info = result
-    truncated = bool(done and info and info.get("TimeLimit.truncated"))
+    info = info if isinstance(info, Mapping) else {}
+    truncated = bool(done and info.get("TimeLimit.truncated"))
     return observation, reward, bool(done) and not truncated, truncated, info
 
 

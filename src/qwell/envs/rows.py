@@ -1,5 +1,6 @@
 """What a task looks like to an agent, and the packed rows in which its steps travel."""
 
+import re
 from typing import Any, Protocol
 
 import numpy as np
@@ -37,14 +38,26 @@ class Layout:
     def suits(self, task: "Layout") -> bool:
         """Whether an agent with this layout can play that task.
 
-        One made from a log or a CSV knows only a plain vector, and perhaps not the last actions.
+        One made from a log or a CSV knows only a plain vector, and perhaps not every action.
         """
         ours, theirs = self.observations, task.observations
-        if ours.width != theirs.width or self.actions.first != task.actions.first:
+        if ours.width != theirs.width:
             return False
         if ours.flat_shape and np.isinf([ours.low, ours.high]).all():
-            return self.actions.count <= task.actions.count
+            last, their_last = (each.first + each.count for each in (self.actions, task.actions))
+            return task.actions.first < last <= their_last
         return _signature(self) == _signature(task)
+
+    def require_order(self, columns: list[str] | None) -> None:
+        """A row holds a Dict's keys sorted, so a log's columns that name them must be too."""
+        keys = [str(field.path[-1]).casefold() for field in self.observations.fields if field.path]
+        named = [re.sub(r"^obs_|_\d+$", "", name) for name in columns or ()]
+        places = [keys.index(name) for name in named if name in keys]
+        if places != sorted(places):
+            raise InputError(
+                f"The log's columns run {', '.join(named)}, but this environment's observation "
+                f"runs {', '.join(keys)}. Reorder them, in the file or with --columns obs=..."
+            )
 
     def problem(self, views: Array, rewards: Array | None) -> tuple[int, str] | None:
         """The first of n rows that holds garbage, and what is wrong with it."""

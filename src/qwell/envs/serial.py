@@ -1,6 +1,6 @@
 """Copies of a single environment, stepped one after another in this process."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,16 @@ from qwell.types import Array
 
 def mask_method(env: Any) -> Callable[[], Any] | None:
     found = env.has_wrapper_attr("action_masks") and env.get_wrapper_attr("action_masks")
-    return found if callable(found) else None
+    if found is None or found is False:
+        return None
+    return found if callable(found) else lambda: env.get_wrapper_attr("action_masks")
 
 
 def find_mask(observation: Any, info: Any, method: Callable[[], Any] | None, in_dict: bool) -> Any:
     """The mask in whichever of the three conventions it comes, or None."""
     if in_dict and MASK_KEY in observation:
         return observation[MASK_KEY]
-    if info and MASK_KEY in info:
+    if isinstance(info, Mapping) and MASK_KEY in info:
         return info[MASK_KEY]
     return method() if method else None
 
@@ -93,6 +95,8 @@ class SerialCopies:
             over = False
             if terminated or truncated or ages[index] == self._time_limit:
                 terminated = _number(terminated, "terminated")
+                if not 0 <= terminated <= 1:  # a winner's number, say; a fraction is a discount
+                    terminated = 1
                 truncated = bool(truncated) or ages[index] == self._time_limit
                 outcomes[index, TERMINATED], outcomes[index, TRUNCATED] = terminated, truncated
                 if over := terminated == 1 or truncated:

@@ -68,7 +68,7 @@ class VectorCopies:
         observation, reward, terminated, truncated, info = self._env.step(elements)
         self._see(observation, info)
         outcomes[:, :REWARD] = self.views
-        outcomes[:, REWARD], outcomes[:, TERMINATED] = reward, terminated
+        outcomes[:, REWARD], outcomes[:, TERMINATED] = reward, np.not_equal(terminated, 0)
         outcomes[:, TRUNCATED] = np.logical_or(truncated, self._resetting)
         outcomes[:, IDLE] = self._resetting
         outcomes[:, GOAL] = self._goals(info)

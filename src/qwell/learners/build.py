@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -27,11 +28,11 @@ UNBOUNDED = 1e6  # a declared range wider than this says nothing about the value
 # The most cells a side, and in all, where `bins` is unset.
 DEFAULT_BINS = {"tiles": (8, 30_000), "rbf": (12, 700), "grid": (20, 10_000)}
 
+# Gives observations to judge ranges by. Told that they are not needed, it may give None.
+Sample: TypeAlias = Callable[[bool], Array | None]
 
-def build_learner(
-    config: Config, layout: Layout, chunk_rounds: int, sample: Callable[[], Array]
-) -> Learner:
-    """`sample` gives observations from random play, for spaces that declare no useful bounds."""
+
+def build_learner(config: Config, layout: Layout, chunk_rounds: int, sample: Sample) -> Learner:
     if config.replay:
         size = config.replay_size * (layout.step_bytes + 5 * config.prioritized)
         require_memory(size, f"A replay of {config.replay_size:,} steps", "Lower replay_size.")
@@ -55,9 +56,7 @@ def build_learner(
     return learner
 
 
-def linear_q(
-    config: Config, layout: Layout, sample: Callable[[], Array]
-) -> tuple[LinearQ, Parameters]:
+def linear_q(config: Config, layout: Layout, sample: Sample) -> tuple[LinearQ, Parameters]:
     seen, width = layout.observations, layout.width
     name: str = "given" if callable(config.features) else config.features or "one-hot"
     if name == "one-hot":
@@ -101,10 +100,13 @@ def _each(given: tuple[float, ...], width: int, name: str) -> Array:
     return np.broadcast_to(given, width)
 
 
-def _bounds(seen: Observations, sample: Callable[[], Array]) -> tuple[Array, Array]:
+def _bounds(seen: Observations, sample: Sample) -> tuple[Array, Array]:
     low, high = seen.low, seen.high
-    if (unknown := ~(high - low < UNBOUNDED)).any():
-        least, most = np.quantile(sample(), [0.001, 0.999], axis=0)
-        low, high = np.where(unknown, least, low), np.where(unknown, most, high)
+    unknown = ~(high - low < UNBOUNDED)
+    if (rows := sample(bool(unknown.any()))) is not None:
+        least, most = np.quantile(rows, [0.001, 0.999], axis=0)
+        # Declared bounds are often wrong, and all that lay outside them would share one cell.
+        low = np.where(unknown, least, np.minimum(low, least))
+        high = np.where(unknown, most, np.maximum(high, most))
     padding = 0.5 * (seen.whole | (low == high))
     return low - padding, high + padding

@@ -16,23 +16,29 @@ from qwell.planning import Sweeps, value_iteration
 from qwell.replay import ring
 from qwell.types import Array, Parameters, Plan, Stats, Trajectory
 
+MOVES = 2**31
 SWEEP_WORK = 4_000_000  # entries read in one refresh, which starts from the last one's values
 
 
 class Counts:
-    """A pair is action * states + state. All that it knows is in `arrays`."""
+    """A pair is action * states + state, and a situation is a state with a mask.
+
+    All that it knows is in `known`, once `arrays` has merged the latest moves.
+    """
 
     def __init__(self, sizes: tuple[int, ...], lowest: Array, actions: int, gamma: float) -> None:
         self._sizes, self._lowest, self._gamma = sizes, lowest, gamma
         self.shape = (actions, int(np.prod(sizes)))
         self._new: list[tuple[Array, Array]] = []
+        self._numbers: dict[bytes, int] = {}
         self.known = {
             "tries": np.zeros(self.shape),
             "reward": np.zeros(self.shape),
             "offered": np.zeros(self.shape, bool),
-            "moves": np.zeros(0, np.int64),  # pair * states + next state, sorted
+            "situations": np.zeros((0, 4 + -(-actions // 8)), np.uint8),  # an int32, and bits
+            "moves": np.zeros(0, np.int64),  # pair * MOVES + situation, sorted
             "move_counts": np.zeros(0),
-            "values": np.zeros((2, self.shape[1])),  # cautious, and hopeful
+            "values": np.zeros((2, 0)),  # of the situations: cautious, and hopeful
         }
 
     @property
@@ -42,11 +48,25 @@ class Counts:
             known = (arrays["moves"], arrays["move_counts"])
             moves, counts = map(np.concatenate, zip(known, *self._new, strict=True))
             arrays["moves"], inverse = np.unique(moves, return_inverse=True)
-            arrays["move_counts"], self._new = np.bincount(inverse, counts), []
+            arrays["move_counts"], self._new = np.bincount(inverse, counts).astype(float), []
+            added = len(arrays["situations"]) - arrays["values"].shape[1]
+            arrays["values"] = np.pad(arrays["values"], [(0, 0), (0, added)])
         return arrays
 
     def _states(self, observation: Array) -> Array:
         return np.ravel_multi_index(tuple((observation - self._lowest).astype(int).T), self._sizes)
+
+    def _situations(self, state: Array, mask: Array | None) -> Array:
+        """Their numbers, in the order in which they were first met."""
+        known, numbers = self.known["situations"], self._numbers
+        numbers.update((known[i].tobytes(), i) for i in range(len(numbers), len(known)))
+        bits = np.packbits(np.ones((len(state), self.shape[0]), bool) if mask is None else mask, 1)
+        rows = np.hstack([state.astype("<i4")[:, None].view(np.uint8), bits])
+        keys = state if mask is None else rows.view(f"V{rows.shape[1]}")[:, 0]
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        found = np.array([numbers.setdefault(r.tobytes(), len(numbers)) for r in rows[first]], int)
+        self.known["situations"] = np.vstack([known, rows[first[found >= len(known)]]])
+        return found[inverse]
 
     def add(self, steps: Trajectory) -> None:
         """Steps along one axis."""
@@ -60,8 +80,11 @@ class Counts:
         else:
             row, action = np.nonzero(steps.mask)
             arrays["offered"][action, state[row]] = True
-        moves = pair[onward] * states + self._states(steps.next_observation[onward])
-        self._new.append((moves, 1 - steps.terminated[onward].astype(float)))
+        mask = None if steps.next_mask is None else steps.next_mask[onward]
+        reached = self._situations(self._states(steps.next_observation[onward]), mask)
+        self._new.append(
+            (pair[onward] * MOVES + reached, 1 - steps.terminated[onward].astype(float))
+        )
 
     def solve(self, hopeful: bool, effort: int = 1) -> Sweeps:
         """Untried actions are out of the question, or else, if `hopeful`, the best there is."""
@@ -69,18 +92,22 @@ class Counts:
 
         arrays, gamma = self.arrays, self._gamma
         tries, values = arrays["tries"], arrays["values"][int(hopeful)]
-        pair, following = np.divmod(arrays["moves"], self.shape[1])
+        pair, reached = np.divmod(arrays["moves"], MOVES)
         probability = arrays["move_counts"] / tries.ravel()[pair]
-        moves = csr_array((probability, (pair, following)), (tries.size, self.shape[1]))
+        moves = csr_array((probability, (pair, reached)), (tries.size, len(values)))
+        states = arrays["situations"][:, :4].copy().view("<i4")[:, 0]
+        masks = np.unpackbits(arrays["situations"][:, 4:], 1, count=self.shape[0]).T.astype(
+            bool, "C"
+        )
         mean = arrays["reward"] / np.maximum(tries, 1)
         reward = np.where(tries > 0, mean, -np.inf)
         if hopeful:
             unknown = 2 * (np.abs(mean).max() or 1.0) / max(1 - gamma, 1e-3)
             reward[arrays["offered"] & (tries == 0)] = unknown
-        else:  # a state that was reached and never left is taken to be an ordinary one
-            unknown = np.average(values, weights=tries.sum(0))
-        most = min(max(SWEEP_WORK // (moves.nnz + tries.size), 3), 300) * effort
-        return value_iteration(moves, reward, gamma, values, most, stuck_value=unknown)
+        else:  # a situation that was reached and never left is taken to be an ordinary one
+            unknown = values[reached] @ arrays["move_counts"] / max(arrays["move_counts"].sum(), 1)
+        most = min(max(SWEEP_WORK // (moves.nnz + tries.size + masks.size), 3), 300) * effort
+        return value_iteration(moves, reward, gamma, values, most, None, unknown, (states, masks))
 
     def table(self, sweeps: Sweeps) -> Array:
         """[1, state, action]. Untried actions rank last, and those never legal get −inf."""
@@ -156,7 +183,8 @@ class Planner:
         if times % 2 == 0:  # turn about, so that the best path is measured well too
             acting = self.counts.solve(hopeful=True)
             arrays["values"][1] = acting.values
-        mean = np.average(cautious.values, weights=arrays["tries"].sum(0))
+        tried = arrays["tries"] > 0
+        mean = np.average(cautious.q[tried], weights=arrays["tries"][tried])
         arrays["progress"] = np.array([steps, times + 1, cautious.change, mean])
         weights = jax.device_put(self.counts.table(acting))
         return state._replace(parameters=state.parameters | {"weights": weights})
@@ -164,6 +192,12 @@ class Planner:
     def gauges(self) -> dict[str, float]:
         *_, change, mean = self.counts.known["progress"]
         return {"loss": float(0.5 * change**2), "value": float(mean)}
+
+    def extremes(self) -> tuple[float, float]:
+        """The sizes of the largest value and the largest mean reward."""
+        known = self.counts.known
+        rewards = np.abs(known["reward"]) / np.maximum(known["tries"], 1)
+        return float(np.abs(known["values"][0]).max(initial=0)), float(rewards.max())
 
     def table(self, settle: bool) -> Array:
         if settle:

@@ -7,6 +7,7 @@ import jax
 import msgspec
 import numpy as np
 
+from qwell.envs.sources import is_matrix
 from qwell.errors import InputError
 from qwell.loops.judge import Verdict
 from qwell.loops.training import Record, Training
@@ -14,8 +15,9 @@ from qwell.replay.ring import Ring
 from qwell.storage import tensors
 
 # Settings that may differ from those that the checkpoint was made with.
-FREE_SETTINGS = {"steps", "episodes", "stop_at", "env", "workers", "checkpoint_every"}
-FREE_SETTINGS |= {"tensorboard", "network", "optimizer", "loss", "features"}
+FREE_SETTINGS = {"steps", "episodes", "stop_at", "workers", "checkpoint_every"}
+FREE_SETTINGS |= {"tensorboard"}
+CODE_SETTINGS = {"network", "optimizer", "loss", "features", "env"}  # may go by another name
 
 CHAMPION, COUNTS = "champion.", "counts."
 
@@ -61,11 +63,13 @@ def load_checkpoint(training: Training, path: Path) -> None:
     """Put a saved run into a `Training` that has just been made."""
     arrays, record = tensors.read(path, "checkpoint")
     now, then = training.config.as_table(), record["settings"]
-    for name in sorted(then.keys() - FREE_SETTINGS):
-        if now.get(name) != then[name]:
+    for name in sorted((then.keys() | now.keys()) - FREE_SETTINGS):
+        both = (str(now.get(name)), str(then.get(name)))
+        renamed = name in CODE_SETTINGS and all(":" in each or is_matrix(each) for each in both)
+        if now.get(name) != then.get(name) and not renamed:
             raise InputError(
-                f"config.toml has {name}={now.get(name)}, but the checkpoint was made with "
-                f"{then[name]}. Put it back, or start a new run."
+                f"This run now has {name}={now.get(name)}, but the checkpoint was made with "
+                f"{then.get(name)}. Put it back, or start a new run."
             )
     if record["layout"] != training.task.layout.describe():
         raise InputError(f"The environment's spaces are not those in {path}. Give the same one.")

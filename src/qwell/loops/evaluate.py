@@ -58,12 +58,22 @@ class GreedyChooser:
     ) -> None:
         self._program = values_program(q, layout.width)
         self._parameters, own = jax.device_put(parameters), own or layout
-        self._shift = np.zeros(layout.width + layout.masked * own.actions.count, np.float32)
-        self._shift[: layout.width] = layout.observations.start - own.observations.start
+        self._width = layout.width
+        self._shift = (layout.observations.start - own.observations.start).astype(np.float32)
+        # Where each of the task's actions is among the agent's, or else −1.
+        places = np.arange(layout.actions.count) + layout.actions.first - own.actions.first
+        known = (places >= 0) & (places < own.actions.count)
+        alike = known.all() and len(places) == own.actions.count
+        self._places = None if alike else np.where(known, places, -1)
 
     def values(self, views: Array) -> Array:
-        seen = views[:, : len(self._shift)].astype(np.float32) + self._shift
-        return np.asarray(self._program(self._parameters, seen))
+        seen = views.astype(np.float32)
+        seen[:, : self._width] += self._shift
+        if self._places is None:
+            return np.asarray(self._program(self._parameters, seen))
+        observation, mask = rows.split_view(seen, self._width)
+        values = np.asarray(self._program(self._parameters, observation))[:, self._places]
+        return np.asarray(policies.legal(np.where(self._places < 0, -np.inf, values), mask))
 
     def __call__(self, views: Array, tick: int) -> tuple[Array, Array]:
         values = self.values(views)

@@ -25,7 +25,7 @@ from qwell.loops.evaluate import CompiledEvaluator, Evaluator, HostEvaluator, Ti
 from qwell.loops.host import HostLoop
 from qwell.loops.judge import Judge
 from qwell.loops.tally import Unfinished, tally
-from qwell.types import Parameters, Plan
+from qwell.types import Array, Parameters, Plan
 
 CHUNK_STEPS = 2000
 QUICK_CHUNK_STEPS = 20_000  # for a compiled table, which would finish 2,000 in the time of a call
@@ -60,9 +60,19 @@ class Training:
         quick = config.learner != "network" and (task.jax_env or twin)
         chunk_steps = QUICK_CHUNK_STEPS if quick else CHUNK_STEPS
         self._most_rounds = max(chunk_steps // config.round_steps, 1)
-        self.learner = build_learner(
-            config, layout, self._most_rounds, lambda: sample_of(task, config.seed).observation
-        )
+
+        def sample(needed: bool) -> Array | None:
+            if needed and not started:
+                raise InputError(
+                    "These features need bounds. Give the observation space finite ones."
+                )
+            return (
+                sample_of(task, config.seed).observation
+                if needed or (started and not twin)
+                else None
+            )
+
+        self.learner = build_learner(config, layout, self._most_rounds, sample)
         self.planner: Planner | None = None
         if config.learner == "counts":
             seen = layout.observations
@@ -178,6 +188,8 @@ class Training:
                 self.state, clock.steps, self.judge.is_due(clock.steps)
             )
             row |= self.planner.gauges()
+            if self.config.gamma == 1:  # any less, and counts cannot diverge
+                self._watch_for_divergence(*self.planner.extremes())
         elif updates := int(plan.updates[:rounds].sum()):
             totals, gauges = chunk.totals, self.learner.gauges(self.state)
             self._watch_for_divergence(float(totals.largest_value), gauges.pop("largest_reward"))

@@ -12,7 +12,9 @@ from qwell.errors import InputError, import_extra
 from qwell.spreadsheet import SNIFFED_LINES, Numbers, rows_of, separator_of
 from qwell.types import Array
 
-WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0, "": np.nan}
+# With the words that German, French and Spanish spreadsheets write.
+WORDS = dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero"), 1.0) | {"": np.nan}
+WORDS |= dict.fromkeys(("false", "no", "falsch", "faux", "falso"), 0.0)
 
 
 def tidy(name: str) -> str:
@@ -28,6 +30,7 @@ class Table:
         self._arrow: Any = import_extra("pyarrow", "offline", "Reading a log")
         self._compute: Any = import_extra("pyarrow.compute", "offline", "Reading a log")
         self._parquet = None
+        self._sample: list[list[str]] = []
         self._separator, self._header_line = ",", 0
         if path.suffix.lower() in (".parquet", ".pq"):
             reader = import_extra("pyarrow.parquet", "offline", "Reading Parquet")
@@ -35,7 +38,7 @@ class Table:
                 self._parquet = reader.ParquetFile(path)
             except (OSError, ValueError) as error:
                 raise InputError(f"Cannot read {path} as Parquet: {error}") from error
-            self._raw_names, sample = self._parquet.schema_arrow.names, []
+            self._raw_names = self._parquet.schema_arrow.names
         else:
             self._separator = separator_of(path)
             rows = list(itertools.islice(rows_of(path, self._separator), SNIFFED_LINES))
@@ -44,9 +47,8 @@ class Table:
             widest = max(rows, key=lambda row: sum(map(bool, row.cells)))
             named = (row for row in rows if is_header([tidy(cell) for cell in row.cells]))
             self._header_line, self._raw_names = next(named, widest)
-            sample = [cell for row in rows if row.line > self._header_line for cell in row.cells]
+            self._sample = [row.cells for row in rows if row.line > self._header_line]
         self.names = [tidy(name) for name in self._raw_names]
-        self._numbers = Numbers(sample, self._separator)
 
     def row_name(self, index: int) -> str:
         """Where a row stands in the file, blank lines counted."""
@@ -90,6 +92,10 @@ class Table:
         for name in names:
             if self.names.count(name) > 1:
                 raise InputError(f"{self.path} has two columns named {name}. Rename one.")
+        # Only these columns decide the decimal mark: a date or a remark must not.
+        places = [self.names.index(name) for name in names if name != label]
+        cells = [row[place] for row in self._sample for place in places if place < len(row)]
+        self._numbers = Numbers(cells, self._separator)
         parts: dict[str, list[Any]] = {name: [] for name in names}
         first = 0
         for batch in self._batches([self.names.index(name) for name in names]):

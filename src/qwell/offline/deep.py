@@ -3,6 +3,7 @@ that the log supports, or to those of a policy whose value is wanted.
 """
 
 import dataclasses
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ import jax
 import numpy as np
 import optax
 
+from qwell.agent import values_program
 from qwell.config import Config
 from qwell.errors import RunError
 from qwell.learners.deep import DeepLearner, DeepState
@@ -22,6 +24,7 @@ from qwell.types import Array, Parameters, Plan, Trajectory
 CHUNK_ROUNDS = 25
 SCALING_RUNS = (512, 32)  # so many steps in a row, from so many places, set the scales
 IMITATION = (1000, 128)  # updates and batch size
+RELABELLINGS = 8
 BLOCK = 4096
 
 
@@ -29,6 +32,11 @@ def in_blocks(function: Any, parameters: Parameters, observations: Array) -> Arr
     """One shape of input means one program, and bounded memory, however long the log."""
     padded = np.resize(observations, (-(-len(observations) // BLOCK), BLOCK, observations.shape[1]))
     return np.concatenate([function(parameters, block) for block in padded])[: len(observations)]
+
+
+def values_at(q: Any, parameters: Parameters, observation: Array, mask: Array | None) -> Array:
+    views = observation if mask is None else np.hstack([observation, mask], dtype=np.float32)
+    return in_blocks(values_program(q, observation.shape[1]), parameters, views)
 
 
 def _padded(column: Array, extra: int) -> Array:
@@ -49,8 +57,10 @@ def _improve(learner: DeepLearner, state: DeepState, memory: Memory, plans: Plan
 
 
 @partial(jax.jit, static_argnums=0)
-def _imitate(q: SupportedQ, parameters: Parameters, observations: Array, actions: Array) -> Array:
-    optimizer = optax.adam(optax.linear_schedule(5e-3, 0, len(actions)))
+def _imitate(
+    q: SupportedQ, parameters: Parameters, observations: Array, actions: Array, rate: Array
+) -> Array:
+    optimizer = optax.adam(lambda count: rate * (1 - count / len(actions)))
 
     def loss(weights: Array, observation: Array, action: Array) -> Array:
         logits = q.logits(parameters | {"imitator": weights}, observation)
@@ -88,9 +98,17 @@ class DeepFit:
         return _rescale(self.learner, state, runs, np.float32(1))
 
     def values(
-        self, steps: Trajectory, next_mask: Array, updates: int, state: DeepState | None = None
+        self,
+        steps: Trajectory,
+        next_mask: Array,
+        updates: int,
+        state: DeepState | None = None,
+        actor: Callable[[Parameters], Array] | None = None,
     ) -> tuple[Parameters, list[dict[str, float]]]:
-        """Learn the values of acting greedily within `next_mask`, and log each chunk."""
+        """Learn the values of acting greedily within `next_mask`, and log each chunk.
+
+        `actor` gives the greedy action at each step. Returns run on wherever the log agrees.
+        """
         config, learner = dataclasses.replace(self._config, steps=updates), self.learner
         rng, count = np.random.default_rng(config.seed), len(steps.reward)
         state = self._start(steps, rng) if state is None else state
@@ -100,6 +118,10 @@ class DeepFit:
         memory, history = jax.device_put(Memory(ring.Ring(stored, filled, filled))), []
         chunk = CHUNK_ROUNDS * config.round_steps
         for done in range(0, updates, chunk):
+            if actor and done and done // chunk % max(updates // chunk // RELABELLINGS, 1) == 0:
+                agrees = _padded(actor(learner.shipped(state)) == steps.action, config.n_step)
+                relabelled = memory.ring.steps._replace(on_policy=jax.device_put(agrees))
+                memory = Memory(memory.ring._replace(steps=relabelled))
             plan = make_plan(config, learner, Clock(done), CHUNK_ROUNDS, rng)
             left = updates - done - np.arange(0, chunk, config.round_steps)
             due = left.clip(0, config.round_steps).astype(np.int32)
@@ -119,19 +141,24 @@ class DeepFit:
         state = self._start(steps, rng)
         legal = np.ones((len(steps.reward), plain.actions), bool)
         legal = legal if steps.next_mask is None else steps.next_mask
-        if not support:
-            return plain, *self.values(steps, legal, updates, state)
-        fields = {field.name: getattr(plain, field.name) for field in dataclasses.fields(plain)}
-        q = SupportedQ(**fields, support=support)
-        weights = imitator_for(q.categories, q.actions).body.initial_weights(rng)
-        rows = rng.integers(len(steps.reward), size=IMITATION)
-        parameters = state.parameters | {"imitator": weights}
-        weights = np.asarray(_imitate(q, parameters, steps.observation[rows], steps.action[rows]))
-        parameters["imitator"] = weights
-        allowed = legal & in_blocks(partial(_supported, q), parameters, steps.next_observation)
-        allowed = np.where(allowed.any(-1, keepdims=True), allowed, legal)
-        fitted, history = self.values(steps, allowed, updates, state)
-        return q, fitted | {"imitator": weights}, history
+        q, extra = plain, {}
+        if support:
+            fields = {field.name: getattr(plain, field.name) for field in dataclasses.fields(plain)}
+            q = SupportedQ(**fields, support=support)
+            extra["imitator"] = imitator_for(q.categories, q.actions).body.initial_weights(rng)
+            rows = rng.integers(len(steps.reward), size=IMITATION)
+            rate = np.float32(min(len(steps.reward) * 1e-6, 5e-3))  # a short log is soon memorised
+            batches = (steps.observation[rows], steps.action[rows])
+            extra["imitator"] = np.asarray(_imitate(q, state.parameters | extra, *batches, rate))
+            parameters = state.parameters | extra
+            allowed = legal & in_blocks(partial(_supported, q), parameters, steps.next_observation)
+            legal = np.where(allowed.any(-1, keepdims=True), allowed, legal)
+
+        def actor(parameters: Parameters) -> Array:
+            return values_at(q, parameters | extra, steps.observation, steps.mask).argmax(-1)
+
+        fitted, history = self.values(steps, legal, updates, state, actor)
+        return q, fitted | extra, history
 
 
 _rescale = jax.jit(DeepLearner.rescale, static_argnums=0)

@@ -9,9 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from qwell.agent import values_program
 from qwell.findings import Finding
-from qwell.offline.deep import DeepFit, in_blocks
+from qwell.offline.deep import DeepFit, values_at
 from qwell.types import Array, Parameters, Trajectory
 
 HELD_OUT = 0.15
@@ -51,23 +50,18 @@ def split(steps: Trajectory, seed: int) -> tuple[Trajectory, Trajectory]:
     return jax.tree.map(lambda x: x[~held], steps), jax.tree.map(lambda x: x[held], steps)
 
 
-def _values(q: Any, parameters: Parameters, observation: Array, mask: Array | None) -> Array:
-    views = observation if mask is None else np.hstack([observation, mask], dtype=np.float32)
-    return in_blocks(values_program(q, observation.shape[1]), parameters, views)
-
-
 def estimate(
     critic: DeepFit, q: Any, parameters: Parameters, held: Trajectory, updates: int
 ) -> Estimate:
-    action = _values(q, parameters, held.observation, held.mask).argmax(-1)
-    next_action = _values(q, parameters, held.next_observation, held.next_mask).argmax(-1)
+    action = values_at(q, parameters, held.observation, held.mask).argmax(-1)
+    next_action = values_at(q, parameters, held.next_observation, held.next_mask).argmax(-1)
     logged_next = np.where(held.ended, held.action, np.roll(held.action, -1))
     first = np.flatnonzero(np.roll(held.ended, 1))
 
     def value_of(now: Array, then: Array) -> float:
         only = then[:, None] == np.arange(critic.learner.q.actions)
-        fitted, _ = critic.values(held, only, updates)
-        values = _values(critic.learner.q, fitted, held.observation[first], None)
+        fitted, _ = critic.values(held._replace(on_policy=now == held.action), only, updates)
+        values = values_at(critic.learner.q, fitted, held.observation[first], None)
         return float(values[np.arange(len(first)), now[first]].mean())
 
     matches = action == held.action

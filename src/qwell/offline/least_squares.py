@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 import scipy.sparse
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import lsqr, spsolve
 
 from qwell import targets
 from qwell.learners.counting import below
@@ -55,9 +55,9 @@ def fit_lspi(
     taken = [np.flatnonzero(steps.action == action) for action in range(actions)]
     allowed = True if steps.next_mask is None else steps.next_mask[last]
     tried = np.stack([np.abs(here[rows]).sum(0) > 0 for rows in taken], -1)
-    if q.basis.sparse:  # of an action never taken there, a table knows nothing
-        known = there @ tried.astype(float) > 0
-        allowed = allowed & (known | ~(known & allowed).any(-1, keepdims=True))
+    # Of an action never taken, or for a table never taken there, nothing is known.
+    known = abs(there) @ tried.astype(float) > 0 if q.basis.sparse else tried.any(0)
+    allowed = allowed & (known | ~(known & allowed).any(-1, keepdims=True))
     sparse = scipy.sparse.csr_array
     gram = scipy.sparse.block_diag([sparse(here[rows].T @ here[rows]) for rows in taken])
     gram = gram + RIDGE * gram.diagonal().mean() * scipy.sparse.eye_array(gram.shape[0])
@@ -85,4 +85,8 @@ def fit_lspi(
             weights,
             below(weights.min(-1, keepdims=True, where=tried, initial=weights.max())),
         )
+    elif not tried.any(0).all():
+        values = here @ weights
+        lowest = np.full(len(reward), below(values.min() - np.ptp(values)))
+        weights[:, ~tried.any(0)] = lsqr(here, lowest)[0][:, None]
     return placement | {"weights": weights[None].astype(np.float32, "C")}, losses

@@ -28,6 +28,7 @@ class Log(NamedTuple):
     steps: Trajectory  # along one axis, episode after episode
     layout: Layout
     env: str | None = None  # the id that it says it came from
+    columns: list[str] | None = None  # the observation's
 
 
 def read_log(source: str | os.PathLike[str], columns: Mapping[str, Any] | None = None) -> Log:
@@ -159,7 +160,10 @@ class _Assembly:
         )
         seen = Observations(spaces.Box(-np.inf, np.inf, observation.shape[1:], np.float32))
         return Log(
-            steps, Layout(seen, Actions(spaces.Discrete(count, start=lowest)), mask is not None)
+            steps,
+            Layout(seen, Actions(spaces.Discrete(count, start=lowest)), mask is not None),
+            None,
+            self._roles["obs"],
         )
 
 
@@ -208,7 +212,7 @@ def log_writer(path: Path) -> Any:
 
 
 def write_log(path: Path, steps: Trajectory, layout: Layout) -> None:
-    """An action is written as itself where it is one number, and else as its index."""
+    """A Discrete action is written as itself, and any other as its index."""
     write, seen = log_writer(path), layout.observations
     columns = {"episode": np.cumsum(steps.ended) - steps.ended}
 

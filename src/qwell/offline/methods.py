@@ -18,6 +18,7 @@ from qwell.models.linear import LinearQ, table_of
 from qwell.offline.deep import DeepFit
 from qwell.types import Array, Parameters, Trajectory
 
+NOT_FOR_LOGS = ("prioritized", "noisy", "trace_decay", "episodes", "stop_at", "warm_start")
 ROUND_UPDATES = 10
 MOST_TABLE_STATES = 1_000_000
 ENOUGH_TRIES = 30  # for each pair in the log, on average, before `auto` trusts a table
@@ -53,25 +54,18 @@ def config_for_log(given: Mapping[str, Any], steps: Trajectory, layout: Layout) 
             f"{algo} with these settings learns as it plays, so it cannot use a log. Use auto, "
             "lspi, fitted-q, or a preset with replay."
         )
-    for name in given.keys() & {
-        "prioritized",
-        "noisy",
-        "trace_decay",
-        "envs",
-        "episodes",
-        "stop_at",
-    }:
+    for name in given.keys() & set(NOT_FOR_LOGS):
         if given[name]:
             raise InputError(f"{name} does not apply to a log. Leave it unset.")
     if chosen.learner != "network":
         return chosen
     horizon = 1 / max(1 - chosen.gamma, 0.002)
     fitted = {
-        "steps": int(min(max(40 * horizon, 3000, count / 25), 50_000)),
+        "cut_traces": True,
+        "layer_norm": False,  # with it, values flatten out where the log is thin
+        "steps": int(min(max(round(40 * horizon), 3000, count / 12), 50_000)),
         "target_every": max(round(chosen.target_every / chosen.train_every), 1),
         "average_over": 100 * (chosen.average_over > 0),
-        # Nothing says which logged actions were greedy, so longer returns would be biased.
-        "n_step": 1,
     }
     fixed: dict[str, Any] = {
         "prioritized": False,
@@ -79,7 +73,7 @@ def config_for_log(given: Mapping[str, Any], steps: Trajectory, layout: Layout) 
         "warmup": 0,
         "hold_actions": False,
     }
-    fixed |= {"envs": 1, "rollout": ROUND_UPDATES, "train_every": 1.0, "cut_traces": False}
+    fixed |= {"envs": 1, "rollout": ROUND_UPDATES, "train_every": 1.0}
     return presets.resolve({**fitted, **given, **fixed, "learner": "network"}, presets.Traits(1))
 
 
@@ -132,4 +126,4 @@ def _linear(
         if config.features is None:
             smooth: Any = "rbf" if layout.width <= 2 else "polynomial"
             config = dataclasses.replace(config, features=smooth)
-    return linear_q(config, layout, lambda: steps.observation)
+    return linear_q(config, layout, lambda needed: steps.observation)

@@ -1,6 +1,5 @@
 """Settings as TOML."""
 
-import json
 import os
 import tomllib
 from pathlib import Path
@@ -15,8 +14,6 @@ from qwell.storage.tensors import FORMAT_VERSION, replace_file, require_known_ve
 
 def write_settings(path: Path, config: Config) -> None:
     table = {"format_version": FORMAT_VERSION} | config.as_table()
-    if "null" in (arguments := json.dumps(table.get("env_args", {}))):
-        table["env_args"] = arguments  # TOML has no None
     replace_file(path, lambda file: file.write_text(tomli_w.dumps(table), encoding="utf-8"))
 
 
