@@ -206,6 +206,8 @@ def _fit_table(draft: _Draft, traits: Traits) -> None:
 def _fit_copies(draft: _Draft, traits: Traits) -> None:
     preset, budget = draft.preset, draft["steps"]
     round_steps = preset["envs"] * preset["rollout"] if "rollout" in preset else ROUND_STEPS
+    if draft["learner"] != "network":  # a table's round is so cheap that the call would dominate
+        round_steps *= 2
     if budget:
         round_steps = min(round_steps, max(ROUND_STEPS, budget // 2000 * ROUND_STEPS), budget)
     if draft["target_network"] and draft["target_update"] == "hard":
@@ -229,7 +231,7 @@ def _fit_copies(draft: _Draft, traits: Traits) -> None:
     if draft["learner"] != "linear":
         rollout = max(rollout, 1 if draft["replay"] else draft["n_step"])
     else:  # a table should act on what it has just learnt
-        rollout = min(rollout, 5 if draft["bootstrap"] != "none" else 25)
+        rollout = min(rollout, 10 if draft["bootstrap"] != "none" else 25)
     draft.unless_given(rollout=rollout)
 
 

@@ -11,6 +11,8 @@ from qwell.envs.rows import GOAL, NO_LEGAL_ACTION, REWARD, SKIP, TERMINATED, TRU
 from qwell.errors import InputError
 from qwell.types import Array
 
+NUMBERS = (float, int, np.number)
+
 
 def mask_method(env: Any) -> Callable[[], Any] | None:
     found = env.has_wrapper_attr("action_masks") and env.get_wrapper_attr("action_masks")
@@ -81,14 +83,18 @@ class SerialCopies:
                 observation, reward, terminated, truncated, info = result
             except (TypeError, ValueError):
                 observation, reward, terminated, truncated, info = five_values(result)
-            is_array = type(observation) is np.ndarray and observation.dtype.kind in "fiub"
-            if is_array and observation.shape == flat_shape:
-                outcomes[index, :width] = observation
-            elif type(observation) is int and is_index:
+            kind = type(observation)
+            if kind is int and is_index:
                 outcomes[index, 0] = observation
+            elif (
+                kind is np.ndarray
+                and observation.shape == flat_shape
+                and observation.dtype.kind in "fiub"
+            ):
+                outcomes[index, :width] = observation
             else:
                 layout.observations.write(observation, outcomes[index])
-            if not isinstance(reward, float | int):
+            if not isinstance(reward, NUMBERS):
                 reward = _number(reward, "The reward")
             outcomes[index, REWARD] = reward
             ages[index] += 1

@@ -111,7 +111,7 @@ class HostLoop:
         return state, Chunk(endings[..., REWARD], rows.ended(endings), idle, np.array(stats))
 
     def _require_sound(self, seen: Array, outcomes: Array, steps: int) -> None:
-        flat = outcomes.reshape(-1, outcomes.shape[-1])
-        problem = self._layout.problem(flat, flat[:, REWARD])
-        if problem := problem or self._layout.problem(seen.reshape(len(flat), -1), None):
-            raise rows.at_step(steps + problem[0] + 1, "training", problem[1])
+        width, count = self._layout.width, outcomes[..., 0].size
+        views = np.concatenate([outcomes[..., :width], seen[..., :width]]).reshape(-1, width)
+        if problem := self._layout.problem(views, outcomes[..., REWARD].ravel()):
+            raise rows.at_step(steps + problem[0] % count + 1, "training", problem[1])

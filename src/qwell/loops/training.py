@@ -29,6 +29,7 @@ from qwell.types import Array, Parameters, Plan
 
 CHUNK_STEPS = 2000
 QUICK_CHUNK_STEPS = 20_000  # for a compiled table, which would finish 2,000 in the time of a call
+LEAST_ROUNDS = 8  # of a compiled chunk, where rounds are long
 LEAST_CHUNKS = 25  # so that a short run still has a curve
 COOLING_STEPS, COOLING_SHARE = 40_000, 0.2  # and this share of the steps that came before
 UNREWARDED_PATIENCE = 800_000
@@ -57,9 +58,10 @@ class Training:
         self.rng = np.random.default_rng(config.seed)
         layout, twin = task.layout, task.twin if config.twin else None
         self.on_twin = twin is not None
-        quick = config.learner != "network" and (task.jax_env or twin)
+        compiled = task.jax_env or twin
+        quick = config.learner != "network" and compiled
         chunk_steps = QUICK_CHUNK_STEPS if quick else CHUNK_STEPS
-        self._most_rounds = max(chunk_steps // config.round_steps, 1)
+        self._most_rounds = max(chunk_steps // config.round_steps, LEAST_ROUNDS if compiled else 1)
 
         def sample(needed: bool) -> Array | None:
             if needed and not started:
@@ -83,8 +85,8 @@ class Training:
         self.unfinished = Unfinished.empty(config.envs)
         self.loop: Loop
         self._evaluator: Evaluator
-        if env := task.jax_env or twin:
-            env, limit = jax.device_put(env), task.time_limit
+        if compiled:
+            env, limit = jax.device_put(compiled), task.time_limit
             self.loop = CompiledLoop(self.learner, env, config.envs, self._most_rounds, limit)
             self._evaluator = CompiledEvaluator(self.learner.q, env, config.gamma, limit)
         else:
