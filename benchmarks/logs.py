@@ -61,7 +61,8 @@ def fitting(reuse):
         for seed in range(3):
             seconds.append(measure("qwell", "fit", log=str(log), save=saved, seed=seed)["seconds"])
             scores.append(score(qwell.load(saved)))
-        options = {"log": str(log), "model": model, "limit": 45, "clocked": True, "reuse": reuse}
+        options = {"log": str(log), "model": model, "limit": 20, "clocked": True, "reuse": reuse}
+        options["first_goal"] = round(uniform + 0.9 * (best - uniform), 1)
         goal = round(min(scores) - 0.01 * (best - uniform), 1)
         peers = [
             measure_peer("d3rlpy", "fit", goal=goal, seed=seed, **options) for seed in range(3)
@@ -70,6 +71,7 @@ def fitting(reuse):
             statistics.median(seconds),
             statistics.median(run["seconds"] for run in peers),
         )
+        sooner = statistics.median(run["first"] for run in peers)
         nearest = max(run["best"] for run in peers)
         solved = sum(run["solved"] for run in peers)
         shares = ", ".join(f"{(each - uniform) / (best - uniform):.1%}" for each in scores)
@@ -82,6 +84,7 @@ def fitting(reuse):
                 f"{ours:.1f} ({first['seconds']:.1f})",
                 f"{theirs:.1f} ({solved}/3 got there; best {nearest:.1f})",
                 f"{theirs / ours:.1f}×",
+                f"{sooner:.1f} ({sooner / ours:.1f}×)",
             ]
         )
     header = [
@@ -92,6 +95,7 @@ def fitting(reuse):
         "s (first run)",
         "d3rlpy, s",
         "ratio",
+        "d3rlpy to 90%, s",
     ]
     print_table("Learning from a log", header, rows)
 

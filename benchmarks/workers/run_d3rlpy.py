@@ -28,11 +28,12 @@ def pole_score(algo):
     return total / len(envs)
 
 
-def fit(log, goal, model, seed, started, limit):
+def fit(log, goal, first_goal, model, seed, started, limit):
     table = np.loadtxt(log, delimiter=",", skiprows=1, dtype=np.float32)
     width = (table.shape[1] - 5) // 2
     seen, (action, reward, ended, cut) = table[:, 1 : 1 + width], table[:, 1 + width :].T[:4]
     model, scoring, best = model and dict(np.load(model)), 0.0, -np.inf
+    first = limit
     with contextlib.redirect_stdout(sys.stderr):
         d3rlpy.seed(seed)
         dataset = d3rlpy.dataset.MDPDataset(
@@ -51,9 +52,10 @@ def fit(log, goal, model, seed, started, limit):
                 else pole_score(algo),
             )
             scoring += time.time() - start
+            first = min(first, seconds) if best >= first_goal else first
             if best >= goal or seconds > limit:
                 break
-    return {"seconds": seconds, "solved": bool(best >= goal), "best": best}
+    return {"seconds": seconds, "solved": bool(best >= goal), "best": best, "first": first}
 
 
 if __name__ == "__main__":

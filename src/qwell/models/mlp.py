@@ -29,6 +29,20 @@ def draw_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     return np.copysign(np.sqrt(np.abs(normal)), normal)
 
 
+@jax.custom_vjp
+def _product(x: Array, matrix: Array) -> Array:
+    return x @ matrix
+
+
+def _product_slopes(saved: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+    # On a CPU, JAX 0.10 multiplies by a transposed left side more slowly than it transposes one.
+    x, matrix = saved
+    return slope @ matrix.T, jax.lax.optimization_barrier(x.T) @ slope
+
+
+_product.defvjp(lambda x, matrix: (x @ matrix, (x, matrix)), _product_slopes)
+
+
 @dataclass(frozen=True)
 class Mlp:
     inputs: int
@@ -82,7 +96,7 @@ class Mlp:
                     matrix += sigma * jnp.outer(before, after)
                 else:
                     bias += (x * before) @ sigma * after
-            x = x @ matrix + bias
+            x = _product(x, matrix) + bias
             x = x if first == 2 * depth - 2 else self._activate(x)
         x = x.reshape(-1, self.actions + self.dueling, self.atoms)
         if self.dueling:
