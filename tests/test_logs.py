@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from probes import FORK, FORK_VALUES, Fork, fork_values
 
 import qwell
+from qwell.envs.builtin.heat_pump import HeatPump
 from qwell.offline.logs import read_log
 
 CLEAN = """episode,obs_a,obs_b,action,reward,terminated
@@ -193,3 +194,15 @@ def test_a_minari_data_set(monkeypatch, tmp_path):
     assert qwell.evaluate(agent).mean == 1
     with pytest.raises(qwell.InputError, match="neither a file nor a Minari"):
         qwell.fit("corridor/other-v0")
+
+
+def test_values_fitted_to_a_log_of_costs_never_drift_above_zero():
+    rng = np.random.default_rng(0)
+
+    def controller(seen):
+        return rng.integers(5) if rng.random() < 0.5 else HeatPump.thermostat(seen)
+
+    logged = qwell.evaluate(controller, "qwell/HeatPump-v0", 100, record="log.csv")
+    agent = qwell.fit("log.csv", env="qwell/HeatPump-v0", target_every=2, learning_rate=0.01)
+    assert max(row["value"] for row in agent.history) < 0
+    assert agent.score.mean > logged.mean / 2

@@ -27,6 +27,8 @@ class TargetRule:
         """The outputs at the next state, the policy over them, and the entropy bonus there."""
         units = Units(*online["units"])
         outputs = self.q.outputs(old, last.next_observation, noise[0])
+        if "limits" in online and self.q.kind != "categorical":  # whose support bounds it already
+            outputs = outputs.clip(*(online["limits"] / units.value))
         values = self.q.reading.mean(outputs, units)
         if self.munchausen:
             policy, entropy = targets.soft_policy(values / units.reward, last.next_mask)

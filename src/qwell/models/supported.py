@@ -10,6 +10,8 @@ from qwell.models.network import NetworkQ
 from qwell.types import Array, Parameters
 
 IMITATOR_HIDDEN = (64, 64)
+# A gap under this, in the network's units, is within its error, so the log's habit decides.
+TIE = 0.05
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class SupportedQ(NetworkQ):
     ) -> Array:
         values = super().__call__(parameters, observation)
         supported = self.supported(parameters, observation)
+        logged = jax.nn.softmax(self.logits(parameters, observation))
+        values -= TIE * parameters["units"][0] * (logged.max(-1, keepdims=True) - logged)
         worst = jnp.where(supported, values, values.max(-1, keepdims=True)).min(-1, keepdims=True)
         return jnp.where(
             supported, values, jnp.minimum(values, worst - 0.1 * parameters["units"][0])

@@ -88,13 +88,17 @@ class DeepFit:
             actions,
         )
 
-    def _start(self, steps: Trajectory, rng: np.random.Generator) -> DeepState:
+    def _start(self, steps: Trajectory, rng: np.random.Generator, slack: int) -> DeepState:
         length, places = SCALING_RUNS
         count = len(steps.reward)
         rows = (rng.integers(count, size=places) + np.arange(length)[:, None]) % count
         rows[0, :2] = steps.reward.argmin(), steps.reward.argmax()  # however rare they are
         runs = jax.tree.map(lambda x: x[rows], steps._replace(mask=None, next_mask=None))
         state = self.learner.initial_state(rng, runs)._replace(memory=None)  # type: ignore[arg-type]
+        # No new step corrects a value that drifts, so targets are held near what the rewards allow.
+        rewards = np.array([steps.reward.min(initial=0), steps.reward.max(initial=0)], np.float32)
+        limits = slack * rewards / max(1 - self._config.gamma, 1e-6)
+        state = state._replace(parameters=state.parameters | {"limits": limits})
         return _rescale(self.learner, state, runs, np.float32(1))
 
     def values(
@@ -111,7 +115,7 @@ class DeepFit:
         """
         config, learner = dataclasses.replace(self._config, steps=updates), self.learner
         rng, count = np.random.default_rng(config.seed), len(steps.reward)
-        state = self._start(steps, rng) if state is None else state
+        state = self._start(steps, rng, slack=1) if state is None else state
         stored = steps._replace(next_mask=next_mask)
         stored = jax.tree.map(partial(_padded, extra=config.n_step), stored)
         filled = np.int32(count + config.n_step - 1)
@@ -138,7 +142,7 @@ class DeepFit:
         """The best policy among the actions that the log supports."""
         plain, updates = self.learner.q, self._config.steps or 1
         rng = np.random.default_rng(self._config.seed)
-        state = self._start(steps, rng)
+        state = self._start(steps, rng, slack=2)  # values at a limit could not be ranked
         legal = np.ones((len(steps.reward), plain.actions), bool)
         legal = legal if steps.next_mask is None else steps.next_mask
         q, extra = plain, {}
