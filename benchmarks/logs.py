@@ -53,6 +53,7 @@ def fitting(reuse):
     for task, controller, episodes, scoring in (
         ("qwell/HeatPump-v0", half_random(HeatPump.thermostat, 5), 600, heat_pump),
         ("CartPole-v1", half_random(lambda seen: int(seen[2] + seen[3] > 0), 2), 300, cartpole),
+        ("CartPole-v1", half_random(lambda seen: int(seen[2] > 0), 2), 1000, cartpole),
     ):
         (log := WORK / f"{scoring.__name__}.csv").unlink(missing_ok=True)
         logged = qwell.evaluate(controller, task, episodes, record=log)

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from qwell.conflicts import conflicts
 from qwell.errors import InputError, suggestion
 
 Count = Annotated[int, Meta(ge=1)]
@@ -23,7 +24,6 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 BATCH_LEARNERS = ("lspi", "fitted-q")
 LINEAR = "linear lspi"
 STEPWISE = "network linear"
-BINNED = ("grid", "tiles", "rbf", "one-hot")
 
 
 def setting(default: Any, group: str, help: str, *, only: str = "", code: bool = False) -> Any:
@@ -168,7 +168,7 @@ class Config:
 # fmt: on
 
     def __post_init__(self) -> None:
-        for wrong, message in self._conflicts():
+        for wrong, message in conflicts(self):
             if wrong:
                 raise InputError(message)
 
@@ -181,110 +181,6 @@ class Config:
         """A whole number of rounds, with room for a round and the window that ends in it."""
         least = 1 + math.ceil((self.n_step - 1) / self.rollout)
         return max(self.replay_size // self.round_steps, least) * self.rollout
-
-    def _conflicts(self) -> list[tuple[Any, str]]:
-        network, scalar = self.learner == "network", self.distribution == "scalar"
-        linear = self.learner == "linear"
-        traced = self.trace_decay is not None
-        least_replay = self.envs * (self.rollout + self.n_step - 1)
-        return [
-            (self.bins and self.grid_step, "Give bins or grid_step, not both."),
-            (
-                (self.bins or self.grid_step) and self.features not in (None, *BINNED),
-                f"bins and grid_step are for these features: {', '.join(BINNED)}.",
-            ),
-            (
-                self.order and self.features not in ("fourier", "polynomial"),
-                "order is for fourier and polynomial features. Set features too.",
-            ),
-            (
-                linear and self.replay and self.bootstrap in ("taken", "none"),
-                "Sarsa and Monte Carlo learn from the current policy's own steps, so they cannot "
-                "use replay. Set replay=False.",
-            ),
-            (
-                linear and not self.replay and (self.train_every, self.batch_size) != (1, 1),
-                "Without replay, a table updates once for each step. Leave train_every and "
-                "batch_size unset.",
-            ),
-            (linear and self.learning_rate > 1, "A learning_rate above 1 overshoots. Lower it."),
-            (
-                linear and traced and self.bootstrap == "none",
-                "Monte Carlo uses whole returns, so it has no trace_decay. Use algo='sarsa'.",
-            ),
-            (
-                self.learner == "lspi" and self.bootstrap not in ("greedy", "none"),
-                "lspi bootstraps from the greedy action, or with bootstrap='none' not at all.",
-            ),
-            (self.steps and self.episodes, "Give a budget in steps or in episodes, not both."),
-            (
-                self.steps and self.warmup >= self.steps,
-                f"warmup={self.warmup} leaves none of steps={self.steps} to learn in. Lower "
-                "warmup, or leave it unset.",
-            ),
-            (
-                self.stop_at is not None and self.evaluate_every == 0,
-                "stop_at needs evaluations. Leave evaluate_every unset.",
-            ),
-            (
-                not (self.steps or self.episodes) and self.evaluate_every == 0,
-                "Without evaluations, training would never stop. Give steps or episodes.",
-            ),
-            (
-                self.epsilon_schedule != "constant" and self.epsilon_end > self.epsilon_start,
-                f"epsilon_end={self.epsilon_end} is above epsilon_start={self.epsilon_start}. "
-                "ε can only fall.",
-            ),
-            (
-                self.replay and self.replay_size < least_replay,
-                f"replay_size={self.replay_size} cannot hold a round of {self.envs} copies. Raise "
-                f"it to {least_replay}, or lower envs.",
-            ),
-            (
-                network and self.replay and self.replay_size < self.batch_size,
-                f"batch_size={self.batch_size} is more than replay_size={self.replay_size}. "
-                "Lower the one or raise the other.",
-            ),
-            (
-                self.prioritized and not self.replay,
-                "prioritized needs a replay to choose from. Set prioritized=False or replay=True.",
-            ),
-            (
-                network and self.double and not self.target_network,
-                "double needs a second network. Set double=False or target_network=True.",
-            ),
-            (
-                self.double and self.munchausen,
-                "munchausen bootstraps from a softmax, leaving double no action to choose. Switch "
-                "one of them off.",
-            ),
-            (
-                traced and not scalar,
-                f"λ-returns (trace_decay) mix means, so they cannot train {self.distribution} "
-                "values. Use n_step, or distribution='scalar'.",
-            ),
-            (
-                traced and network and self.replay and self.n_step == 1,
-                "With replay, a λ-return reaches n_step steps ahead. Raise n_step above 1.",
-            ),
-            (
-                traced and (linear or not self.replay) and self.n_step > 1,
-                "Here a λ-return has no fixed length. Give n_step or trace_decay, not both.",
-            ),
-            (
-                network and not self.replay and self.n_step > self.rollout,
-                f"Without replay, n_step={self.n_step} cannot exceed rollout={self.rollout}.",
-            ),
-            (
-                not scalar and self.loss != "squared",
-                f"{self.distribution} values have their own loss. Leave loss unset.",
-            ),
-            (
-                self.network and (self.dueling or self.noisy or self.layer_norm),
-                "dueling, noisy and layer_norm belong to the built-in network. Switch them off, "
-                "and build what you need into your own.",
-            ),
-        ]
 
     def as_table(self) -> dict[str, Any]:
         """The settings that have a value and that this run's learner uses, as plain data."""

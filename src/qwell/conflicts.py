@@ -1,0 +1,114 @@
+"""Combinations of settings that make no sense."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from qwell.config import Config
+
+BINNED = ("grid", "tiles", "rbf", "one-hot")
+
+
+def conflicts(config: "Config") -> list[tuple[Any, str]]:
+    """Whether each holds, and what to say if it does."""
+    network, scalar = config.learner == "network", config.distribution == "scalar"
+    linear = config.learner == "linear"
+    traced = config.trace_decay is not None
+    least_replay = config.envs * (config.rollout + config.n_step - 1)
+    return [
+        (config.bins and config.grid_step, "Give bins or grid_step, not both."),
+        (
+            (config.bins or config.grid_step) and config.features not in (None, *BINNED),
+            f"bins and grid_step are for these features: {', '.join(BINNED)}.",
+        ),
+        (
+            config.order and config.features not in ("fourier", "polynomial"),
+            "order is for fourier and polynomial features. Set features too.",
+        ),
+        (
+            linear and config.replay and config.bootstrap in ("taken", "none"),
+            "Sarsa and Monte Carlo learn from the current policy's own steps, so they cannot "
+            "use replay. Set replay=False.",
+        ),
+        (
+            linear and not config.replay and (config.train_every, config.batch_size) != (1, 1),
+            "Without replay, a table updates once for each step. Leave train_every and "
+            "batch_size unset.",
+        ),
+        (linear and config.learning_rate > 1, "A learning_rate above 1 overshoots. Lower it."),
+        (
+            linear and traced and config.bootstrap == "none",
+            "Monte Carlo uses whole returns, so it has no trace_decay. Use algo='sarsa'.",
+        ),
+        (
+            config.learner == "lspi" and config.bootstrap not in ("greedy", "none"),
+            "lspi bootstraps from the greedy action, or with bootstrap='none' not at all.",
+        ),
+        (config.steps and config.episodes, "Give a budget in steps or in episodes, not both."),
+        (
+            config.steps and config.warmup >= config.steps,
+            f"warmup={config.warmup} leaves none of steps={config.steps} to learn in. Lower "
+            "warmup, or leave it unset.",
+        ),
+        (
+            config.stop_at is not None and config.evaluate_every == 0,
+            "stop_at needs evaluations. Leave evaluate_every unset.",
+        ),
+        (
+            not (config.steps or config.episodes) and config.evaluate_every == 0,
+            "Without evaluations, training would never stop. Give steps or episodes.",
+        ),
+        (
+            config.epsilon_schedule != "constant" and config.epsilon_end > config.epsilon_start,
+            f"epsilon_end={config.epsilon_end} is above epsilon_start={config.epsilon_start}. "
+            "ε can only fall.",
+        ),
+        (
+            config.replay and config.replay_size < least_replay,
+            f"replay_size={config.replay_size} cannot hold a round of {config.envs} copies. Raise "
+            f"it to {least_replay}, or lower envs.",
+        ),
+        (
+            network and config.replay and config.replay_size < config.batch_size,
+            f"batch_size={config.batch_size} is more than replay_size={config.replay_size}. "
+            "Lower the one or raise the other.",
+        ),
+        (
+            config.prioritized and not config.replay,
+            "prioritized needs a replay to choose from. Set prioritized=False or replay=True.",
+        ),
+        (
+            network and config.double and not config.target_network,
+            "double needs a second network. Set double=False or target_network=True.",
+        ),
+        (
+            config.double and config.munchausen,
+            "munchausen bootstraps from a softmax, leaving double no action to choose. Switch "
+            "one of them off.",
+        ),
+        (
+            traced and not scalar,
+            f"λ-returns (trace_decay) mix means, so they cannot train {config.distribution} "
+            "values. Use n_step, or distribution='scalar'.",
+        ),
+        (
+            traced and network and config.replay and config.n_step == 1,
+            "With replay, a λ-return reaches n_step steps ahead. Raise n_step above 1.",
+        ),
+        (
+            traced and (linear or not config.replay) and config.n_step > 1,
+            "Here a λ-return has no fixed length. Give n_step or trace_decay, not both.",
+        ),
+        (
+            network and not config.replay and config.n_step > config.rollout,
+            f"Without replay, n_step={config.n_step} cannot exceed rollout={config.rollout}.",
+        ),
+        (
+            not scalar and config.loss != "squared",
+            f"{config.distribution} values have their own loss. Leave loss unset.",
+        ),
+        (
+            config.network and (config.dueling or config.noisy or config.layer_norm),
+            "dueling, noisy and layer_norm belong to the built-in network. Switch them off, "
+            "and build what you need into your own.",
+        ),
+    ]
