@@ -38,7 +38,7 @@ class Actions:
         """The first value, the last value and the number of values of each part of an action."""
         if isinstance(space, spaces.Dict | spaces.Tuple):
             raise InputError(f"The action space {space} is nested. Make it one MultiDiscrete.")
-        if isinstance(space, spaces.Box) and space.dtype.kind == "f":
+        if isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f":
             if bins is None or not space.is_bounded():
                 raise InputError(
                     f"The action space {space} is continuous, and Qwell learns discrete actions. "

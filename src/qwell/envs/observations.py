@@ -37,7 +37,7 @@ def _leaves(space: Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[An
 def _limits(space: Any) -> Array:
     """[4, size]: each value's lowest, highest, whether it is whole, and whether a category."""
     if isinstance(space, spaces.Box):
-        limits: tuple[Any, ...] = (space.low, space.high, space.dtype.kind != "f", False)
+        limits: tuple[Any, ...] = (space.low, space.high, np.dtype(space.dtype).kind != "f", False)
     elif isinstance(space, spaces.MultiBinary):
         limits = (np.zeros(space.shape), 1, True, False)
     else:
