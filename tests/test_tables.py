@@ -214,7 +214,7 @@ def test_features_too_many_to_hold_are_refused():
         {"method": "td", "hidden": [16]},
         {"method": "monte-carlo"},
         {"method": "monte-carlo", "features": "rbf"},
-        {"method": "monte-carlo", "hidden": [16], "n_step": 50},
+        {"method": "monte-carlo", "hidden": [16], "n_step": 50, "steps": 80_000},
         {"method": "lstd"},
         {"method": "least-squares-mc", "steps": 20_000},
     ],

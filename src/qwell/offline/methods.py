@@ -62,6 +62,7 @@ def config_for_log(given: Mapping[str, Any], steps: Trajectory, layout: Layout) 
     horizon = 1 / max(1 - chosen.gamma, 0.002)
     fitted = {
         "cut_traces": True,
+        "layer_norm": False,  # with it, values flatten out where the log is thin
         "steps": int(min(max(round(40 * horizon), 3000, count / 12), 50_000)),
         "target_every": max(round(chosen.target_every / chosen.train_every), 1),
         "average_over": 100 * (chosen.average_over > 0),
