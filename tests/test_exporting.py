@@ -1,8 +1,10 @@
 from pathlib import Path
 
+import equinox as eqx
 import gymnasium
-import jax.numpy as jnp
+import jax
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from gymnasium import spaces
@@ -14,7 +16,7 @@ import qwell
 
 def exported(agent):
     qwell.export(agent, "agent.onnx")
-    assert jnp.cumsum.__module__.startswith("jax.")
+    onnx.checker.check_model("agent.onnx", full_check=True)
     return onnxruntime.InferenceSession("agent.onnx")
 
 
@@ -36,6 +38,19 @@ def agrees(agent, observations, found, masks=None):
         ("CartPole-v1", {"algo": "qr-dqn"}),
         ("CartPole-v1", {"network": small_network}),
         ("CartPole-v1", {"network": StateAndAction}),
+        (
+            "CartPole-v1",
+            {
+                "network": lambda i, o, key: eqx.nn.Sequential(
+                    [
+                        eqx.nn.Linear(i, 8, key=key),
+                        eqx.nn.LayerNorm(8),
+                        eqx.nn.Lambda(jax.nn.gelu),
+                        eqx.nn.Linear(8, o, key=key),
+                    ]
+                )
+            },
+        ),
         ("CartPole-v1", {"algo": "fitted-q"}),
         ("CartPole-v1", {"algo": "fitted-q", "regressor": "neighbours"}),
         *(

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +16,6 @@ from qwell.storage.table_file import write_table
 from qwell.storage.tensors import FORMAT_VERSION, replace_file
 from qwell.types import Array
 
-OPSET = 21
 OUTPUTS = ["q_values", "action"]
 
 
@@ -61,9 +59,9 @@ def _write_onnx(agent: Agent, path: Path) -> None:
             "This agent's features are a Python function, which ONNX cannot hold. Train with "
             "built-in features, or ship the agent file with the function."
         )
-    cumsum = jnp.cumsum
-    converter = import_extra("jax2onnx", "onnx", "Exporting to ONNX")
-    onnx = import_extra("onnx", "onnx", "Exporting to ONNX")
+    import_extra("onnx", "onnx", "Exporting to ONNX")
+    from qwell.storage.onnx_graph import to_onnx
+
     start, elements = layout.observations.start.astype(np.float32), layout.actions.elements
 
     def answer(*inputs: Array) -> tuple[Array, Array]:
@@ -72,17 +70,7 @@ def _write_onnx(agent: Agent, path: Path) -> None:
         values = policies.legal(agent.q(parameters, jnp.concatenate(flat, 1) - start), mask)
         return values, jnp.asarray(elements)[values.argmax(-1)]
 
-    batches = [("batch", *shape) for shape in shapes.values()]
-    names: dict[str, Any] = {"input_names": list(shapes), "output_names": OUTPUTS}
-    try:
-        model = converter.to_onnx(answer, batches, model_name="qwell", opset=OPSET, **names)
-    except NotImplementedError as error:
-        raise InputError(f"This agent uses an operation that ONNX export lacks: {error}") from error
-    finally:
-        jnp.cumsum = cumsum  # jax2onnx leaves a narrower one of its own in the user's JAX
-    if layout.masked:  # an input that has an initializer may be left out
-        everything = np.ones((1, layout.actions.count), np.float32)
-        model.graph.initializer.append(onnx.numpy_helper.from_array(everything, MASK_KEY))
-        model.graph.input[-1].type.tensor_type.shape.dim[0].dim_param = "masks"
-    onnx.helper.set_model_props(model, {"qwell_format_version": str(FORMAT_VERSION)})
+    defaults = {MASK_KEY: np.ones(layout.actions.count, np.float32)} if layout.masked else {}
+    model = to_onnx(answer, shapes, OUTPUTS, defaults)
+    model.metadata_props.add(key="qwell_format_version", value=str(FORMAT_VERSION))
     replace_file(path, lambda file: file.write_bytes(model.SerializeToString()))

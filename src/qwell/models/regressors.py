@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
 
 from qwell.types import Array, Parameters
@@ -27,13 +26,10 @@ class ForestQ:
         )
         actions, trees = parameters["roots"].shape
         node = jnp.zeros_like(observation[:, :1], jnp.int32) + parameters["roots"].reshape(1, -1)
-
-        def descend(_: Array, node: Array) -> Array:
+        for _ in range(self.depth):
             right = jnp.take_along_axis(observation, column[node], 1) > threshold[node]
-            return children.reshape(-1)[2 * node + right]
-
-        leaves = jax.lax.fori_loop(0, self.depth, descend, node)
-        return value[leaves].reshape(-1, actions, trees).mean(-1)
+            node = children.reshape(-1)[2 * node + right]
+        return value[node].reshape(-1, actions, trees).mean(-1)
 
 
 @dataclass(frozen=True)

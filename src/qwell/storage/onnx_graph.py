@@ -1,0 +1,219 @@
+"""A JAX function of batches as an ONNX model.
+
+jax2onnx would do this, but it needs Flax, which lags behind JAX, and it patches `jax.numpy`.
+"""
+
+import itertools
+import math
+import string
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from onnx import helper, numpy_helper
+
+from qwell.errors import InputError
+
+OPSET, IR_VERSION = 18, 8
+BATCH = 1_000_003  # traced at this prime size, so a multiple of it in a shape is the batch's
+
+SAME = {name.lower(): name for name in ("Add", "Sub", "Mul", "Div", "Max", "Min", "Neg", "Abs")}
+SAME |= {name.lower(): name for name in ("Exp", "Log", "Sqrt", "Pow", "Sin", "Cos", "Tanh", "Erf")}
+SAME |= {name.lower(): name for name in ("Floor", "Sign", "And", "Or", "Not")}
+SAME |= {"lt": "Less", "le": "LessOrEqual", "gt": "Greater", "ge": "GreaterOrEqual", "eq": "Equal"}
+SAME |= {"logistic": "Sigmoid", "stop_gradient": "Identity", "copy": "Identity"}
+REDUCTIONS = {f"reduce_{name.lower()}": f"Reduce{name}" for name in ("Sum", "Max", "Min", "Prod")}
+REWRITES: dict[str, Callable[..., Any]] = {
+    "ne": lambda x, y, **_: ~(x == y),
+    "rsqrt": lambda x, **_: 1 / jnp.sqrt(x),
+    "square": lambda x, **_: x * x,
+    "integer_pow": lambda x, y: jax.lax.pow(x, np.array(y, x.dtype)),
+    "erfc": lambda x, **_: 1 - jax.lax.erf(x),
+    "log1p": lambda x, **_: jnp.log(1 + x),
+    "expm1": lambda x, **_: jnp.exp(x) - 1,
+    "is_finite": lambda x, **_: abs(x) < np.inf,
+}
+
+
+def _flat_places(shape: Sequence[int], result: Sequence[int], numbers: Any, starts: Any) -> Any:
+    """Where in a flattened operand each element of an XLA gather comes from."""
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    batch_axes = tuple(axis for axis in range(len(result)) if axis not in numbers.offset_dims)
+    first = (starts * np.array([strides[axis] for axis in numbers.start_index_map], np.int32)).sum(
+        -1
+    )
+    places = jax.lax.broadcast_in_dim(first, result, batch_axes)
+    dropped = (*numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
+    sliced = [axis for axis in range(len(shape)) if axis not in dropped]
+    paired = [batch_axes[axis] for axis in numbers.start_indices_batching_dims]
+    sources = (*sliced, *numbers.operand_batching_dims)
+    for source, axis in zip(sources, (*numbers.offset_dims, *paired), strict=True):
+        places += strides[source] * jax.lax.broadcasted_iota(np.int32, result, axis)
+    return places
+
+
+def _equation(left: int, right: int, numbers: Any) -> str:
+    """A `dot_general` of arrays of these ranks, for Einsum."""
+    (left_sums, right_sums), (left_batch, right_batch) = numbers
+    a, b = list(string.ascii_lowercase[:left]), list(string.ascii_lowercase[left : left + right])
+    for one, other in zip((*left_sums, *left_batch), (*right_sums, *right_batch), strict=True):
+        b[other] = a[one]
+    kept = [a[axis] for axis in left_batch] + [x for x in a + b if (a + b).count(x) == 1]
+    return f"{''.join(a)},{''.join(b)}->{''.join(kept)}"
+
+
+def _element_type(dtype: Any) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+class _Graph:
+    """Values are the names of ONNX tensors."""
+
+    def __init__(self, first_input: str) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self._batch = self.node("Shape", first_input, end=1)
+
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"_node_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def constant(self, value: Any, dtype: Any = np.int64) -> str:
+        name = f"_constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.array(value, dtype), name))
+        return name
+
+    def shape(self, traced: Sequence[int]) -> str:
+        batches, fixed = np.divmod(np.array(traced, np.int64), BATCH)
+        if not batches.any() or fixed[batches > 0].any():
+            return self.constant(traced)
+        varying = self.node("Mul", self.constant(batches), self._batch)
+        return self.node("Add", varying, self.constant(fixed))
+
+    def spread(self, value: str, shape: Sequence[int], axes: Sequence[int]) -> str:
+        if new := [axis for axis in range(len(shape)) if axis not in axes]:
+            value = self.node("Unsqueeze", value, self.constant(new))
+        return self.node("Expand", value, self.shape(shape))
+
+    def inline(self, closed: Any, inputs: Sequence[str]) -> list[str]:
+        program, known = closed.jaxpr, {}
+        for variable, value in zip(program.constvars, closed.consts, strict=True):
+            known[variable] = self.constant(value, variable.aval.dtype)
+        known.update(zip(program.invars, inputs, strict=True))
+
+        def read(atom: Any) -> str:
+            return self.constant(atom.val, atom.aval.dtype) if hasattr(atom, "val") else known[atom]
+
+        for step in program.eqns:
+            results = self._translate(step, [read(atom) for atom in step.invars])
+            known.update(
+                zip(step.outvars, [results] if isinstance(results, str) else results, strict=True)
+            )
+        return [read(atom) for atom in program.outvars]
+
+    def _rewrite(self, function: Any, atoms: Sequence[Any], inputs: Sequence[str]) -> list[str]:
+        like = (jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in atoms)
+        return self.inline(jax.make_jaxpr(function)(*like), inputs)
+
+    def _translate(self, step: Any, x: list[str]) -> str | list[str]:
+        name, options, result = step.primitive.name, step.params, step.outvars[0].aval
+        shapes, node = [atom.aval.shape for atom in step.invars], self.node
+        match name:
+            case _ if name in SAME:
+                return node(SAME[name], *x)
+            case _ if name in REDUCTIONS:
+                axes = self.constant(options["axes"])
+                return node(REDUCTIONS[name], *x, axes, keepdims=0, noop_with_empty_axes=1)
+            case _ if name in REWRITES:
+                return self._rewrite(partial(REWRITES[name], **options), step.invars, x)
+            case "jit" | "custom_jvp_call" | "custom_vjp_call":
+                return self.inline(options.get("jaxpr") or options["call_jaxpr"], x)
+            case "select_n" if len(x) == 3:
+                return node("Where", x[0], x[2], x[1])
+            case "convert_element_type":
+                return node("Cast", *x, to=_element_type(result.dtype))
+            case "argmax":
+                best = node("ArgMax", *x, axis=options["axes"][0], keepdims=0)
+                return node("Cast", best, to=_element_type(result.dtype))
+            case "broadcast_in_dim":
+                return self.spread(x[0], result.shape, options["broadcast_dimensions"])
+            case "iota":
+                axis = options["dimension"]
+                size = node("Squeeze", self.shape([result.shape[axis]]))
+                count = node("Range", self.constant(0), size, self.constant(1))
+                return self.spread(
+                    node("Cast", count, to=_element_type(result.dtype)), result.shape, [axis]
+                )
+            case "reshape" | "squeeze":
+                return node("Reshape", x[0], self.shape(result.shape))
+            case "transpose":
+                return node("Transpose", *x, perm=[int(axis) for axis in options["permutation"]])
+            case "concatenate":
+                return node("Concat", *x, axis=options["dimension"])
+            case "unstack":
+                places = (self.constant(place) for place in range(len(step.outvars)))
+                return [node("Gather", *x, place, axis=options["axis"]) for place in places]
+            case "slice":
+                ends, axes = (
+                    self.shape(options["limit_indices"]),
+                    self.constant(range(len(shapes[0]))),
+                )
+                strides = self.constant(options["strides"] or [1] * len(shapes[0]))
+                return node(
+                    "Slice", *x, self.constant(options["start_indices"]), ends, axes, strides
+                )
+            case "split":
+                edges = [self.constant([edge]) for edge in np.cumsum([0, *options["sizes"]])]
+                along = self.constant([options["axis"]])
+                return [node("Slice", *x, *pair, along) for pair in itertools.pairwise(edges)]
+            case "dot_general":
+                return node(
+                    "Einsum",
+                    *x,
+                    equation=_equation(
+                        len(shapes[0]), len(shapes[1]), options["dimension_numbers"]
+                    ),
+                )
+            case "gather":
+                find = partial(_flat_places, shapes[0], result.shape, options["dimension_numbers"])
+                flat = node("Reshape", x[0], self.constant([-1]))
+                return node("Gather", flat, *self._rewrite(find, step.invars[1:], x[1:]))
+        raise InputError(
+            f"This agent uses {name}, which ONNX export does not cover. Build its network from "
+            "linear layers and elementwise functions, or ship the agent file."
+        )
+
+
+def to_onnx(
+    function: Callable[..., Any],
+    inputs: Mapping[str, tuple[int, ...]],
+    outputs: Sequence[str],
+    defaults: Mapping[str, Any],
+) -> Any:
+    """`inputs` has the shape of one sample of each. One with a default row may be left out."""
+    like = [jax.ShapeDtypeStruct((BATCH, *shape), np.float32) for shape in inputs.values()]
+    closed, graph = jax.make_jaxpr(function)(*like), _Graph(next(iter(inputs)))
+    graph.constants += [numpy_helper.from_array(row[None], name) for name, row in defaults.items()]
+    whole = [
+        graph.node("Expand", name, graph.shape(each.shape)) if name in defaults else name
+        for name, each in zip(inputs, like, strict=True)
+    ]
+    for value, name in zip(graph.inline(closed, whole), outputs, strict=True):
+        graph.nodes.append(helper.make_node("Identity", [value], [name]))
+
+    def declare(name: str, array: Any) -> Any:
+        shape = ["rows" if name in defaults else "batch", *array.shape[1:]]
+        return helper.make_tensor_value_info(name, _element_type(array.dtype), shape)
+
+    ends = (list(map(declare, inputs, like)), list(map(declare, outputs, closed.out_avals)))
+    used = {name for node in graph.nodes for name in node.input}
+    constants = [constant for constant in graph.constants if constant.name in used]
+    return helper.make_model(
+        helper.make_graph(graph.nodes, "qwell", *ends, constants),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+    )
