@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from qwell.agent import Agent, load
     from qwell.api.checking import check
     from qwell.api.comparing import ablate, compare
-    from qwell.api.evaluation import evaluate
+    from qwell.api.evaluation import environment, evaluate
     from qwell.api.exporting import export
     from qwell.api.fitting import fit
     from qwell.api.online import Learner
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from qwell.api.solving import solve
     from qwell.api.tracing import trace
     from qwell.api.training import resume, train
+    from qwell.api.tuning import tune
     from qwell.api.watching import watch
     from qwell.score import Score
 
@@ -37,6 +38,7 @@ __all__ = [
     "ablate",
     "check",
     "compare",
+    "environment",
     "evaluate",
     "export",
     "fit",
@@ -46,6 +48,7 @@ __all__ = [
     "solve",
     "trace",
     "train",
+    "tune",
     "watch",
     "write_report",
 ]
@@ -59,6 +62,7 @@ _HOMES = {
     "ablate": "api.comparing",
     "check": "api.checking",
     "compare": "api.comparing",
+    "environment": "api.evaluation",
     "evaluate": "api.evaluation",
     "export": "api.exporting",
     "fit": "api.fitting",
@@ -68,6 +72,7 @@ _HOMES = {
     "solve": "api.solving",
     "trace": "api.tracing",
     "train": "api.training",
+    "tune": "api.tuning",
     "watch": "api.watching",
     "write_report": "api.reporting",
 }

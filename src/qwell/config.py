@@ -26,9 +26,15 @@ LINEAR = "linear lspi"
 STEPWISE = "network linear"
 
 
-def setting(default: Any, group: str, help: str, *, only: str = "", code: bool = False) -> Any:
-    """`only` lists the learners that use it; with `code`, the user may give an object instead."""
-    metadata = {"group": group, "help": help, "only": only.split(), "code": code}
+def setting(
+    default: Any, group: str, help: str, *, only: str = "", code: bool = False, needs: str = ""
+) -> Any:
+    """`only` lists the learners that use it, and `needs` a setting that must be on for it to count.
+
+    With `code`, the user may give an object instead.
+    """
+    only = "network" if needs else only
+    metadata = {"group": group, "help": help, "only": only.split(), "code": code, "needs": needs}
     return dataclasses.field(default_factory=lambda: default, metadata=metadata)
 
 
@@ -48,6 +54,10 @@ class Config:
     episodes: Count | None = setting(None, "run", "A budget in episodes instead.")
     stop_at: float | None = setting(None, "run", "Stop once this mean return is confirmed.")
     seed: Natural = setting(0, "run", "The same seed gives the same agent on a CPU.")
+    seeds: Annotated[int, Meta(ge=1, le=10_000)] | None = setting(None, "run",
+        "Train so many, counted from `seed`, each in a run of its own.")
+    ray: str | None = setting(None, "run",
+        "A Ray cluster's address, or `local`, for seeds, trials and actors.")
     evaluate_every: Natural | None = setting(None, "run",
         "Steps between evaluations; 0 for none. Unset, it goes by what they cost.")
     warm_start: str | None = setting(None, "run",
@@ -69,6 +79,19 @@ class Config:
     goal: str | None = setting(None, "environment",
         "The `info` key that measures what you really want.")
     twin: bool = setting(True, "environment", "Train on a compiled twin where one exists.")
+    overlap: bool = setting(False, "environment",
+        "Learn from one round in a thread while the next is played.", only="network")
+    actors: Annotated[int, Meta(ge=1, le=4096)] | None = setting(None, "environment",
+        "Ray actors that share out the copies, each with its own ε.", only="network")
+
+    convolutions: Literal["none", "board", "small", "dqn-2013", "dqn-2015"] = setting("none",
+        "pictures", "The layers that pictures go through first.", only="network")
+    frame_stack: Annotated[int, Meta(ge=1, le=64)] = setting(1, "pictures",
+        "The latest observations that the network sees together.", only="network")
+    picture_size: Annotated[int, Meta(ge=8, le=1024)] | None = setting(None, "pictures",
+        "The side of Atari's frames. Other pictures are averaged down to about this.")
+    life_loss: bool | None = setting(None, "pictures",
+        "On Atari, a lost life ends the return that is learnt, though not the game.")
 
     gamma: Share = setting(0.99, "learning", "The discount.")
     learning_rate: Positive = setting(1e-3, "learning", "The step size at the start.",
@@ -81,10 +104,17 @@ class Config:
         only=STEPWISE)
     batch_size: Count = setting(128, "learning", "Transitions in an update.",
         only=STEPWISE)
-    optimizer: Literal["adam", "rmsprop", "sgd"] = setting("adam", "learning",
-        "Or an Optax optimiser, which brings its own rate.", only="network", code=True)
+    optimizer: Literal["adam", "radam", "rmsprop", "centered-rmsprop", "sgd"] = setting(
+        "adam", "learning", "Or an Optax optimiser, which brings its own rate.",
+        only="network", code=True)
+    optimizer_epsilon: Positive | None = setting(None, "learning",
+        "What keeps the optimiser from dividing by zero; 1e-8 if unset.", only="network")
     loss: Literal["squared", "huber"] = setting("squared", "learning",
         "Or a function of predictions and targets.", only="network", code=True)
+    huber_width: Positive | None = setting(None, "learning",
+        "Where the Huber loss turns straight. Unset, half the range of returns.", only="network")
+    clip_rewards: bool = setting(False, "learning",
+        "Learn from rewards held between −1 and 1. Scores stay raw.", only="network")
     clip_norm: Positive | None = setting(None, "learning",
         "Limit the gradient's norm.", only="network")
     clip_value: Positive | None = setting(None, "learning",
@@ -100,6 +130,10 @@ class Config:
         "Learn the mean return, or its distribution.", only="network")
     atoms: Annotated[int, Meta(ge=2, le=1024)] = setting(51, "network",
         "Categories or quantiles in a distribution.", only="network")
+    value_range: Positive | None = setting(None, "network",
+        "Categories span ± this. Unset, the returns seen.", only="network")
+    rescale_values: bool = setting(False, "network",
+        "Learn a square root of each value, so that large ones do not swamp small.", only="network")
     normalize: bool = setting(True, "network",
         "Scale observations, returns and features from the data.")
     average_over: Natural = setting(0, "network",
@@ -107,6 +141,18 @@ class Config:
     network: None = setting(None, "network",
         "A function (inputs, outputs, key) that makes an Equinox module.", only="network",
         code=True)
+
+    recurrent: bool = setting(False, "memory",
+        "Add an LSTM. batch_size then counts sequences.", only="network")
+    memory_size: Annotated[int, Meta(ge=1, le=4096)] = setting(64, "memory",
+        "The LSTM's units.", needs="recurrent")
+    sequence_length: Annotated[int, Meta(ge=1, le=10_000)] = setting(40, "memory",
+        "Steps of a replayed sequence that are learnt from.", needs="recurrent")
+    burn_in: Annotated[int, Meta(ge=0, le=10_000)] = setting(10, "memory",
+        "Steps before those, which only refresh the stored state.", needs="recurrent")
+    retrace: bool = setting(False, "memory",
+        "End a λ-return where the policy being learnt would have acted otherwise.",
+        needs="recurrent")
 
     features: Literal["tiles", "rbf", "fourier", "polynomial", "grid", "one-hot"] | None = setting(
         None, "features", "Or a function of the observation. Unset, a table.", only=LINEAR,
@@ -153,8 +199,9 @@ class Config:
     importance_start: Share = setting(0.4, "replay",
         "β at the start; it rises to 1.", only="network")
 
-    epsilon_schedule: Literal["constant", "linear", "exponential", "per-episode", "per-update"] = (
-        setting("linear", "exploration", "How ε falls."))
+    epsilon_schedule: Literal["constant", "linear", "exponential", "per-episode", "per-update",
+        "ladder"] = setting("linear", "exploration",
+        "How ε falls; a ladder gives each copy its own.")
     epsilon_start: Share = setting(1.0, "exploration", "ε at the start, and the constant ε.")
     epsilon_end: Share = setting(0.02, "exploration", "The lowest ε.")
     epsilon_steps: Count | None = setting(None, "exploration",
@@ -165,6 +212,23 @@ class Config:
         "Repeat each random action for a random time.")
     await_reward: bool = setting(False, "exploration",
         "Hold the schedules at their start until some reward is seen.")
+
+    curiosity: Annotated[float, Meta(ge=0)] = setting(0.0, "deep exploration",
+        "β, the most curious member's weight on the intrinsic reward.", needs="recurrent")
+    family: Annotated[int, Meta(ge=2, le=256)] = setting(8, "deep exploration",
+        "Policies in one network, from the exploiting one to the most curious.", needs="curiosity")
+    curious_gamma: Share = setting(0.99, "deep exploration",
+        "The most curious member's discount, unless gamma is lower.", needs="curiosity")
+    episodic_size: Annotated[int, Meta(ge=1, le=100_000)] = setting(1000, "deep exploration",
+        "The latest states of an episode that novelty is judged against.", needs="curiosity")
+    learn_embedding: bool = setting(True, "deep exploration",
+        "Train the embedding to tell actions apart, or leave it random.", needs="curiosity")
+    lent_share: Share = setting(0.5, "deep exploration",
+        "The sequences that are replayed for a member drawn at random.", needs="curiosity")
+    split_values: bool = setting(False, "deep exploration",
+        "A second network for the intrinsic reward's values.", needs="curiosity")
+    bandit: bool = setting(False, "deep exploration",
+        "Give each episode to the member that a bandit picks, not to any.", needs="curiosity")
 # fmt: on
 
     def __post_init__(self) -> None:
@@ -177,9 +241,21 @@ class Config:
         return self.envs * self.rollout
 
     @property
+    def keeps_frames(self) -> bool:
+        """Whether replay holds each observation once, apart from the steps."""
+        return self.convolutions != "none" or self.frame_stack > 1 or self.recurrent
+
+    @property
+    def window(self) -> int:
+        """The rows of replay that one sample needs."""
+        if not self.recurrent:
+            return self.n_step
+        return math.ceil((self.burn_in + self.sequence_length) / self.rollout) * self.rollout
+
+    @property
     def replay_rows(self) -> int:
         """A whole number of rounds, with room for a round and the window that ends in it."""
-        least = 1 + math.ceil((self.n_step - 1) / self.rollout)
+        least = 1 + math.ceil((self.window - 1) / self.rollout)
         return max(self.replay_size // self.round_steps, least) * self.rollout
 
     def as_table(self) -> dict[str, Any]:
@@ -188,6 +264,7 @@ class Config:
             name: name_of(value) if is_code(name, value) else storable(value)
             for name, field in FIELDS.items()
             if (value := getattr(self, name)) is not None and applies(field, self.learner)
+            and vars(self).get(field.metadata["needs"], True)
         }
 
 

@@ -13,7 +13,7 @@ def conflicts(config: "Config") -> list[tuple[Any, str]]:
     network, scalar = config.learner == "network", config.distribution == "scalar"
     linear = config.learner == "linear"
     traced = config.trace_decay is not None
-    least_replay = config.envs * (config.rollout + config.n_step - 1)
+    least_replay = config.envs * (config.rollout + config.window - 1)
     return [
         (config.bins and config.grid_step, "Give bins or grid_step, not both."),
         (
@@ -91,11 +91,11 @@ def conflicts(config: "Config") -> list[tuple[Any, str]]:
             "values. Use n_step, or distribution='scalar'.",
         ),
         (
-            traced and network and config.replay and config.n_step == 1,
+            traced and network and config.replay and config.n_step == 1 and not config.recurrent,
             "With replay, a λ-return reaches n_step steps ahead. Raise n_step above 1.",
         ),
         (
-            traced and (linear or not config.replay) and config.n_step > 1,
+            traced and (linear or not config.replay or config.recurrent) and config.n_step > 1,
             "Here a λ-return has no fixed length. Give n_step or trace_decay, not both.",
         ),
         (
@@ -110,5 +110,45 @@ def conflicts(config: "Config") -> list[tuple[Any, str]]:
             config.network and (config.dueling or config.noisy or config.layer_norm),
             "dueling, noisy and layer_norm belong to the built-in network. Switch them off, "
             "and build what you need into your own.",
+        ),
+        (
+            config.network and (config.recurrent or config.convolutions != "none"),
+            "recurrent and convolutions belong to the built-in network. Leave them unset.",
+        ),
+        (
+            config.recurrent and (config.noisy or config.munchausen or not scalar),
+            "A recurrent network learns mean values and explores by ε, so it has no noisy, "
+            "munchausen or distribution. For a short memory, use frame_stack instead.",
+        ),
+        (config.recurrent and not config.hidden, "A recurrent network needs a hidden layer."),
+        (
+            config.recurrent and config.warm_start,
+            "A log holds no recurrent states, so warm_start cannot replay it. Use frame_stack.",
+        ),
+        (
+            config.recurrent and config.replay and config.sequence_length < config.rollout,
+            f"Sequences begin every rollout={config.rollout} steps, so sequence_length="
+            f"{config.sequence_length} would leave some unlearnt. Raise it, or lower rollout.",
+        ),
+        (
+            config.recurrent and config.retrace and not traced,
+            "retrace needs a λ. Give trace_decay, or set retrace=False.",
+        ),
+        (
+            config.rescale_values and not scalar,
+            f"rescale_values is for mean values, not {config.distribution} ones. Switch it off.",
+        ),
+        (
+            config.huber_width and config.loss != "huber",
+            "huber_width is for loss='huber'. Set that, or leave the width unset.",
+        ),
+        (
+            config.value_range and config.distribution != "categorical",
+            "value_range is for distribution='categorical'. Set that, or leave the range unset.",
+        ),
+        (
+            config.actors and config.envs % config.actors,
+            f"envs={config.envs} cannot be shared evenly among {config.actors} actors. Give a "
+            "multiple, or leave envs unset.",
         ),
     ]

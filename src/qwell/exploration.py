@@ -21,15 +21,22 @@ def multiplied_epsilon(start: float, end: float, factor: float, count: Array) ->
     return np.maximum(start * factor ** np.asarray(count, float), end)
 
 
+def ladder_epsilon(top: float, copies: int) -> Array:
+    """εᵢ = ε^(1 + 7i / (N − 1)) for copy i (Horgan et al. 2018). A lone copy gets ε³."""
+    return top ** np.linspace(1 if copies > 1 else 3, 8, copies)
+
+
 def roll(rng: np.random.Generator, epsilon: Array, copies: int, hold: bool) -> Dice:
-    """Dice of shape [time, copy] for an ε of shape [time].
+    """Dice of shape [time, copy] for an ε of shape [time] or [time, copy].
 
     With `hold`, each random action is repeated n times with probability ∝ 1/n², which carries
     the agent further than dithering does (εz-greedy; Dabney, Ostrovski and Barreto 2021).
     """
     ticks = len(epsilon)
     pick = rng.random((ticks, copies), np.float32)
-    explore = rng.random((ticks, copies), np.float32) < epsilon[:, None].astype(np.float32)
+    explore = rng.random((ticks, copies), np.float32) < epsilon.reshape(ticks, -1).astype(
+        np.float32
+    )
     if hold:
         duration = 1 / np.maximum(rng.random((ticks, copies), np.float32), 1 / LONGEST_HOLD)
         duration = np.where(explore, duration.astype(np.int32), 1)

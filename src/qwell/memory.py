@@ -1,11 +1,16 @@
-"""Refuses a job that cannot fit in memory, before it starts."""
+"""What the machine has room for. A job that cannot fit is refused before it starts."""
 
+import os
 from pathlib import Path
 
 from qwell.errors import InputError
 
 ALWAYS_FITS = 2**28
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def available_bytes() -> int:

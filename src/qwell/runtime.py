@@ -2,9 +2,13 @@
 
 import os
 from functools import cache
+from typing import Any
 
 import jax
 import platformdirs
+
+# Below these, launching a kernel or crossing to an accelerator takes longer than the arithmetic.
+LEAST_WEIGHTS, LEAST_COMPILED_COPIES = 500_000, 512
 
 
 @cache
@@ -17,3 +21,16 @@ def configure() -> None:
         folder = platformdirs.user_cache_path("qwell") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.01)
+
+
+def has_accelerator() -> bool:
+    configure()
+    return jax.default_backend() != "cpu"
+
+
+def device_for(q: Any, compiled_copies: int = 0) -> Any:
+    """The CPU for a small Q-function; else None, which is JAX's own first choice."""
+    large = getattr(q, "convolutions", "none") != "none" or compiled_copies >= LEAST_COMPILED_COPIES
+    if not has_accelerator() or large or getattr(q, "weight_count", 0) >= LEAST_WEIGHTS:
+        return None
+    return jax.devices("cpu")[0]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from qwell import policies
 from qwell.types import Array, Trajectory
@@ -24,7 +25,7 @@ class Jump(NamedTuple):
     last: Array  # the row of the window to bootstrap from
 
 
-def discounts(steps: Trajectory, gamma: float) -> Array:
+def discounts(steps: Trajectory, gamma: Array) -> Array:
     """γ, or 0 at an end. A time limit is not an end."""
     return gamma * (1 - steps.terminated)
 
@@ -55,18 +56,39 @@ def n_step(reward: Array, discount: Array, runs_on: Array) -> Jump:
     return jax.lax.scan(prepend, final, rows, reverse=True, unroll=len(reward) <= 8)[0]
 
 
-def lambda_returns(reward: Array, discount: Array, next_value: Array, trace: Array) -> Array:
-    """Gₜ = rₜ + γₜ ((1 − λₜ) V(sₜ₊₁) + λₜ Gₜ₊₁) for every row (Sutton and Barto, 12.18).
+def n_step_returns(
+    reward: Array, discount: Array, next_value: Array, runs_on: Array, length: int
+) -> Array:
+    """`n_step` from every row. The last row must not run on."""
+    rows = np.minimum(np.arange(length)[:, None] + np.arange(len(reward)), len(reward) - 1)
+    jump = n_step(reward[rows], discount[rows], runs_on[rows])
+    return (
+        jump.reward + jump.discount * jnp.take_along_axis(next_value[rows], jump.last[None], 0)[0]
+    )
 
-    `trace` is λ where the return runs on into the next row and 0 elsewhere, the last row too.
+
+def retrace(
+    reward: Array, discount: Array, next_value: Array, next_taken: Array, trace: Array
+) -> Array:
+    """Gₜ = rₜ + γₜ (V(sₜ₊₁) + cₜ (Gₜ₊₁ − Q(sₜ₊₁, aₜ₊₁))) for every row (Munos et al. 2016).
+
+    `trace` is c = λ min(1, π/μ) of the next action, and 0 where the return does not run on.
     """
 
     def prepend(later: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
         current = row[0] + row[1] * later
         return current, current
 
-    rows = (reward + discount * (1 - trace) * next_value, discount * trace)
+    rows = (reward + discount * (next_value - trace * next_taken), discount * trace)
     return jax.lax.scan(prepend, jnp.zeros_like(reward[0]), rows, reverse=True)[1]
+
+
+def lambda_returns(reward: Array, discount: Array, next_value: Array, trace: Array) -> Array:
+    """Gₜ = rₜ + γₜ ((1 − λₜ) V(sₜ₊₁) + λₜ Gₜ₊₁) for every row (Sutton and Barto, 12.18).
+
+    `trace` is λ where the return runs on into the next row and 0 elsewhere, the last row too.
+    """
+    return retrace(reward, discount, next_value, next_value, trace)
 
 
 def eligibility(decay: Array) -> Array:

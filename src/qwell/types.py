@@ -7,13 +7,46 @@ Array: TypeAlias = Any
 Parameters: TypeAlias = dict[str, Array]
 
 
+class Picture(NamedTuple):
+    """Where a row holds a picture, whose channels come before its sides, after them, or both."""
+
+    column: int
+    lead: int
+    height: int
+    width: int
+    trail: int
+    top: int  # the highest value, where they all fit in a byte; else 0
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.column, self.column + self.lead * self.height * self.width * self.trail)
+
+    @property
+    def side(self) -> int:
+        return min(self.height, self.width)
+
+
+def frame_bytes(width: int, pictures: tuple[Picture, ...]) -> int:
+    """What a row takes with its pictures as bytes."""
+    return 4 * width - 3 * sum(p.columns.stop - p.column for p in pictures if p.top)
+
+
+class Cue(NamedTuple):
+    """What an agent with memory is told beside an observation. All are float32."""
+
+    begun: Array  # 0 at an episode's first step, where the last action and reward mean nothing
+    action: Array
+    reward: Array
+    member: Array  # which of a family of policies is playing
+
+
 class Trajectory(NamedTuple):
     """Steps of experience. Every field has the same leading axes, usually [time, copy].
 
     `next_observation` is what the step really led to, even where the episode ended there.
     """
 
-    observation: Array  # float32 [..., width], laid out by `envs.spaces.Observations`
+    observation: Array  # float32 [..., width], laid out by `envs.observations`
     mask: Array | None  # bool [..., actions]; None where every action is always legal
     action: Array  # int32, counted from zero
     on_policy: Array  # bool: exploring did not make the action worse than a greedy one
@@ -23,6 +56,9 @@ class Trajectory(NamedTuple):
     next_observation: Array
     next_mask: Array | None
     idle: Array | None = None  # bool: a vector environment spent this row on a reset
+    cue: Cue | None = None  # for learners that ask
+    carry: Array | None = None  # with a cue: [copy, size], as it was before the first row
+    novelty: Array | None = None  # the intrinsic reward, which a learner adds
 
     @property
     def ended(self) -> Array:

@@ -17,6 +17,7 @@ Loss: TypeAlias = Callable[[Array, Array], Array]
 
 # A wider quadratic zone would learn expectiles, whose mean is not the mean return.
 QUANTILE_SMOOTHING = 0.02
+RESCALING_SLOPE = 1e-3
 
 
 class Units(NamedTuple):
@@ -32,6 +33,18 @@ def huber(error: Array, width: Array) -> Array:
     return inner * (error - 0.5 * inner)
 
 
+def squash(x: Array) -> Array:
+    """h(x) = sign(x) (√(|x| + 1) − 1) + εx (Pohlen et al. 2018)."""
+    return x / (jnp.sqrt(jnp.abs(x) + 1) + 1) + RESCALING_SLOPE * x
+
+
+def unsquash(y: Array) -> Array:
+    """h⁻¹, in a form that subtracts no near-equal numbers."""
+    slope = 1 + 2 * RESCALING_SLOPE
+    excess = 2 * y / (slope + jnp.sqrt(slope**2 + 4 * RESCALING_SLOPE * jnp.abs(y)))
+    return excess * (jnp.abs(excess) + 2)
+
+
 def _backup(reward: Array, discount: Array, outputs: Array, policy: Array, units: Units) -> Array:
     next_outputs = (outputs * policy[..., None]).sum(-2)
     return (reward / units.value)[..., None] + discount[..., None] * next_outputs
@@ -42,12 +55,23 @@ class Scalar:
     """One expected return for each action."""
 
     penalty: str | Loss = "squared"
+    rescaled: bool = False  # outputs are h(value)
+    huber_width: float | None = None
     atoms: int = 1
 
-    target = staticmethod(_backup)
+    def target(
+        self, reward: Array, discount: Array, outputs: Array, policy: Array, units: Units
+    ) -> Array:
+        if self.rescaled:
+            return squash(_backup(reward, discount, unsquash(outputs), policy, units))
+        return _backup(reward, discount, outputs, policy, units)
 
     def mean(self, outputs: Array, units: Units) -> Array:
-        return outputs[..., 0] * units.value
+        return (unsquash(outputs) if self.rescaled else outputs)[..., 0] * units.value
+
+    def output_for(self, value: Array, units: Units) -> Array:
+        output = (value / units.value)[..., None]
+        return squash(output) if self.rescaled else output
 
     def loss(self, outputs: Array, target: Array, units: Units) -> tuple[Array, Array]:
         """The loss and the replay priority of each sample."""
@@ -56,7 +80,7 @@ class Scalar:
             loss = self.penalty(outputs[..., 0], target[..., 0])
         elif self.penalty == "huber":
             # Any narrower, and rare large errors such as a fall go unheard: values drift upwards.
-            width = jnp.maximum(units.reward, (units.high - units.low) / 2)
+            width = self.huber_width or jnp.maximum(units.reward, (units.high - units.low) / 2)
             loss = huber(error, width / units.value)
         else:
             loss = 0.5 * error**2
@@ -127,7 +151,13 @@ class Categorical:
 ValueKind: TypeAlias = Scalar | Quantile | Categorical
 
 
-def value_kind(name: str, atoms: int, penalty: str | Loss = "squared") -> ValueKind:
+def value_kind(
+    name: str,
+    atoms: int,
+    penalty: str | Loss = "squared",
+    rescaled: bool = False,
+    huber_width: float | None = None,
+) -> ValueKind:
     if name == "scalar":
-        return Scalar(penalty)
+        return Scalar(penalty, rescaled, huber_width)
     return Categorical(atoms) if name == "categorical" else Quantile(atoms)

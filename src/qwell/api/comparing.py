@@ -2,29 +2,30 @@
 
 import contextlib
 import os
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from qwell.agent import Agent
 from qwell.api import settings as user_settings
-from qwell.api.training import resume, train
+from qwell.api.jobs import Job, Runner
 from qwell.config import BATCH_LEARNERS, is_code, name_of, storable
+from qwell.envs.task import Task
 from qwell.errors import InputError, RunError
 from qwell.report.evidence import REPORT_FILE
-from qwell.storage.run_folder import CHECKPOINT_FILE, RunFolder, require_unused
+from qwell.storage.run_folder import RunFolder, require_unused
 from qwell.studies.folder import STUDY_FILE, Plan, read_trial, run_path
 from qwell.studies.study import CURVE_POINTS, Study, Trial
 from qwell.studies.variants import Variants, ablations
 
 STEPS = 100_000  # where no budget is given
-MOST_SEEDS = 200
+SEEDS, MOST_SEEDS = 10, 200
 
 File = str | os.PathLike[str] | None
 
 
-def _shared(config: File, settings: Mapping[str, Any]) -> dict[str, Any]:
+def shared_settings(config: File, settings: Mapping[str, Any]) -> dict[str, Any]:
     given = user_settings.gather(config, settings)
     for name in given.keys() & {"episodes", "stop_at"}:
         raise InputError(
@@ -33,67 +34,85 @@ def _shared(config: File, settings: Mapping[str, Any]) -> dict[str, Any]:
     return {"steps": STEPS} | given
 
 
-def _recorded(settings: Mapping[str, Any]) -> dict[str, Any]:
+def recorded(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {k: name_of(v) if is_code(k, v) else storable(v) for k, v in settings.items()}
 
 
-def _trial(env: Any, settings: dict[str, Any], path: Path | None) -> Trial:
-    if path and (trial := read_trial(path)):
-        return trial
-    if path and (path / CHECKPOINT_FILE).exists():
-        again = {k: v for k, v in settings.items() if is_code(k, v) or k == "env_args"}
-        agent = resume(path, env=env, progress=False, report=False, **again)
-    else:
-        if path and path.exists():  # it was stopped before its first checkpoint
-            shutil.rmtree(path)
-        agent = train(env, out=path, progress=False, report=False, **settings)
+def trial_of(agent: Agent) -> Trial:
     assert agent.score is not None
     return Trial.of(agent.score.mean, agent.history, [each.kind for each in agent.findings])
 
 
-def _run(
-    env: Any, variants: Variants, given: dict[str, Any], count: int, out: File, progress: bool
+def with_curve(task: Task, settings: dict[str, Any]) -> dict[str, Any]:
+    """Settings that evaluate often enough for a curve, refused now and not after an hour."""
+    if user_settings.config_for(task, settings).learner in BATCH_LEARNERS:
+        return settings
+    return {"evaluate_every": max(settings["steps"] // CURVE_POINTS, 1)} | settings
+
+
+def _fill(
+    trials: dict[tuple[str, int], Any],
+    jobs: Mapping[tuple[str, int], Job],
+    runner: Runner,
+    progress: bool,
+) -> None:
+    keys = [key for key, trial in trials.items() if trial is None]
+    for count, (index, agent) in enumerate(runner.run([jobs[key] for key in keys]), 1):
+        name, seed = keys[index]
+        if isinstance(agent, RunError):
+            raise RunError(f"{name} failed on seed {seed}: {agent}") from agent
+        trials[name, seed] = trial = trial_of(agent)
+        if progress:
+            done = f"{len(trials) - len(keys) + count}/{len(trials)}"
+            print(f"[{done}] {name}, seed {seed}: {trial.score:.5g}", file=sys.stderr)
+
+
+def run_study(
+    env: Any,
+    variants: Variants,
+    given: dict[str, Any],
+    out: File,
+    progress: bool,
+    runner: Runner | None = None,
 ) -> Study:
-    if not (isinstance(count, int) and 1 <= count <= MOST_SEEDS):
+    if (count := given.pop("seeds", SEEDS)) > MOST_SEEDS:
         raise InputError(f"seeds={count!r} is impossible. Give a number from 1 to {MOST_SEEDS}.")
-    env = user_settings.environment(env, given.pop("env", None))
-    first = given.pop("seed", 0)
-    seeds, full = list(range(first, first + count)), {}
-    with user_settings.open_task(env, given) as task:
-        for name, changes in variants.items():  # refused now, not after an hour
-            full[name] = given | changes
-            if user_settings.config_for(task, full[name]).learner not in BATCH_LEARNERS:
-                full[name].setdefault("evaluate_every", max(given["steps"] // CURVE_POINTS, 1))
-    changed = {name: _recorded(changes) for name, changes in variants.items()}
-    plan = Plan(task.name, _recorded(given), changed, seeds)
+    env, ray = user_settings.environment(env, given.pop("env", None)), given.pop("ray", None)
+    seeds = list(range(first := given.pop("seed", 0), first + count))
     folder = None if out is None else Path(out)
     if len({run_path(Path(), name.lower(), 0) for name in variants}) < len(variants):
         raise InputError("Two variants' names differ only in case or punctuation. Rename one.")
     if folder and not (folder / STUDY_FILE).exists():
         require_unused(folder)
-    trials: dict[str, list[Trial]] = {name: [] for name in variants}
-    with RunFolder(folder) if folder else contextlib.nullcontext():
+    with contextlib.ExitStack() as stack:
+        with user_settings.open_task(env, given) as task:
+            full = {name: with_curve(task, given | changes) for name, changes in variants.items()}
+            configs = [user_settings.config_for(task, each) for each in full.values()]
+            runner = runner or stack.enter_context(Runner(task, configs, count * len(full), ray))
+        changed = {name: recorded(changes) for name, changes in variants.items()}
+        plan = Plan(task.name, recorded(given), changed, seeds)
         if folder:
+            stack.enter_context(RunFolder(folder))
             if (folder / STUDY_FILE).exists():
                 plan.require_same(Plan.read(folder), folder)
             plan.save(folder)
-        for seed in seeds:  # seed by seed, so that a study cut short is still even
-            for name, settings in full.items():
-                path = run_path(folder, name, seed) if folder else None
-                try:
-                    trial = _trial(env, settings | {"seed": seed}, path)
-                except RunError as error:
-                    raise RunError(f"{name} failed on seed {seed}: {error}") from error
-                except KeyboardInterrupt:
-                    advice = (
-                        f" Run the same command with --out {folder} to continue." if folder else ""
-                    )
-                    raise KeyboardInterrupt(f"Stopped.{advice}") from None
-                trials[name].append(trial)
-                if progress:
-                    done = f"{sum(map(len, trials.values()))}/{len(seeds) * len(full)}"
-                    print(f"[{done}] {name}, seed {seed}: {trial.score:.5g}", file=sys.stderr)
-        study = Study(plan.env, plan.settings, seeds, trials)
+        jobs = {  # seed by seed, so that a study cut short is still even
+            (name, seed): Job(
+                env, settings | {"seed": seed}, folder and run_path(folder, name, seed)
+            )
+            for seed in seeds
+            for name, settings in full.items()
+        }
+        trials: dict[tuple[str, int], Any] = {
+            key: job.path and read_trial(job.path) for key, job in jobs.items()
+        }
+        try:
+            _fill(trials, jobs, runner, progress)
+        except KeyboardInterrupt:
+            advice = f" Run the same command with --out {folder} to continue." if folder else ""
+            raise KeyboardInterrupt(f"Stopped.{advice}") from None
+        by_name = {name: [trials[name, seed] for seed in seeds] for name in variants}
+        study = Study(plan.env, plan.settings, seeds, by_name)
         if folder:
             study.write(folder / REPORT_FILE)
     return study
@@ -102,7 +121,7 @@ def _run(
 def compare(
     env: Any,
     algos: Sequence[str] | Mapping[str, Mapping[str, Any]],
-    seeds: int = 10,
+    seeds: int | None = None,
     *,
     out: File = None,
     config: File = None,
@@ -114,27 +133,33 @@ def compare(
     Args:
         env: As for `train`.
         algos: Presets, or a name for each variant with the settings that make it differ.
-        seeds: How many, counted from `seed`.
+        seeds: How many, counted from `seed`; 10 unless given.
         out: A folder for the runs and the page. Given again, the study continues.
         config: A TOML file of settings.
         progress: Print a line for each run, on standard error.
         **settings: As for `train`, for every variant. `steps` is 100,000 unless given.
     """
-    given = _shared(config, settings)
+    given = shared_settings(config, settings | {"seeds": seeds})
     if isinstance(algos, Mapping):
         variants = {str(name): user_settings.gather(None, each) for name, each in algos.items()}
     else:
         variants = {name: {"algo": name} for name in ([algos] if isinstance(algos, str) else algos)}
     if len(variants) < 2:
         raise InputError("A comparison needs two different variants, such as dqn and double-dqn.")
-    for name in {name for each in variants.values() for name in each} & {"steps", "seed", "env"}:
+    for name in {name for each in variants.values() for name in each} & {
+        "steps",
+        "seed",
+        "seeds",
+        "ray",
+        "env",
+    }:
         raise InputError(f"{name} must be the same for every variant. Give it once, for all.")
-    return _run(env, variants, given, seeds, out, progress)
+    return run_study(env, variants, given, out, progress)
 
 
 def ablate(
     env: Any,
-    seeds: int = 10,
+    seeds: int | None = None,
     *,
     out: File = None,
     config: File = None,
@@ -142,7 +167,8 @@ def ablate(
     **settings: Any,
 ) -> Study:
     """As `compare`, for `algo` (dqn unless given) with each of its parts switched off in turn."""
-    given = {"algo": "dqn"} | _shared(config, settings)
+    given = {"algo": "dqn"} | shared_settings(config, settings | {"seeds": seeds})
     with user_settings.open_task(env, given) as task:
-        variants = ablations(user_settings.config_for(task, given))
-    return _run(env, variants, given, seeds, out, progress)
+        own = {name: value for name, value in given.items() if name not in ("seeds", "ray")}
+        variants = ablations(user_settings.config_for(task, own))
+    return run_study(env, variants, given, out, progress)

@@ -67,6 +67,8 @@ def _calibration(arena: Arena) -> tuple[list[float], list[float]]:
     """Each step's value beside the discounted return that followed it."""
     steps, gamma = arena.steps, arena.agent.origin.gamma
     predicted = arena.footage.ticks().values.astype(float)
+    if arena.agent.origin.clip_rewards:
+        steps = steps._replace(reward=steps.reward.clip(-1, 1))
     realised, weight, later, left = np.zeros(len(predicted)), np.zeros(len(predicted)), 0.0, 0.0
     for index in reversed(range(len(predicted))):
         if steps.terminated[index] == 1:

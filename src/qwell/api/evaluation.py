@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent, load
-from qwell.api.settings import environment, require_recorded
+from qwell.api.settings import environment as named_or_recorded
+from qwell.api.settings import require_recorded
 from qwell.config import checked, name_of
 from qwell.envs import sources
 from qwell.envs.task import Task
@@ -30,7 +31,7 @@ def task_for(agent: Agent, env: Any, settings: Mapping[str, Any]) -> Task:
     given again. An id means the task as registered.
     """
     origin = agent.origin
-    source = environment(env, origin.env)
+    source = named_or_recorded(env, origin.env)
     name, recorded = name_of(source), origin.env or ""
     if sources.is_matrix(name):
         same = Path(name).name == Path(recorded).name
@@ -43,7 +44,8 @@ def task_for(agent: Agent, env: Any, settings: Mapping[str, Any]) -> Task:
             require_recorded(origin.env_args)
             given["env_args"] = origin.env_args
     given.setdefault("action_bins", agent.layout.actions.bins)
-    task = Task(source, **given, features=agent.layout.observations.function)
+    seen = agent.layout.observations
+    task = Task(source, **given, features=seen.function, picture_size=seen.picture_size)
     task.layout.require_order(origin.columns)
     if not agent.layout.suits(task.layout):
         theirs, ours = task.layout, agent.layout
@@ -54,6 +56,14 @@ def task_for(agent: Agent, env: Any, settings: Mapping[str, Any]) -> Task:
             "environment, and the env_args, that it was trained on."
         )
     return task
+
+
+def environment(agent: Agent | str | os.PathLike[str], env: Any = None) -> Any:
+    """A new Gymnasium environment that gives what the agent takes, Atari's preprocessing included.
+
+    `env` is as for `evaluate`.
+    """
+    return task_for(agent if isinstance(agent, Agent) else load(agent), env, {}).env
 
 
 def evaluate(
@@ -92,7 +102,7 @@ def evaluate(
     if isinstance(policy, Agent):
         task = task_for(policy, env, settings)
     elif callable(policy):
-        task = Task(environment(env, None), **checked(settings))
+        task = Task(named_or_recorded(env, None), **checked(settings))
     else:
         raise InputError(f"{agent!r:.80} is neither an agent nor a function of an observation.")
     with task:

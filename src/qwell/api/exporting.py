@@ -1,22 +1,26 @@
 """An agent in a form that other programs read."""
 
+import json
+import math
 import os
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from qwell import policies
-from qwell.agent import Agent, load
+from qwell import mind as minds
+from qwell.agent import Agent, load, recall
+from qwell.config import storable
 from qwell.envs.observations import MASK_KEY
 from qwell.errors import InputError, import_extra
 from qwell.storage.table_file import write_table
 from qwell.storage.tensors import FORMAT_VERSION, replace_file
 from qwell.types import Array
 
-OUTPUTS = ["q_values", "action"]
+OUTPUTS = ["q_values", "action", "next_state"]
 
 
 def export(agent: Agent | str | os.PathLike[str], to: str | os.PathLike[str]) -> None:
@@ -45,11 +49,24 @@ def _inputs(agent: Agent) -> dict[str, tuple[int, ...]]:
     seen = agent.layout.observations
     if isinstance(seen.space, spaces.Dict):
         shapes = {".".join(map(str, field.path)): field.space.shape for field in seen.fields}
-        shapes = {f"observation.{key}" if key in OUTPUTS else key: v for key, v in shapes.items()}
+        taken = {*OUTPUTS[:2], *_optional(agent), *OUTPUTS[2:] * minds.remembers(agent.q)}
+        shapes = {f"observation.{key}" if key in taken else key: v for key, v in shapes.items()}
     else:
         shape = seen.space.shape
         shapes = {"observation": (seen.width,) if shape is None else shape}
-    return shapes | ({MASK_KEY: (agent.layout.actions.count,)} if agent.layout.masked else {})
+    return shapes | {name: row.shape for name, row in _optional(agent).items()}
+
+
+def _optional(agent: Agent) -> dict[str, Array]:
+    """The inputs that may be left out, and what they then are."""
+    optional: dict[str, Any] = {}
+    if agent.layout.masked:
+        optional[MASK_KEY] = np.ones(agent.layout.actions.count)
+    if minds.remembers(agent.q):
+        optional["state"] = minds.blank(agent.q, 1)[0]
+    if "rewards" in agent.parameters:
+        optional["reward"] = agent.usual_reward[0]
+    return {name: np.array(row, np.float32) for name, row in optional.items()}
 
 
 def _write_onnx(agent: Agent, path: Path) -> None:
@@ -64,13 +81,25 @@ def _write_onnx(agent: Agent, path: Path) -> None:
 
     start, elements = layout.observations.start.astype(np.float32), layout.actions.elements
 
-    def answer(*inputs: Array) -> tuple[Array, Array]:
-        fields, mask = (inputs[:-1], inputs[-1] > 0) if layout.masked else (inputs, None)
-        flat = [field.reshape(field.shape[0], int(np.prod(field.shape[1:]))) for field in fields]
-        values = policies.legal(agent.q(parameters, jnp.concatenate(flat, 1) - start), mask)
-        return values, jnp.asarray(elements)[values.argmax(-1)]
+    defaults, seen = _optional(agent), layout.observations
 
-    defaults = {MASK_KEY: np.ones(layout.actions.count, np.float32)} if layout.masked else {}
-    model = to_onnx(answer, shapes, OUTPUTS, defaults)
+    def answer(*inputs: Array) -> tuple[Array, ...]:
+        given = dict(zip(shapes, inputs, strict=True))
+        mask, mind, reward = (
+            given.pop(name) if name in defaults else None for name in (MASK_KEY, "state", "reward")
+        )
+        rows = jnp.concatenate(
+            [x.reshape(len(x), math.prod(x.shape[1:])) for x in given.values()], 1
+        )
+        mind = mind if reward is None else minds.after_outcome(mind, reward)
+        values, mind = recall(
+            agent.q, parameters, seen.shrunk(rows) - start, None if mask is None else mask > 0, mind
+        )
+        return values, jnp.asarray(elements)[values.argmax(-1)], *([] if mind is None else [mind])
+
+    model = to_onnx(answer, shapes, OUTPUTS[: 2 + ("state" in defaults)], defaults)
     model.metadata_props.add(key="qwell_format_version", value=str(FORMAT_VERSION))
+    if seen.pictures:  # which may have been through Atari's preprocessing
+        origin = {"env": agent.origin.env, "env_args": storable(agent.origin.env_args)}
+        model.metadata_props.add(key="qwell_environment", value=json.dumps(origin))
     replace_file(path, lambda file: file.write_bytes(model.SerializeToString()))

@@ -3,15 +3,16 @@
 import math
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from qwell import presets
+from qwell import presets, runtime
 from qwell.config import FIELDS, Config, checked, is_code
 from qwell.envs import sources
-from qwell.envs.rows import Layout
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops.collect import sample_of
@@ -39,9 +40,22 @@ def gather(file: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> 
                 f"{file} uses its own {name}, {value}. Qwell runs no code that only a file names: "
                 f"give it again, as {name}=... or --{name} file.py:Name."
             )
+    if stored.get("ray", "local") != "local" and "ray" not in given:
+        raise InputError(
+            f"{file} names a Ray cluster, {stored['ray']}, and joining one lets it run code here. "
+            "If you trust it, name it yourself, with --ray."
+        )
     if "env_args" not in given:
         require_recorded(stored.get("env_args"))
     return stored | given
+
+
+def gather_again(file: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored run's settings, with the changes that it is resumed with."""
+    given, changed = gather(file, changes), checked(changes).keys()
+    if changed & {"steps", "episodes"} and "stop_at" not in changed:
+        given.pop("stop_at", None)  # or a run that had got there would stop again at once
+    return given
 
 
 def require_recorded(env_args: Mapping[str, Any] | None) -> None:
@@ -69,8 +83,9 @@ def environment(given: Any, recorded: str | None) -> Any:
 def open_task(env: Any, given: Mapping[str, Any]) -> Task:
     source = environment(env, given.get("env"))
     names = ("env_args", "max_episode_steps", "action_bins", "goal")
-    features = with_code_loaded(given).get("features")
-    return Task(source, **{name: given.get(name) for name in names}, features=features)
+    settings = {name: given.get(name) for name in names}
+    settings |= presets.screen(given, runtime.has_accelerator)
+    return Task(source, **settings, features=with_code_loaded(given).get("features"))
 
 
 def with_code_loaded(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -84,27 +99,50 @@ def with_code_loaded(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def config_for(task: Task, given: Mapping[str, Any]) -> Config:
+    for name in given.keys() & {"seeds", "ray"}:
+        raise InputError(f"{name} is for train, compare, ablate and tune. Leave it out here.")
+    if given.get("actors") and task.is_given:
+        raise InputError(
+            "actors need copies of their own, and an instance or a vector environment is never "
+            "copied. Give the class or the id of a single environment."
+        )
+    recorded: dict[str, Any] = {
+        "env": task.name,
+        "env_args": task.env_args,
+        "goal": task.layout.goal,
+    }
+    recorded["picture_size"] = task.layout.observations.picture_size
+    if task.game:
+        recorded["life_loss"] = task.game.life_loss
+    for name in given.keys() & {"picture_size", "life_loss"}:
+        if recorded.get(name) is None:
+            raise InputError(f"{name} does not apply to {task.name}. Leave it unset.")
+    return presets.resolve(with_code_loaded(given) | recorded, _traits(task, given))
+
+
+def _traits(task: Task, given: Mapping[str, Any]) -> presets.Traits:
+    @cache
     def longest_episode() -> int:
         if task.time_limit:
             return task.time_limit
         ends = np.flatnonzero(sample_of(task, given.get("seed", 0)).ended)
         return 3 * int(np.diff(ends, prepend=-1).max())
 
+    layout, seen = task.layout, task.layout.observations
     compiled = bool(task.jax_env or (given.get("twin", True) and task.twin))
-    traits = traits_of(task.layout, task.fixed_copies, compiled, longest_episode)
-    recorded = {"env": task.name, "env_args": task.env_args, "goal": task.layout.goal}
-    return presets.resolve(with_code_loaded(given) | recorded, traits)
-
-
-def traits_of(
-    layout: Layout,
-    fixed_copies: int | None,
-    compiled: bool = False,
-    longest_episode: Callable[[], int] = lambda: 1000,
-) -> presets.Traits:
-    sizes = layout.observations.sizes
+    sizes = None if seen.is_visual else seen.sizes
     cells = math.prod(sizes) * layout.actions.count if sizes else None
     if layout.masked and not compiled and layout.actions.count > MOST_MASKED_ACTIONS:
         cells = None  # `counts` keeps a state apart for each mask that it has had
-    single = bool(cells and sizes and len(sizes) == 1 and layout.observations.categories[0])
-    return presets.Traits(layout.step_bytes, cells, single, fixed_copies, compiled, longest_episode)
+    return presets.Traits(
+        step_bytes=layout.step_bytes(),
+        table_cells=cells,
+        single_index=bool(cells and sizes and len(sizes) == 1 and seen.categories[0]),
+        fixed_copies=task.fixed_copies,
+        compiled=compiled,
+        longest_episode=longest_episode,
+        frame_step_bytes=layout.step_bytes(as_frames=True),
+        picture_side=max(each.side for each in seen.pictures) if seen.is_visual else 0,
+        atari=task.game is not None,
+        accelerator=seen.is_visual and runtime.has_accelerator(),
+    )

@@ -27,6 +27,8 @@ DEFAULTS |= {"replay_size": 32, "epsilon_end": 0.5}
 FIXED: dict[str, Any] = {"envs": 1, "rollout": 1, "n_step": 1, "normalize": False, "twin": False}
 FIXED |= {"distribution": "scalar", "noisy": False, "munchausen": False, "average_over": 0}
 FIXED |= {"trace_decay": None, "episodes": None, "stop_at": None, "evaluate_every": 0}
+FIXED |= {"recurrent": False, "frame_stack": 1, "convolutions": "none", "rescale_values": False}
+FIXED |= {"clip_rewards": False, "huber_width": None, "value_range": None, "actors": None}
 MOST_STEPS, MOST_BATCH, MOST_SLOTS, MOST_ACTIONS = 1000, 64, 1000, 32
 MOST_STATES, SAMPLED_STATES, MOST_WEIGHTS = 40, 12, 500
 
@@ -47,7 +49,7 @@ def _config(task: Task, given: Mapping[str, Any]) -> Config:
         if given[name] != FIXED[name]:
             raise InputError(f"A trace shows plain one-step updates, so it cannot set {name}.")
     preset = PRESETS[given["algo"]].settings if given.get("algo") in PRESETS else {}
-    parts = ("learner", "distribution", "noisy", "trace_decay")
+    parts = ("learner", "distribution", "noisy", "trace_decay", "recurrent")
     if any(preset.get(name) for name in parts) or given.get("learner", "network") != "network":
         raise InputError(
             "A trace shows a network's one-step updates on mean values. Use dqn, dqn-2013, "
@@ -71,7 +73,7 @@ def _config(task: Task, given: Mapping[str, Any]) -> Config:
         raise InputError(
             "A trace shows one update a step at most. Give a train_every of 1 or more."
         )
-    if task.is_vector or task.jax_env or task.layout.actions.count > MOST_ACTIONS:
+    if task.is_vector or task.jax_env or task.game or task.layout.actions.count > MOST_ACTIONS:
         raise InputError(
             f"A trace needs a single Python environment with {MOST_ACTIONS} actions or fewer. "
             "Try qwell/Corridor-v0."

@@ -4,20 +4,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-from qwell.agent import Agent
 from qwell.api import settings as user_settings
-from qwell.api.concluding import conclude
-from qwell.api.session import Callback, run_to_end
-from qwell.config import BATCH_LEARNERS
-from qwell.errors import InputError, import_extra
-from qwell.loops.checkpoint import CODE_SETTINGS, FREE_SETTINGS, load_checkpoint, save_checkpoint
-from qwell.loops.training import Training
+from qwell.api.running import continue_run, start_run
+from qwell.api.session import Callback
+from qwell.errors import InputError
+from qwell.loops.checkpoint import CODE_SETTINGS, FREE_SETTINGS
 from qwell.storage.run_folder import (
-    AGENT_FILE,
-    CHECKPOINT_FILE,
     CONFIG_FILE,
-    RunFolder,
-    require_unused,
+    SEEDS_FILE,
 )
 
 
@@ -30,7 +24,7 @@ def train(
     progress: bool = True,
     report: bool = True,
     **settings: Any,
-) -> Agent:
+) -> Any:
     """Train an agent, with no settings needed.
 
     Args:
@@ -45,37 +39,14 @@ def train(
 
     Returns:
         The latest agent, unless an earlier one was significantly better. Its `score` comes from
-        fresh episodes.
+        fresh episodes. With `seeds`, a list of them, one for each seed.
     """
-    given = user_settings.gather(config, settings)
-    if out is not None:
-        require_unused(Path(out))
-    if given.get("tensorboard"):
-        if out is None:
-            raise InputError("tensorboard logs go in the run folder. Give one, with out=.")
-        import_extra("tensorboardX", "tensorboard", "TensorBoard logging")
-    with user_settings.open_task(env, given) as task:
-        chosen = user_settings.config_for(task, given)
-        if chosen.learner in BATCH_LEARNERS:
-            from qwell.api.fitting import train_on_batch
+    given, path = user_settings.gather(config, settings), None if out is None else Path(out)
+    if "seeds" not in given and ("ray" not in given or "actors" in given):
+        return start_run(env, given, path, callback, progress, report)
+    from qwell.api.seeds import train_seeds
 
-            return conclude(train_on_batch(task, chosen, out), task, out, report)
-        training = Training(task, chosen)
-        if chosen.warm_start:
-            from qwell.loops.warm_start import feed
-            from qwell.offline.logs import read_log
-
-            log = read_log(chosen.warm_start)
-            task.layout.require_order(log.columns)
-            feed(training, log.steps, log.layout)
-        if out is None:
-            return run_to_end(training, None, callback, progress)
-        with RunFolder(Path(out)) as folder:
-            require_unused(folder.path)  # another process may have got there first
-            folder.begin(training.config)
-            if chosen.warm_start:  # or a resume would start without it
-                save_checkpoint(training, folder.path / CHECKPOINT_FILE)
-            return run_to_end(training, folder, callback, progress, report)
+    return train_seeds(env, given, path, callback, progress, report)
 
 
 def resume(
@@ -86,7 +57,7 @@ def resume(
     progress: bool = True,
     report: bool = True,
     **settings: Any,
-) -> Agent:
+) -> Any:
     """Continue a stopped run from its checkpoint, or extend a finished one.
 
     Args:
@@ -99,25 +70,13 @@ def resume(
         **settings: `steps` or `episodes` is the new total. Those that shape learning are fixed.
     """
     path = Path(run)
+    changed = {name for name, value in settings.items() if value is not None}
+    for name in changed - FREE_SETTINGS - CODE_SETTINGS - {"env_args", "ray"}:
+        raise InputError(f"{name} cannot change in mid-run. Leave it out, or start a new run.")
+    if (path / SEEDS_FILE).is_file():
+        from qwell.api.seeds import resume_seeds
+
+        return resume_seeds(path, env, settings, callback, progress, report)
     if not (path / CONFIG_FILE).is_file():
         raise InputError(f"{path} is not a run folder: it has no {CONFIG_FILE}.")
-    changed = {name for name, value in settings.items() if value is not None}
-    for name in changed - FREE_SETTINGS - CODE_SETTINGS - {"env_args"}:
-        raise InputError(f"{name} cannot change in mid-run. Leave it out, or start a new run.")
-    with RunFolder(path) as folder:
-        if (path / AGENT_FILE).exists() and not (path / CHECKPOINT_FILE).exists():
-            raise InputError(
-                f"{path} has an agent but no {CHECKPOINT_FILE}, so there is nothing to continue. "
-                "A fit to a log or a batch has none; start a new run."
-            )
-        given = user_settings.gather(path / CONFIG_FILE, settings)
-        if changed & {"steps", "episodes"} and "stop_at" not in changed:
-            given.pop("stop_at", None)  # or a run that had got there would stop again at once
-        with user_settings.open_task(env, given) as task:
-            training = Training(task, user_settings.config_for(task, given))
-            if (path / CHECKPOINT_FILE).exists():
-                load_checkpoint(training, path / CHECKPOINT_FILE)
-            if changed & {"steps", "episodes", "stop_at"}:
-                training.reopen()
-            folder.begin(training.config, training.clock.steps)
-            return run_to_end(training, folder, callback, progress, report)
+    return continue_run(path, env, settings, callback, progress, report)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import shlex
+import statistics
 import time
 from argparse import Namespace
 from pathlib import Path
@@ -42,7 +43,37 @@ def _own_code_flags(agent: "Agent", arguments: Namespace) -> str:
     return "".join(f" --{name} {shlex.quote(value)}" for name, value in named.items())
 
 
-def _trained(agent: "Agent", folder: Path, started: float, arguments: Namespace) -> Outcome:
+def _trained_seeds(
+    agents: list["Agent"], folder: Path, started: float, arguments: Namespace
+) -> Outcome:
+    seeds = [agent.config.seed for agent in agents if agent.config]
+    runs: list[dict[str, Any]] = [
+        _trained(agent, folder / f"seed-{seed}", started, arguments).data | {"seed": seed}
+        for seed, agent in zip(seeds, agents, strict=True)
+    ]
+    data: dict[str, Any] = {name: runs[-1][name] for name in ("env", "algo", "seconds")} | {
+        "mean_return": statistics.fmean(run["mean_return"] for run in runs),
+        "steps": sum(run["steps"] for run in runs),
+        "findings": [each | {"seed": run["seed"]} for run in runs for each in run["findings"]],
+        "run": str(folder),
+        "runs": runs,
+    }
+    lines = [
+        f"Trained {data['algo']} on {data['env']} with {len(runs)} seeds, for {data['steps']:,} "
+        f"steps in all, in {data['seconds']:.1f} s."
+    ]
+    for seed, agent in zip(seeds, agents, strict=True):
+        lines += [f"Seed {seed}: {agent.score}", *(f"  {each}" for each in agent.findings)]
+    lines.append(f"Mean return over the seeds: {data['mean_return']:.5g}")
+    run = shlex.quote(str(folder)) + _own_code_flags(agents[0], arguments)
+    return Outcome(data, "\n".join([*lines, f"\nSaved in {folder}. Next:\n  qwell report {run}"]))
+
+
+def _trained(
+    agent: "Agent | list[Agent]", folder: Path, started: float, arguments: Namespace
+) -> Outcome:
+    if isinstance(agent, list):
+        return _trained_seeds(agent, folder, started, arguments)
     assert agent.score is not None
     seconds, origin = time.perf_counter() - started, agent.origin
     data = agent.score.as_json() | {

@@ -16,7 +16,7 @@ def add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
         title = field.metadata["group"]
         group = groups[title] = groups.get(title) or parser.add_argument_group(title)
         options: dict[str, Any] = {"metavar": "|".join(choices(field)) or "X"}
-        if field.type is bool:
+        if field.type in (bool, bool | None):
             options = {"action": argparse.BooleanOptionalAction}
         elif name == "env_args":
             options = {"nargs": "+", "action": "extend", "metavar": "KEY=VALUE"}

@@ -47,10 +47,12 @@ def _add_pages(command: Callable[..., Parser]) -> None:
         "--algos", metavar="ALGO", nargs="+", required=True, help="measured against the first"
     )
     ablate = command("ablate", "switch off an algorithm's parts in turn", list(FIELDS))
-    for sub in (trace, compare, ablate):
+    tune = command("tune", "search settings, and confirm the best on fresh seeds", list(FIELDS))
+    tune.add_argument("--trials", metavar="N", type=int, default=24, help="24 by default")
+    tune.add_argument("--confirm-seeds", metavar="K", type=int, default=10, help="10 by default")
+    for sub in (trace, compare, ablate, tune):
         sub.add_argument("source", metavar="ENV", nargs="?", help=ENV_HELP)
-    for sub in (compare, ablate):
-        sub.add_argument("--seeds", metavar="K", type=int, default=10, help="10 by default")
+    for sub in (compare, ablate, tune):
         sub.add_argument("--out", metavar="DIR", help="the study's folder; again, to continue it")
         sub.add_argument("--config", metavar="FILE", help="settings as TOML; flags override them")
 
@@ -70,7 +72,7 @@ def build_parser() -> Parser:
     train = command("train", "train, evaluate, and write a run folder", list(FIELDS))
     train.add_argument("source", metavar="ENV", nargs="?", help=ENV_HELP)
 
-    changes = ("steps", "episodes", "stop_at", "checkpoint_every", "tensorboard", "workers")
+    changes = ("steps", "episodes", "stop_at", "checkpoint_every", "tensorboard", "workers", "ray")
     code = ("env", "env_args", "network", "features", "optimizer", "loss")
     resume = command("resume", "continue a stopped run, or extend a finished one", changes + code)
     resume.add_argument("run", metavar="RUN", help="the run's folder")

@@ -1,6 +1,7 @@
 """The commands that show and compare."""
 
 import dataclasses
+import shlex
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
@@ -64,13 +65,25 @@ def _studied(run: Callable[..., Any], arguments: Namespace) -> Outcome:
 
     env, settings = _source(arguments)
     folder = Path(arguments.out) if arguments.out else unused_path(f"{env or 'run'}-study")
-    study = run(env, seeds=arguments.seeds, out=folder, config=arguments.config, **settings)
+    study = run(env, out=folder, config=arguments.config, **settings)
     data = study.as_json() | {"run": str(folder), "file": str(folder / REPORT_FILE)}
     return Outcome(data, f"{study}\n\nWrote {folder / REPORT_FILE}.")
 
 
 def run_compare(arguments: Namespace) -> Outcome:
     return _studied(partial(qwell.compare, algos=arguments.algos), arguments)
+
+
+def run_tune(arguments: Namespace) -> Outcome:
+    from qwell.storage.run_folder import unused_path
+
+    env, settings = _source(arguments)
+    folder = Path(arguments.out) if arguments.out else unused_path(f"{env or 'run'}-tuning")
+    settings |= {"confirm_seeds": arguments.confirm_seeds, "config": arguments.config}
+    tuning = qwell.tune(env, arguments.trials, out=folder, **settings)
+    command = shlex.join(["qwell", "train", *([env] if env else []), "--config", str(tuning.file)])
+    text = f"{tuning}\n\nWrote {tuning.file}. To use it:\n  {command}"
+    return Outcome(tuning.as_json() | {"run": str(folder)}, text)
 
 
 def run_ablate(arguments: Namespace) -> Outcome:

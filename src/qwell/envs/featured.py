@@ -38,5 +38,5 @@ class Featured(Observations):
             self.write(one, its_row)
 
 
-def observations_of(space: Any, features: Any) -> Observations:
-    return Featured(space, features) if callable(features) else Observations(space)
+def observations_of(space: Any, features: Any, picture_size: int | None = None) -> Observations:
+    return Featured(space, features) if callable(features) else Observations(space, picture_size)

@@ -8,7 +8,7 @@ import numpy as np
 from qwell.envs.actions import Actions
 from qwell.envs.observations import LARGEST_NUMBER, Observations
 from qwell.errors import InputError
-from qwell.types import Array
+from qwell.types import Array, frame_bytes
 
 # An outcome row is a view (the observation, then the mask if there is one) and then these.
 REWARD, TERMINATED, TRUNCATED, IDLE, GOAL = range(-5, 0)
@@ -25,7 +25,12 @@ class Layout:
         self.width = observations.width
         self.view_width = self.width + masked * actions.count
         self.outcome_width = self.view_width - REWARD
-        self.step_bytes = 8 * self.width + 2 * masked * actions.count + 15  # in a replay
+        self.row_type = np.float32 if observations.is_visual else np.float64
+
+    def step_bytes(self, as_frames: bool = False) -> int:
+        """In a replay, with each frame held once, or else both of a step's observations."""
+        once = int(1.04 * frame_bytes(self.width, self.observations.pictures)) + 50
+        return (once if as_frames else 8 * self.width) + 2 * self.masked * self.actions.count + 15
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -33,7 +38,7 @@ class Layout:
             "action_space": self.actions.described,
             "action_bins": self.actions.bins,
             "masked": self.masked,
-        }
+        } | ({"picture_size": size} if (size := self.observations.picture_size) else {})
 
     def suits(self, task: "Layout") -> bool:
         """Whether an agent with this layout can play that task.

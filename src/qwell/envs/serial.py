@@ -42,7 +42,7 @@ class SerialCopies:
         self, envs: Sequence[Any], layout: Layout, time_limit: int | None, owned: bool = True
     ) -> None:
         self.envs, self._layout, self._owned = envs, layout, owned
-        self.views = np.zeros((len(envs), layout.view_width))
+        self.views = np.zeros((len(envs), layout.view_width), layout.row_type)
         self._time_limit = time_limit or -1
         self._ages = [0] * len(envs)
         self._mask_methods = [mask_method(env) for env in envs]

@@ -1,20 +1,30 @@
 """From what the user names (an id, a file, a class, an instance) to a way of making it."""
 
 import copy
+import dataclasses
 import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
+from gymnasium.envs.registration import (
+    EnvSpec,
+    find_highest_version,
+    get_env_id,
+    load_env_creator,
+    parse_env_id,
+)
 
+from qwell.envs import atari
 from qwell.errors import InputError, missing_extra, suggestion
+
+KNOWN = ("gymnasium.", "qwell.", "ale_py.")  # whose ids every process has
 
 
 def names_code(name: str) -> bool:
@@ -26,11 +36,45 @@ def is_matrix(name: str) -> bool:
     return name.lower().endswith((".csv", ".tsv"))
 
 
+# The user's code as another process sent it, by the names that it goes by there.
+_received: dict[str, Any] = {}
+PRIVATE_PREFIX = "_qwell_user_"
+
+
+def imported_files() -> list[ModuleType]:
+    return [module for name, module in sys.modules.items() if name.startswith(PRIVATE_PREFIX)]
+
+
+def imported_folders() -> list[Path]:
+    return [Path(module.__file__ or "").parent for module in imported_files()]
+
+
+def gather_code(values: Iterable[Any]) -> dict[str, Any]:
+    """What another process could not find by name: files' objects, and ids registered here."""
+    found: dict[str, Any] = {}
+    for name in (value for value in values if isinstance(value, str)):
+        if ".py:" in name:
+            found[name] = load_object(name)
+        elif (spec := gymnasium.registry.get(name)) and not str(spec.entry_point).startswith(KNOWN):
+            creator: Any = spec.entry_point
+            creator = load_env_creator(creator) if isinstance(creator, str) else creator
+            found[name] = dataclasses.replace(spec, entry_point=creator)
+    return found
+
+
+def receive_code(found: Mapping[str, Any]) -> None:
+    for name, value in found.items():
+        if isinstance(value, EnvSpec):
+            gymnasium.registry[name] = value
+        else:
+            _received[os.path.abspath(name)] = value
+
+
 @cache
 def _import_file(path: Path, modified: int) -> ModuleType:
     # As for a script, the file's folder is importable; a private name shadows no other module.
     sys.path.append(str(path.parent))
-    spec = importlib.util.spec_from_file_location(f"_qwell_user_{path.stem}", path)
+    spec = importlib.util.spec_from_file_location(PRIVATE_PREFIX + path.stem, path)
     assert spec is not None
     assert spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -40,6 +84,8 @@ def _import_file(path: Path, modified: int) -> ModuleType:
 
 def load_object(name: str) -> Any:
     """What `file.py:Name` names."""
+    if os.path.abspath(name) in _received:
+        return _received[os.path.abspath(name)]
     file, _, attribute = name.rpartition(":")
     path = Path(file).expanduser().resolve()
     if not (file.endswith(".py") and path.is_file()):
@@ -58,6 +104,8 @@ def _registered_id(name: str) -> str:
             importlib.import_module(module)
         except ModuleNotFoundError as error:
             raise InputError(f"{error}. Install it, or name a file as file.py:Name.") from error
+    if name not in gymnasium.registry:
+        atari.register(name if name.startswith("ALE/") or "NoFrameskip" in name else None)
     if name in gymnasium.registry:
         return name
     try:
@@ -69,16 +117,18 @@ def _registered_id(name: str) -> str:
         if version is None:
             return current
         raise InputError(f"Gymnasium has no environment {name}. Did you mean {current}?")
-    if namespace == "ALE" or "NoFrameskip" in name:
-        raise InputError(f"{name} is an Atari game, and Qwell has no networks for pixels yet.")
     advice = suggestion(name, gymnasium.registry) or (
         " Name your own as file.py:Name, or one from a package as module:Id."
     )
     raise InputError(f"Gymnasium has no environment {name}.{advice}")
 
 
-def _make_registered(name: str, time_limit: int | None, /, **arguments: Any) -> Any:
-    name = _registered_id(name)
+def _make_registered(
+    name: str, time_limit: int | None, screen: atari.Screen, /, **arguments: Any
+) -> Any:
+    spec = gymnasium.registry[name := _registered_id(name)]
+    if spec.entry_point == atari.ENTRY_POINT and arguments.get("obs_type") != "ram":
+        return atari.AtariGame(spec, screen, arguments)
     try:
         # Qwell checks every step itself, and reads forms that Gymnasium's checker refuses.
         return gymnasium.make(name, time_limit, disable_env_checker=True, **arguments)
@@ -109,7 +159,7 @@ def _construct(build: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
 
 
 def factory(
-    source: Any, arguments: Mapping[str, Any], time_limit: int | None
+    source: Any, arguments: Mapping[str, Any], time_limit: int | None, screen: atari.Screen
 ) -> Callable[[], Any] | None:
     """A function that makes a new copy, also in another process; None for an instance."""
     if isinstance(source, str | os.PathLike):
@@ -126,7 +176,7 @@ def factory(
         elif file.endswith(".py"):
             source = partial(_make_from_file, f"{os.path.abspath(file)}:{attribute}")
         else:
-            source = partial(_make_registered, name, time_limit)
+            source = partial(_make_registered, name, time_limit, screen)
     elif is_instance(source):
         if arguments:
             raise InputError("env_args cannot change an instance. Give its class or id instead.")

@@ -4,8 +4,8 @@ import contextlib
 import math
 import os
 import time
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium
@@ -14,6 +14,7 @@ import numpy as np
 from qwell.config import name_of
 from qwell.envs import sources
 from qwell.envs.actions import Actions
+from qwell.envs.atari import AtariCopies, AtariGame, Screen
 from qwell.envs.compiled import CompiledEnv
 from qwell.envs.featured import observations_of
 from qwell.envs.model import Model, from_table
@@ -23,6 +24,8 @@ from qwell.envs.rows import Copies, Layout, at_step, ended
 from qwell.envs.serial import SerialCopies, find_mask, mask_method
 from qwell.envs.vector import VectorCopies, has_mask_method
 from qwell.errors import InputError
+from qwell.memory import usable_cores
+from qwell.processes import WorkerError
 
 # Beyond this, a step outweighs the round trip to a worker process many times over.
 SLOW_STEP_SECONDS = 2e-4
@@ -46,19 +49,35 @@ class Task:
         action_bins: int | None = None,
         goal: str | None = None,
         features: Any = None,
+        picture_size: int | None = None,
+        life_loss: bool | None = None,
     ) -> None:
         self.name = name_of(source)
+        made_with = (
+            env_args,
+            max_episode_steps,
+            action_bins,
+            goal,
+            features,
+            picture_size,
+            life_loss,
+        )
+        self.again = partial(Task, source, *made_with)  # in another process, say
         if sources.is_matrix(self.name) and goal is not None:  # there, it names a room
             env_args, goal = {**(env_args or {}), "goal": goal}, None
         self.env_args = env_args or None
         self._by_id = isinstance(source, str | os.PathLike) and ".py:" not in self.name
         self._imposed_limit = max_episode_steps
-        self._make = sources.factory(source, env_args or {}, max_episode_steps)
+        screen = Screen(picture_size, bool(life_loss))
+        self._make = sources.factory(source, env_args or {}, max_episode_steps, screen)
         self._made = self._make() if self._make else source
         self._cleanup = contextlib.ExitStack()
         self.is_vector = isinstance(self._made, gymnasium.vector.VectorEnv)
         self.jax_env: Any = None
         self.env: Any = self._made if self.is_vector else self._adapt(self._made, action_bins)
+        self.game = self._made if isinstance(self._made, AtariGame) else None
+        if self.game:  # so that a run records the whole protocol
+            self.env_args = self.game.protocol
         self._owned = self._make is not None
         if self._owned:
             self._cleanup.callback(self.env.close)
@@ -69,14 +88,15 @@ class Task:
             )
         prefix = "single_" if self.is_vector else ""
         actions = Actions(getattr(self.env, prefix + "action_space"), action_bins)
-        observations = observations_of(getattr(self.env, prefix + "observation_space"), features)
+        observations = observations_of(
+            getattr(self.env, prefix + "observation_space"), features, picture_size
+        )
         masked = observations.has_mask or self._gives_masks(observations, actions)
         self.layout = Layout(observations, actions, masked, goal)
         self._spec: Any = getattr(self.env, "spec", None)
+        own = self.jax_env.inner if self.jax_env else self.game
         self.time_limit: int | None = max_episode_steps or (
-            self.jax_env.inner.time_limit
-            if self.jax_env
-            else getattr(self._spec, "max_episode_steps", None)
+            own.time_limit if own else getattr(self._spec, "max_episode_steps", None)
         )
 
     def _adapt(self, made: Any, action_bins: int | None) -> Any:
@@ -169,7 +189,12 @@ class Task:
         """How many copies there are, where Qwell cannot make more."""
         if self.is_vector:
             return int(self.env.num_envs)
-        return None if self.jax_env or self._spare else 1
+        return None if self.jax_env or self.game or self._spare else 1
+
+    @property
+    def is_given(self) -> bool:
+        """Whether only this process can run it."""
+        return self._make is None or self.fixed_copies is not None
 
     @cached_property
     def _is_slow(self) -> bool:
@@ -190,8 +215,15 @@ class Task:
             raise at_step(step + 1, "a first trial", error) from error
         return True
 
-    def copies(self, count: int, workers: int | None = 0) -> Copies:
-        """New copies, or the only ones. With `workers` None, slow ones get a process per core."""
+    def copies(self, count: int, workers: int | None = 0, in_step: bool = False) -> Copies:
+        """New copies, or the only ones. With `workers` None, slow ones get a process per core.
+
+        `in_step` promises that none will be asked to sit a step out.
+        """
+        if self.game and not self.layout.observations.function:
+            games = AtariCopies(self.game, [count] if in_step else [1] * count, self._imposed_limit)
+            self._cleanup.callback(games.close)
+            return games
         if self.is_vector:
             return VectorCopies(self.env, self.layout, owned=False)
         if self.jax_env:
@@ -206,19 +238,22 @@ class Task:
         return copies
 
     def _in_workers(self, count: int, workers: int | None) -> Copies | None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        if workers == 0 or (workers is None and (min(cores or 1, count) < 2 or not self._is_slow)):
+        cores = usable_cores()
+        if workers == 0 or (workers is None and (min(cores, count) < 2 or not self._is_slow)):
             return None
-        from qwell.envs.workers import WorkerCopies, WorkerError
+        from qwell.envs.workers import WorkerCopies
 
         assert self._make is not None
         try:
-            wanted = workers or cores or 1
+            wanted = workers or cores
             return WorkerCopies(self._make, self.layout, self._imposed_limit, count, wanted)
         except WorkerError:
             if workers:
                 raise
             return None  # nobody asked for workers, and this process can run it
+
+    def on_close(self, call: Callable[[], Any]) -> None:
+        self._cleanup.callback(call)
 
     def close(self) -> None:
         self._cleanup.close()

@@ -27,7 +27,7 @@ class VectorCopies:
     def __init__(self, env: VectorEnv[Any, Any, Any], layout: Layout, owned: bool) -> None:
         self._env, self._layout, self._owned = env, layout, owned
         self._count = env.num_envs
-        self.views = np.zeros((self._count, layout.view_width))
+        self.views = np.zeros((self._count, layout.view_width), layout.row_type)
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
         self._resetting = np.zeros(self._count, bool)

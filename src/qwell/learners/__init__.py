@@ -19,6 +19,10 @@ class Learner(Protocol):
     def q(self) -> Any:
         """The Q-function."""
 
+    @property
+    def cued(self) -> bool:
+        """Whether it acts through `mind`, and needs each step's cue."""
+
     def initial_state(self, rng: np.random.Generator, example: Trajectory) -> Any: ...
 
     def draws(self, rng: np.random.Generator, rounds: int) -> dict[str, Array]:

@@ -11,13 +11,13 @@ from qwell.envs.observations import Observations
 from qwell.envs.rows import Layout
 from qwell.errors import InputError
 from qwell.learners import Learner
+from qwell.learners.assemble import deep_learner
 from qwell.learners.counting import Collector
 from qwell.learners.deep import DeepLearner
 from qwell.learners.linear import LinearLearner
 from qwell.memory import require_memory
 from qwell.models.linear import LinearQ
 from qwell.models.mlp import Mlp
-from qwell.models.network import input_width
 from qwell.types import Array, Parameters
 
 MOST_INPUTS = 100_000
@@ -34,26 +34,46 @@ Sample: TypeAlias = Callable[[bool], Array | None]
 
 def build_learner(config: Config, layout: Layout, chunk_rounds: int, sample: Sample) -> Learner:
     if config.replay:
-        size = config.replay_size * (layout.step_bytes + 5 * config.prioritized)
-        require_memory(size, f"A replay of {config.replay_size:,} steps", "Lower replay_size.")
+        step = layout.step_bytes(config.keeps_frames) + 5 * config.prioritized
+        step += config.recurrent * 16 * config.memory_size // config.rollout
+        what = f"A replay of {config.replay_size:,} steps"
+        require_memory(config.replay_size * step, what, "Lower replay_size.")
     if config.learner == "counts":
         q, placement = linear_q(config, layout, sample)
         return Collector(q, layout.actions.count, chunk_rounds * config.rollout, placement)
     if config.learner == "linear":
         return LinearLearner.build(config, *linear_q(config, layout, sample), layout.actions.count)
-    categories = layout.observations.categories
-    if (inputs := input_width(categories)) > MOST_INPUTS:
+    seen = layout.observations
+    if config.convolutions != "none" and not seen.pictures:
+        raise InputError(
+            f"convolutions need a picture, with sides of 3 or more, and {seen.space} holds none. "
+            "Leave convolutions unset."
+        )
+    learner = deep_learner(config, seen.categories, layout.actions.count, seen.pictures)
+    if (inputs := learner.q.eyes.outputs) > MOST_INPUTS:
         raise InputError(
             f"The observation makes {inputs:,} network inputs, and the limit is {MOST_INPUTS:,}. "
             "Describe the state by a few numbers, or shrink the picture."
         )
-    learner = DeepLearner.build(config, categories, layout.actions.count)
-    if isinstance(body := learner.q.body, Mlp):
-        weights = sum(map(math.prod, body.layers))
-        per_sample = 2 * sum(map(sum, body.layers)) + learner.kind.atoms**2
-        size = 4 * (10 * weights + learner.most_updates * config.batch_size * per_sample)
-        require_memory(size, "This network", "Lower hidden, batch_size or rollout.")
+    if isinstance(learner.q.body, Mlp):
+        remedy = "Lower hidden, batch_size or rollout."
+        require_memory(_working_bytes(config, learner), "This network", remedy)
     return learner
+
+
+def _working_bytes(config: Config, learner: DeepLearner) -> int:
+    """Roughly: ten copies of the weights, and what one pass leaves of each sample."""
+    q = learner.q
+    pictures = sum(math.prod(shape) for shapes in q.eyes.stages for shape in shapes)
+    per_sample = 4 * pictures + 2 * (
+        q.eyes.outputs + 2 * sum(q.hidden) + q.actions * q.reading.atoms
+    )
+    per_sample += q.reading.atoms**2 + config.recurrent * 20 * config.memory_size
+    if config.recurrent:
+        batches = config.window if config.replay else config.rollout
+    else:
+        batches = 1 if q.pictures else learner.most_updates
+    return 4 * (10 * q.weight_count + batches * config.batch_size * per_sample)
 
 
 def linear_q(config: Config, layout: Layout, sample: Sample) -> tuple[LinearQ, Parameters]:

@@ -136,6 +136,8 @@ class Collector:
     rows: int
     placement: Parameters = field(compare=False)
 
+    cued = False
+
     def initial_state(self, rng: np.random.Generator, example: Trajectory) -> CollectorState:
         weights = np.zeros((1, self.q.basis.size, self.actions), np.float32)
         latest = ring.empty_ring(example, self.rows)

@@ -1,32 +1,26 @@
 """The one learner behind the whole DQN family."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
-from qwell import policies
-from qwell.config import Config
-from qwell.learners.target_rule import TargetRule
+from qwell.learners.descent import Descent
+from qwell.learners.explorer import Explorer, ExplorerState
 from qwell.models import scaling
 from qwell.models.mlp import Mlp, draw_noise
 from qwell.models.network import NetworkQ
-from qwell.replay import ring
-from qwell.replay.samplers import Latest, Memory, Prioritized, Sampler, Uniform
+from qwell.replay import frames, ring
+from qwell.replay.frames import FrameStore
+from qwell.replay.samplers import Memory, Prioritized, Sampler
 from qwell.types import Array, Parameters, Plan, Stats, Trajectory
-from qwell.values import Units, ValueKind, value_kind
+from qwell.values import Units
 
 NO_SLOT = 2**30  # beyond any replay, so that a write to it is dropped
-
-OPTIMIZERS = {
-    "adam": optax.scale_by_adam(),
-    "rmsprop": optax.scale_by_rms(decay=0.95),
-    "sgd": optax.identity(),
-}
+TRAINING_ONLY = ("members",)  # parameters that an agent does not ship with
 
 
 class DeepState(NamedTuple):
@@ -36,77 +30,88 @@ class DeepState(NamedTuple):
     optimizer: Any
     scales: scaling.Scales
     memory: Memory
+    frames: FrameStore | None = None
+    explorer: ExplorerState | None = None
+
+
+class Marks(NamedTuple):
+    """How each sample of a batch did."""
+
+    losses: Array  # with no weights
+    errors: Array  # for priorities
+    outputs: Array  # [batch, atoms]
+
+
+# From the weights and an update's number to the marks, and the targets behind them.
+Exercise = Callable[[Array, Array], tuple[Marks, Array]]
+
+
+class Lesson(Protocol):
+    """What a sample is, and what is to be learnt from it: a transition, or a sequence."""
+
+    def initial_parameters(self) -> Parameters: ...
+
+    def pack(self, parameters: Parameters, steps: Trajectory) -> tuple[Parameters, Trajectory]:
+        """A round as replay holds it, and the parameters once they have taken note of it."""
+
+    def prepare(self, state: DeepState, slots: Array, plan: Plan) -> tuple[Exercise, Array]:
+        """For a round's updates, one on each row of `slots`; and which samples count."""
+
+    def values(self, outputs: Array, units: Units) -> Array: ...
 
 
 @dataclass(frozen=True)
 class DeepLearner:
     q: NetworkQ
-    kind: ValueKind
-    rule: TargetRule
+    lesson: Lesson
     sampler: Sampler
-    n_step: int
+    descent: Descent
+    gamma: float
     copies: int
     most_updates: int  # in a round
     batch_size: int
-    optimizer: Any  # a name, or the user's own
-    clip_norm: float | None
-    clip_value: float | None
     target_network: bool
     average_share: float  # of the latest weights, each round; 0 keeps no average
     normalize: bool
-    witness: Any = None  # `trace` is told each update's slots, weights, targets and outcome
+    clip_rewards: bool
+    value_range: float | None
+    frame_capacity: int  # 0 where steps hold their observations themselves
+    explorer: Explorer | None
+    witness: Any = None  # `trace` is told each update's slots, weights, targets and marks
 
-    @classmethod
-    def build(cls, config: Config, categories: tuple[int, ...], actions: int) -> "DeepLearner":
-        parts = (config.hidden, config.dueling, config.layer_norm, config.noisy)
-        q = NetworkQ(categories, actions, *parts, config.distribution, config.atoms, config.network)
-        rows = config.replay_rows
-        sampler: Sampler = Uniform(rows, config.n_step)
-        if config.prioritized:
-            sampler = Prioritized(rows, config.n_step, config.priority_exponent)
-        elif not config.replay:
-            sampler = Latest(config.rollout, config.envs)
-        choices = (config.double, config.munchausen, config.trace_decay, config.cut_traces)
-        averaged = config.average_over
-        return cls(
-            q=q,
-            kind=value_kind(config.distribution, config.atoms, config.loss),
-            rule=TargetRule(q, config.gamma, *choices),
-            sampler=sampler,
-            n_step=config.n_step,
-            copies=config.envs,
-            most_updates=math.ceil(config.round_steps / config.train_every),
-            batch_size=config.batch_size,
-            optimizer=config.optimizer,
-            clip_norm=config.clip_norm,
-            clip_value=config.clip_value,
-            target_network=config.target_network,
-            average_share=-math.expm1(-config.round_steps / averaged) if averaged else 0.0,
-            normalize=config.normalize,
-        )
+    @property
+    def cued(self) -> bool:
+        return self.frame_capacity > 0
 
     def initial_state(self, rng: np.random.Generator, example: Trajectory) -> DeepState:
-        weights, width = self.q.body.initial_weights(rng), len(self.q.categories)
-        parameters = {
+        q, width = self.q, len(self.q.categories)
+        weights = q.initial_weights(rng)
+        parameters = self.lesson.initial_parameters() | {
             "weights": weights,
             "centre": np.zeros(width, np.float32),
-            "spread": np.ones(width, np.float32),
+            "spread": q.senses.unscaled_spread(),
             "units": np.array([1, 1, -1, 1], np.float32),
         }
-        if isinstance(self.optimizer, str):
-            # These all start from zeros, which need no compiling.
-            shapes = jax.eval_shape(OPTIMIZERS[self.optimizer].init, weights)
-            optimizer = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
-        else:
-            optimizer = jax.jit(lambda flat: self.optimizer.init(self.q.body.tree(flat)))(weights)
-        return DeepState(
+        state = DeepState(
             parameters,
             weights.copy() if self.target_network else None,
             weights.copy() if self.average_share else None,
-            optimizer,
+            self.descent.initial_state(weights, q.tree),
             scaling.initial_scales(width, example.reward.shape[1]),
-            self.sampler.empty(example),
+            None,  # type: ignore[arg-type]
         )
+        if self.explorer:
+            parameters["members"] = np.zeros(self.copies, np.float32)
+            state = state._replace(explorer=self.explorer.initial_state(rng, self.copies))
+            example = example._replace(novelty=example.reward)
+        if self.frame_capacity:
+            parts = q.senses.split(example.observation)
+            store = frames.empty_store(parts, self.frame_capacity, self.copies, q.stack)
+            state = state._replace(frames=store)
+            stacks = np.zeros((*example.reward.shape, q.stack), np.int32)
+            example = example._replace(observation=stacks, next_observation=stacks)
+            example = jax.eval_shape(self.lesson.pack, parameters, example)[1]
+        return state._replace(memory=self.sampler.empty(example))
 
     def draws(self, rng: np.random.Generator, rounds: int) -> dict[str, Array]:
         draws = {"slots": self.sampler.draws(rng, rounds, self.most_updates, self.batch_size)}
@@ -114,16 +119,41 @@ class DeepLearner:
             counts = {"acting": self.copies, "updates": self.most_updates, "targets": 2}
             for name, count in counts.items():
                 draws[name] = draw_noise(rng, (rounds, count, size))
+        if self.explorer:
+            draws |= self.explorer.draws(rng, draws["slots"].shape, self.copies)
         return draws
 
     def learn(self, state: DeepState, steps: Trajectory, plan: Plan) -> tuple[DeepState, Stats]:
+        raw = steps.reward
+        if self.clip_rewards:
+            steps = steps._replace(reward=jnp.clip(raw, -1, 1))
         state = self.rescale(state, steps, plan.fit_inputs)
-        return self.improve(state._replace(memory=self.sampler.add(state.memory, steps)), plan)
+        if self.explorer and state.explorer:
+            explorer, novelty, members = self.explorer.take_in(
+                state.explorer, state.parameters, steps._replace(reward=raw), plan
+            )
+            parameters, steps = (
+                state.parameters | {"members": members},
+                steps._replace(novelty=novelty),
+            )
+            state = state._replace(parameters=parameters, explorer=explorer)
+        if state.frames and steps.cue:
+            both = map(self.q.senses.split, (steps.observation, steps.next_observation))
+            store, before, after = frames.add(state.frames, next(both), next(both), steps.cue.begun)
+            steps = steps._replace(observation=before, next_observation=after)
+            state = state._replace(frames=store)
+        parameters, steps = self.lesson.pack(state.parameters, steps)
+        memory = self.sampler.add(state.memory, steps)
+        return self.improve(state._replace(parameters=parameters, memory=memory), plan)
 
     def improve(self, state: DeepState, plan: Plan) -> tuple[DeepState, Stats]:
         """Make a round's updates from what is in memory."""
         slots, weights = self.sampler.sample(state.memory, plan.draws["slots"], plan.importance)
         state, errors, stats = self._descend(state, slots, weights, plan)
+        if self.explorer and state.explorer:
+            stored = (state.memory.ring.steps, state.frames, slots)
+            explorer = self.explorer.improve(state.explorer, state.parameters, *stored, plan)
+            state = state._replace(explorer=explorer)
         if isinstance(self.sampler, Prioritized):
             done = (jnp.arange(self.most_updates) < plan.updates)[:, None]
             memory = self.sampler.reprioritize(
@@ -138,90 +168,62 @@ class DeepLearner:
         return state, stats
 
     def rescale(self, state: DeepState, steps: Trajectory, fit_inputs: Array) -> DeepState:
-        scales = scaling.update_scales(state.scales, steps, self.rule.gamma, fit_inputs)
-        parameters = state.parameters | {"units": jnp.stack(scaling.units(scales, self.normalize))}
+        scales = scaling.update_scales(state.scales, steps, self.gamma, fit_inputs)
+        units = scaling.units(scales, self.normalize)
+        if self.value_range:
+            units = units._replace(low=-self.value_range, high=self.value_range)
+        parameters = state.parameters | {"units": jnp.stack(units)}
         if self.normalize:
-            parameters |= {"centre": scales.centre, "spread": scaling.spread(scales)}
+            spread = self.q.senses.even_spread(scaling.spread(scales), scales.reach)
+            parameters |= {"centre": scales.centre, "spread": spread}
         return state._replace(parameters=parameters, scales=scales)
-
-    def _targets(self, state: DeepState, slots: Array, plan: Plan) -> Array:
-        online, stored = state.parameters, state.memory.ring.steps
-        old = online | {"weights": state.target} if self.target_network else online
-        noise = plan.draws.get("targets", (None, None))
-        if isinstance(self.sampler, Latest) and self.rule.trace_decay is not None:
-            return self.rule.lambda_targets(online, old, stored, noise).reshape(-1, 1)[slots]
-        return self.rule.at_slots(online, old, stored, slots, self.n_step, noise)
 
     def _descend(
         self, state: DeepState, slots: Array, weights: Array, plan: Plan
     ) -> tuple[DeepState, Array, Stats]:
         """Make the updates that are due, one on each row of `slots`."""
-        batches = ring.read(state.memory.ring.steps, slots)
-        if batches.idle is not None:
-            weights *= ~batches.idle
-        # One large pass is far cheaper than many small ones. But with no target network, it would
-        # be a target network in disguise, unless the method computes λ-returns once by design.
-        in_bulk = self.target_network or (
-            isinstance(self.sampler, Latest) and self.rule.trace_decay is not None
-        )
-        wanted = self._targets(state, slots, plan) if in_bulk else None
-        units = Units(*state.parameters["units"])
+        exercise, counts = self.lesson.prepare(state, slots, plan)
+        weights *= counts
 
-        def objective(flat: Array, index: Array, target: Array) -> tuple[Array, Any]:
-            noise = plan.draws["updates"][index] if self.q.noisy else None
-            parameters = state.parameters | {"weights": flat}
-            outputs = self.q.outputs(parameters, batches.observation[index], noise)
-            taken = policies.pick(outputs.swapaxes(1, 2), batches.action[index][:, None])
-            losses, errors = self.kind.loss(taken, target, units)
-            return (weights[index] * losses).mean(), (losses, errors, taken)
+        def objective(flat: Array, index: Array) -> tuple[Array, Any]:
+            marks, target = exercise(flat, index)
+            return (weights[index] * marks.losses).mean(), (marks, target)
 
         def update(index: Array, carry: Any) -> Any:
             flat, optimizer, records = carry
-            if wanted is None:
-                current = state._replace(parameters=state.parameters | {"weights": flat})
-                target = self._targets(current, slots[index], plan)
-            else:
-                target = wanted[index]
-            gradient, record = jax.grad(objective, has_aux=True)(flat, index, target)
+            gradient, (marks, target) = jax.grad(objective, has_aux=True)(flat, index)
             if self.witness:
-                jax.debug.callback(self.witness, slots[index], weights[index], target, *record)
-            records = jax.tree.map(lambda kept, new: kept.at[index].set(new), records, record)
-            return (*self._step(flat, gradient, optimizer, plan.learning_rate), records)
+                jax.debug.callback(self.witness, slots[index], weights[index], target, *marks)
+            records = jax.tree.map(lambda kept, new: kept.at[index].set(new), records, marks)
+            stepped = self.descent.step(flat, gradient, optimizer, plan.learning_rate, self.q.tree)
+            return (*stepped, records)
 
-        shapes = (slots.shape, slots.shape, (*slots.shape, self.kind.atoms))
-        records = tuple(jnp.zeros(shape, jnp.float32) for shape in shapes)
+        shapes = (slots.shape, slots.shape, (*slots.shape, self.q.reading.atoms))
+        records = Marks(*(jnp.zeros(shape, jnp.float32) for shape in shapes))
         start = (state.parameters["weights"], state.optimizer, records)
-        flat, optimizer, (losses, errors, taken) = jax.lax.fori_loop(0, plan.updates, update, start)
+        flat, optimizer, marks = jax.lax.fori_loop(0, plan.updates, update, start)
         done = (jnp.arange(self.most_updates) < plan.updates)[:, None]
-        values = jnp.where(done, self.kind.mean(taken, units), 0)
-        loss = jnp.where(done, weights * losses, 0).mean(-1).sum()
+        values = self.lesson.values(marks.outputs, Units(*state.parameters["units"]))
+        values = jnp.where(done, values, 0)
+        loss = jnp.where(done, weights * marks.losses, 0).mean(-1).sum()
         stats = Stats(loss, values.mean(-1).sum(), jnp.abs(values).max())
         parameters = state.parameters | {"weights": flat}
-        return state._replace(parameters=parameters, optimizer=optimizer), errors, stats
-
-    def _step(self, flat: Array, gradient: Array, state: Any, rate: Array) -> tuple[Array, Any]:
-        if self.clip_value:
-            gradient = jnp.clip(gradient, -self.clip_value, self.clip_value)
-        if self.clip_norm:
-            gradient *= jnp.minimum(1, self.clip_norm / jnp.linalg.norm(gradient))
-        if isinstance(self.optimizer, str):
-            direction, state = OPTIMIZERS[self.optimizer].update(gradient, state)
-            return flat - rate * direction, state
-        # The user's optimiser may treat layers differently, so it sees their shapes.
-        tree = self.q.body.tree
-        change, state = self.optimizer.update(tree(gradient), state, tree(flat))
-        return flat + jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(change)]), state
+        state = state._replace(parameters=parameters, optimizer=optimizer)
+        return state, marks.errors * counts, stats
 
     def interrupt(self, state: DeepState) -> DeepState:
         return state._replace(memory=state.memory._replace(ring=ring.interrupt(state.memory.ring)))
 
     def shipped(self, state: DeepState) -> Parameters:
-        return state.parameters | ({"weights": state.average} if self.average_share else {})
+        parameters = {k: v for k, v in state.parameters.items() if k not in TRAINING_ONLY}
+        return parameters | ({"weights": state.average} if self.average_share else {})
 
     def gauges(self, state: DeepState) -> dict[str, float]:
         gauges = {"largest_reward": float(np.asarray(state.scales.reward))}
         if isinstance(body := self.q.body, Mlp) and body.noisy:
             gauges["sigma"] = body.mean_sigma(np.asarray(state.parameters["weights"]))
+        if self.explorer and state.explorer:
+            gauges |= self.explorer.gauges(state.explorer)
         return gauges
 
 

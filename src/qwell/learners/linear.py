@@ -61,6 +61,8 @@ class LinearLearner:
     placement: Parameters = field(compare=False)
     initial_value: float = field(compare=False)
 
+    cued = False
+
     @classmethod
     def build(
         cls, config: Config, q: LinearQ, placement: Parameters, actions: int

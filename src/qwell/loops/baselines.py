@@ -16,7 +16,7 @@ MOST_CONSTANTS = 10
 def constant_chooser(layout: Layout, action: int) -> Chooser:
     """Where the action is illegal, it takes the first that is not."""
 
-    def choose(views: Array, tick: int) -> tuple[Array, Array]:
+    def choose(views: Array, tick: int, rewards: Array) -> tuple[Array, Array]:
         actions = np.full(len(views), action)
         if layout.masked:
             masks = views[:, layout.width :]

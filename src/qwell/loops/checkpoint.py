@@ -7,10 +7,12 @@ import jax
 import msgspec
 import numpy as np
 
+from qwell.config import Config
 from qwell.envs.sources import is_matrix
 from qwell.errors import InputError
 from qwell.loops.judge import Verdict
 from qwell.loops.training import Record, Training
+from qwell.replay.frames import FrameStore
 from qwell.replay.ring import Ring
 from qwell.storage import tensors
 
@@ -36,6 +38,9 @@ def _under(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
 
 
 def _written_part(node: Any) -> Any:
+    if isinstance(node, FrameStore):
+        written = int(np.asarray(node.written))
+        return node._replace(parts=tuple(np.asarray(part)[:written] for part in node.parts))
     if not isinstance(node, Ring):
         return node
     filled = int(np.asarray(node.filled))
@@ -43,7 +48,9 @@ def _written_part(node: Any) -> Any:
 
 
 def save_checkpoint(training: Training, path: Path) -> None:
-    trees = jax.tree.map(_written_part, _trees(training), is_leaf=lambda x: isinstance(x, Ring))
+    trees = jax.tree.map(
+        _written_part, _trees(training), is_leaf=lambda x: isinstance(x, Ring | FrameStore)
+    )
     arrays = {_name(key): leaf for key, leaf in jax.tree.leaves_with_path(trees)}
     arrays |= {CHAMPION + name: value for name, value in (training.judge.champion or {}).items()}
     if training.planner:
@@ -61,8 +68,12 @@ def save_checkpoint(training: Training, path: Path) -> None:
 
 def load_checkpoint(training: Training, path: Path) -> None:
     """Put a saved run into a `Training` that has just been made."""
+    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), _trees(training))
+    training.state = None  # there may be no room for two replays
     arrays, record = tensors.read(path, "checkpoint")
     now, then = training.config.as_table(), record["settings"]
+    # A setting newer than the checkpoint was then what its default is now.
+    then = {name: value for name, value in Config().as_table().items() if name in now} | then
     for name in sorted((then.keys() | now.keys()) - FREE_SETTINGS):
         both = (str(now.get(name)), str(then.get(name)))
         renamed = name in CODE_SETTINGS and all(":" in each or is_matrix(each) for each in both)
@@ -75,21 +86,25 @@ def load_checkpoint(training: Training, path: Path) -> None:
         raise InputError(f"The environment's spaces are not those in {path}. Give the same one.")
 
     def restore(key: Any, fresh: Any) -> Any:
-        saved = arrays.get(name := _name(key))
-        part = name.startswith(("state.memory.ring.steps", "state.latest.steps"))
+        saved = arrays.pop(name := _name(key), None)
+        part = name.startswith(
+            ("state.memory.ring.steps", "state.latest.steps", "state.frames.parts")
+        )
         if saved is None or saved.shape[part:] != fresh.shape[part:]:
             raise InputError(
                 f"{name} in {path} does not fit this run. Give the same environment and code as "
                 "in training."
             )
-        if not part:
+        if saved.shape == fresh.shape:
             return saved
         whole = np.zeros(fresh.shape, fresh.dtype)
         whole[: len(saved)] = saved
         return whole
 
-    trees = jax.tree.map_with_path(restore, _trees(training))
-    training.state, training.loop.world = jax.device_put((trees["state"], trees["world"]))
+    trees = jax.tree.map_with_path(restore, shapes)
+    training.state, training.loop.world = jax.device_put(
+        (trees["state"], trees["world"]), training.device
+    )
     training.unfinished = trees["unfinished"]
     training.rng.bit_generator.state = record["random"]
     training.record = msgspec.convert(record["record"], Record)

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from qwell import mind as minds
 from qwell import policies
 from qwell.envs.rows import Layout
 from qwell.learners import Learner
-from qwell.types import Array, Dice, Parameters, Plan, Stats, Trajectory
+from qwell.types import Array, Cue, Dice, Parameters, Plan, Stats, Trajectory
 
 # Told the steps taken so far, between rounds; it returns True to cut the chunk short.
 Pulse: TypeAlias = Callable[[int], bool]
@@ -41,26 +42,38 @@ class Loop(Protocol):
 
 
 def choose(
-    learner: Learner,
+    q: Any,
     parameters: Parameters,
     observation: Array,
     mask: Array | None,
     dice: Dice,
     noise: Array | None,
-) -> tuple[Array, Array]:
-    return policies.behave(learner.q(parameters, observation, noise), mask, dice)
+    mind: Array | None,
+) -> tuple[Array, Array, Cue | None, Array | None]:
+    """The action and whether it is greedy; and given a mind, the cue and the next mind."""
+    if mind is None:
+        return *policies.behave(q(parameters, observation, noise), mask, dice), None, None
+    values, cue, carry = minds.think(q, parameters, observation, mind, noise)
+    action, on_policy = policies.behave(values, mask, dice)
+    return action, on_policy, cue, minds.after_action(cue, carry, action)
 
 
-def example_round(layout: Layout, rollout: int, copies: int, idles: bool) -> Trajectory:
+def example_round(
+    learner: Learner, layout: Layout, rollout: int, copies: int, idles: bool
+) -> Trajectory:
     """Zeros in the shape of a round."""
     shape = (rollout, copies)
     observation = np.zeros((*shape, layout.width), np.float32)
     mask = np.zeros((*shape, layout.actions.count), bool) if layout.masked else None
     number, flag = np.zeros(shape, np.float32), np.zeros(shape, bool)
     action, idle = np.zeros(shape, np.int32), flag if idles else None
-    return Trajectory(
+    steps = Trajectory(
         observation, mask, action, flag, number, number, flag, observation, mask, idle
     )
+    if not learner.cued:
+        return steps
+    carry = minds.carry_of(minds.blank(learner.q, copies))
+    return steps._replace(cue=Cue(number, number, number, number), carry=carry)
 
 
 def known_mask(next_mask: Array | None, mask: Array | None) -> Array | None:

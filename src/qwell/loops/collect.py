@@ -58,7 +58,7 @@ class RandomChooser:
     def __init__(self, layout: Layout, rng: np.random.Generator, hold: bool = False) -> None:
         self._layout, self._rng, self._hold = layout, rng, hold
 
-    def __call__(self, views: Array, tick: int) -> tuple[Array, Array]:
+    def __call__(self, views: Array, tick: int, rewards: Array) -> tuple[Array, Array]:
         layout, row = self._layout, tick % exploration.LONGEST_HOLD
         if row == 0:
             epsilon = np.ones(exploration.LONGEST_HOLD)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qwell import mind as minds
 from qwell.envs import rows
 from qwell.envs.compiled import CompiledEnv
 from qwell.learners import Learner
@@ -19,6 +20,7 @@ NO_LIMIT = 2**31 - 1
 class World(NamedTuple):
     state: Any  # [copy, ...]
     age: Array
+    mind: Array | None = None
 
 
 class Move(NamedTuple):
@@ -80,18 +82,29 @@ def _advance(
             dice, chance = drawn
             observation, mask = jax.vmap(env.observe)(world.state)
             noise = plan.draws.get("acting")
-            action, on_policy = choose(learner, state.parameters, observation, mask, dice, noise)
+            action, on_policy, cue, mind = choose(
+                learner.q, state.parameters, observation, mask, dice, noise, world.mind
+            )
             moved = move(env, world, action, chance[:, : env.step_draws], limit)
             next_observation, next_mask = jax.vmap(env.observe)(moved.world.state)
             next_mask = known_mask(next_mask, mask)
             step = Trajectory(
-                observation, mask, action, on_policy, *moved[1:], next_observation, next_mask
+                observation,
+                mask,
+                action,
+                on_policy,
+                *moved[1:],
+                next_observation,
+                next_mask,
+                cue=cue,
             )
             fresh = begin(env, chance[:, env.step_draws :])
-            return replace_where(step.ended, fresh, moved.world), step
+            mind = None if mind is None else minds.after_outcome(mind, step.reward, step.ended)
+            return replace_where(step.ended, fresh, moved.world)._replace(mind=mind), step
 
+        before = None if world.mind is None else minds.carry_of(world.mind)
         world, steps = jax.lax.scan(tick, world, (plan.dice, chance))
-        state, stats = learner.learn(state, steps, plan)
+        state, stats = learner.learn(state, steps._replace(carry=before), plan)
         record = (steps.reward, steps.ended, _fault(steps), jnp.stack(stats))
         return (
             state,
@@ -107,16 +120,25 @@ def _advance(
 
 class CompiledLoop:
     def __init__(
-        self, learner: Learner, env: CompiledEnv, copies: int, most_rounds: int, limit: int | None
+        self,
+        learner: Learner,
+        env: CompiledEnv,
+        copies: int,
+        most_rounds: int,
+        limit: int | None,
+        device: Any = None,
     ) -> None:
         self._learner, self._env, self._copies = learner, env, copies
         self._most_rounds, self._limit = most_rounds, np.int32(limit or NO_LIMIT)
         self.world: Any = None
+        self._device = device
 
     def start(self, rng: np.random.Generator) -> None:
         uniforms = rng.random((self._copies, self._env.reset_draws), np.float32)
         # Through NumPy, so that the first call has the same types as all later ones.
-        self.world = jax.device_put(jax.device_get(jax.jit(begin)(self._env, uniforms)))
+        world = jax.device_get(jax.jit(begin)(self._env, uniforms))
+        mind = minds.blank(self._learner.q, self._copies) if self._learner.cued else None
+        self.world = jax.device_put(world._replace(mind=mind), self._device)
 
     def advance(
         self, state: Any, plan: Plan, steps: int, rng: np.random.Generator, pulse: Pulse

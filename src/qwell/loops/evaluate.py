@@ -13,8 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell import policies
-from qwell.agent import values_program
+from qwell import mind as minds
+from qwell import policies, runtime
+from qwell.agent import recall, recall_program, values_program
 from qwell.envs import rows
 from qwell.envs.compiled import CompiledEnv
 from qwell.envs.rows import GOAL, REWARD, SKIP, TERMINATED, Copies, Layout
@@ -26,8 +27,8 @@ from qwell.types import Array, Parameters
 LONGEST_EPISODE = 10_000  # where the environment has no time limit
 COMPILED_WAVE = 50
 
-# From [copy, view_width] and the tick to each copy's action and the value that it expects.
-Chooser: TypeAlias = Callable[[Array, int], tuple[Array, Array]]
+# From [copy, view_width], the tick and the last rewards to actions and the values expected.
+Chooser: TypeAlias = Callable[[Array, int, Array], tuple[Array, Array]]
 
 
 class Tick(NamedTuple):
@@ -57,8 +58,8 @@ class GreedyChooser:
         self, q: Any, parameters: Parameters, layout: Layout, own: Layout | None = None
     ) -> None:
         self._program = values_program(q, layout.width)
-        self._parameters, own = jax.device_put(parameters), own or layout
-        self._width = layout.width
+        self._parameters, own = jax.device_put(parameters, runtime.device_for(q)), own or layout
+        self._q, self._width = q, layout.width
         self._shift = (layout.observations.start - own.observations.start).astype(np.float32)
         # Where each of the task's actions is among the agent's, or else −1.
         places = np.arange(layout.actions.count) + layout.actions.first - own.actions.first
@@ -66,17 +67,23 @@ class GreedyChooser:
         alike = known.all() and len(places) == own.actions.count
         self._places = None if alike else np.where(known, places, -1)
 
-    def values(self, views: Array) -> Array:
+    def values(self, views: Array, tick: int, rewards: Array) -> Array:
+        """An agent with memory takes it that the best action will be taken."""
         seen = views.astype(np.float32)
         seen[:, : self._width] += self._shift
+        if minds.remembers(self._q):
+            self._mind: Array = self._mind if tick else minds.blank(self._q, len(views))
+            told = (seen, self._mind, rewards.astype(np.float32))
+            values, self._mind = recall_program(self._q, self._width)(self._parameters, *told)
+            return np.asarray(values)
         if self._places is None:
             return np.asarray(self._program(self._parameters, seen))
         observation, mask = rows.split_view(seen, self._width)
         values = np.asarray(self._program(self._parameters, observation))[:, self._places]
         return np.asarray(policies.legal(np.where(self._places < 0, -np.inf, values), mask))
 
-    def __call__(self, views: Array, tick: int) -> tuple[Array, Array]:
-        values = self.values(views)
+    def __call__(self, views: Array, tick: int, rewards: Array) -> tuple[Array, Array]:
+        values = self.values(views, tick, rewards)
         return values.argmax(-1), values.max(-1)
 
 
@@ -86,7 +93,7 @@ class FunctionChooser:
     def __init__(self, policy: Callable[[Any], Any], layout: Layout) -> None:
         self._policy, self._layout = policy, layout
 
-    def __call__(self, views: Array, tick: int) -> tuple[Array, Array]:
+    def __call__(self, views: Array, tick: int, rewards: Array) -> tuple[Array, Array]:
         layout = self._layout
         if tick == 0 and hasattr(self._policy, "reset"):
             self._policy.reset()
@@ -127,7 +134,7 @@ def _play_wave(
     live = np.arange(count) < len(seeds)
     returns, discounted, weight = np.zeros(count), np.zeros(count), np.ones(count)
     lengths, goals = np.zeros(count, int), np.full(count, np.nan)
-    outcomes = np.zeros((count, layout.outcome_width))
+    outcomes = np.zeros((count, layout.outcome_width), layout.row_type)
     tick, doing = -1, "an evaluation episode"
     try:
         copies.reset(seeds)
@@ -135,7 +142,7 @@ def _play_wave(
             views = copies.views[live]
             if problem := layout.problem(views, None):
                 raise InputError(problem[1])
-            actions, values = choose(copies.views, tick)
+            actions, values = choose(copies.views, tick, outcomes[:, REWARD])
             if tick == 0:
                 predicted = values
             copies.step(np.where(live, actions, SKIP).tolist(), outcomes, restart=False)
@@ -184,9 +191,9 @@ def _compiled_wave(
     limit: Array,
 ) -> Any:
     def tick(carry: Any) -> Any:
-        time, world, live, returns, discounted, predicted = carry
+        time, world, live, returns, discounted, predicted, mind = carry
         observation, mask = jax.vmap(env.observe)(world.state)
-        values = policies.legal(q(parameters, observation), mask)
+        values, mind = recall(q, parameters, observation, mask, mind)
         chance = jnp.zeros((COMPILED_WAVE, 0))
         if env.step_draws:
             shape = (COMPILED_WAVE, env.step_draws)
@@ -200,11 +207,13 @@ def _compiled_wave(
             returns + reward,
             discounted + gamma**time * reward,
             jnp.where(time == 0, values.max(-1), predicted),
+            None if mind is None else minds.after_outcome(mind, moved.reward),
         )
 
     zeros = jnp.zeros(COMPILED_WAVE, jnp.float32)
-    start = (0, begin(env, uniforms), zeros == 0, zeros, zeros, zeros)
-    _, world, live, returns, discounted, predicted = jax.lax.while_loop(
+    mind = minds.blank(q, COMPILED_WAVE) if minds.remembers(q) else None
+    start = (0, begin(env, uniforms), zeros == 0, zeros, zeros, zeros, mind)
+    _, world, live, returns, discounted, predicted, _ = jax.lax.while_loop(
         lambda carry: carry[2].any() & (carry[0] < limit), tick, start
     )
     return returns, discounted, world.age, live, predicted

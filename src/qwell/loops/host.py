@@ -1,6 +1,8 @@
-"""The loop for Python environments: one compiled call a tick to act, and one a round to learn."""
+"""The loop for Python environments: a round is played, and one compiled call learns from it."""
 
-from collections.abc import Callable, Generator
+import contextlib
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
@@ -9,109 +11,100 @@ import jax.numpy as jnp
 import numpy as np
 
 from qwell.envs import rows
-from qwell.envs.rows import IDLE, REWARD, TERMINATED, TRUNCATED, Copies, Layout
-from qwell.errors import InputError
+from qwell.envs.rows import IDLE, REWARD, Copies, Layout
 from qwell.learners import Learner
-from qwell.loops.chunk import Chunk, Pulse, choose, known_mask
-from qwell.types import Array, Dice, Parameters, Plan, Trajectory
-
-DICE = len(Dice._fields)
+from qwell.loops.chunk import Chunk, Pulse
+from qwell.loops.player import Player, Round, Ticks
+from qwell.types import Array, Plan
 
 
 @lru_cache(maxsize=32)
-def _programs(learner: Learner, width: int, idles: bool) -> tuple[Callable[..., Any], ...]:
-    """Each array that crosses from Python costs microseconds, so they cross packed."""
-
-    def act(parameters: Parameters, noise: Array | None, seen: Array) -> Array:
-        observation, mask = rows.split_view(seen[:, :-DICE], width)
-        dice = Dice(*seen[:, -DICE:].T)
-        return jnp.stack(choose(learner, parameters, observation, mask, dice, noise))
-
-    def learn(state: Any, seen: Array, chosen: Array, outcomes: Array, plan: Plan) -> Any:
-        observation, mask = rows.split_view(seen[..., :-DICE], width)
-        next_observation, next_mask = rows.split_view(outcomes[..., :REWARD], width)
-        steps = Trajectory(
-            observation=observation,
-            mask=mask,
-            action=chosen[:, 0],
-            on_policy=chosen[:, 1] > 0,
-            reward=outcomes[..., REWARD],
-            terminated=outcomes[..., TERMINATED],
-            truncated=outcomes[..., TRUNCATED] > 0,
-            next_observation=next_observation,
-            next_mask=known_mask(next_mask, mask),
-            idle=outcomes[..., IDLE] > 0 if idles else None,
-        )
-        state, stats = learner.learn(state, steps, plan)
+def _learn_program(learner: Learner, width: int, idles: bool) -> Callable[..., Any]:
+    def learn(state: Any, played: Round, plan: Plan) -> Any:
+        state, stats = learner.learn(state, played.steps(width, idles), plan)
         return state, jnp.stack(stats)
 
-    return jax.jit(act), jax.jit(learn, donate_argnums=0)
+    return jax.jit(learn, donate_argnums=0)
+
+
+class Digestion:
+    """A chunk's rounds on their way through the learner.
+
+    With `overlap`, a thread learns from one round while the next is played. That round is then
+    played with older parameters, but always the same ones, so a seed still repeats its run.
+    """
+
+    def __init__(
+        self, learner: Learner, layout: Layout, idles: bool, state: Any, plan: Plan, overlap: bool
+    ) -> None:
+        self._learn, self._idles = _learn_program(learner, layout.width, idles), idles
+        self._columns, self._structure = jax.tree.flatten(plan._replace(dice=None))  # type: ignore[arg-type]
+        self.state, self.parameters = state, state.parameters
+        self._endings, self._stats = list[Array](), list[Array]()
+        self._thread = ThreadPoolExecutor(1) if overlap else None
+        self._pending: Future[None] | None = None
+
+    def take(self, played: Round) -> None:
+        index, outcomes = len(self._endings), played.outcomes
+        self._endings.append(outcomes[..., REWARD:].astype(float))
+        plan = jax.tree.unflatten(self._structure, [column[index, ...] for column in self._columns])
+        played = played._replace(outcomes=outcomes.astype(np.float32, copy=False))
+        if self._thread is None:
+            self._digest(played, plan)
+            self.parameters = self.state.parameters
+            return
+        self.wait()
+        self.parameters = jax.device_put(self.state.parameters, may_alias=False)
+        self._pending = self._thread.submit(self._digest, played, plan)
+
+    def _digest(self, played: Round, plan: Plan) -> None:
+        self.state, stats = self._learn(self.state, played, plan)
+        self._stats.append(np.asarray(stats))
+
+    def wait(self) -> None:
+        if self._pending:
+            self._pending.result()
+
+    def chunk(self) -> tuple[Any, Chunk]:
+        self.wait()
+        endings = np.concatenate(self._endings)
+        idle = endings[..., IDLE] > 0 if self._idles else None
+        return self.state, Chunk(
+            endings[..., REWARD], rows.ended(endings), idle, np.array(self._stats)
+        )
+
+    def close(self) -> None:
+        if self._thread:
+            self._thread.shutdown()
 
 
 class HostLoop:
     world = None
 
-    def __init__(self, learner: Learner, copies: Copies, layout: Layout, idles: bool) -> None:
-        self.copies, self._layout, self._idles = copies, layout, idles
-        self._act, self._learn = _programs(learner, layout.width, idles)
+    def __init__(
+        self, learner: Learner, copies: Copies, layout: Layout, idles: bool, overlap: bool = False
+    ) -> None:
+        self.copies, self._learning, self._overlap = copies, (learner, layout, idles), overlap
+        self._player = Player(learner.q, copies, layout, learner.cued)
 
     def start(self, rng: np.random.Generator) -> None:
-        try:
-            self.copies.reset(rng.integers(2**30, size=len(self.copies.views)).tolist())
-        except InputError as error:
-            raise rows.at_step(0, "training", error) from error
+        self._player.start(rng.integers(2**30, size=len(self.copies.views)).tolist())
 
     def advance(
         self, state: Any, plan: Plan, steps: int, rng: np.random.Generator, pulse: Pulse
     ) -> tuple[Any, Chunk]:
-        ticks, step = self.ticks(state, plan, steps, pulse), self.copies.step
-        while True:
-            try:
-                actions, outcomes = next(ticks)
-            except StopIteration as end:
-                return end.value
-            try:
-                step(actions, outcomes)
-            except InputError as error:
-                raise rows.at_step(steps + 1, "training", error) from error
-            steps += len(actions)
+        return self._player.drive(self.ticks(state, plan, steps, pulse), steps)
 
-    def ticks(
-        self, state: Any, plan: Plan, steps: int, pulse: Pulse
-    ) -> Generator[tuple[list[int], Array], None, tuple[Any, Chunk]]:
-        """Yield each tick's actions, with the rows that the caller must fill by taking them."""
-        layout, copies, act = self._layout, self.copies, self._act
-        rounds, ticks, count = plan.dice.pick.shape
-        columns, structure = jax.tree.flatten(plan._replace(dice=None))  # type: ignore[arg-type]
-        dice = np.stack(plan.dice, -1)
-        endings = np.zeros((rounds, ticks, count, -REWARD))
-        stats = []
-        for index in range(rounds):
-            this = jax.tree.unflatten(structure, [column[index, ...] for column in columns])
-            parameters, noise = state.parameters, this.draws.get("acting")
-            noise = noise if noise is None else jax.device_put(noise)
-            seen = np.empty((ticks, count, layout.view_width + DICE), np.float32)
-            seen[..., -DICE:] = dice[index]
-            views = seen[..., :-DICE]
-            chosen = np.empty((ticks, 2, count), np.int32)
-            outcomes = np.empty((ticks, count, layout.outcome_width))
-            for tick in range(ticks):
-                views[tick] = copies.views
-                chosen[tick] = np.asarray(act(parameters, noise, seen[tick]))
-                yield chosen[tick, 0].tolist(), outcomes[tick]
-            self._require_sound(seen, outcomes, steps)
-            state, learnt = self._learn(state, seen, chosen, outcomes.astype(np.float32), this)
-            endings[index] = outcomes[..., REWARD:]
-            stats.append(np.asarray(learnt))
-            steps += ticks * count
-            if pulse(steps):
-                break
-        endings = endings[: len(stats)].reshape(-1, count, -REWARD)
-        idle = endings[..., IDLE] > 0 if self._idles else None
-        return state, Chunk(endings[..., REWARD], rows.ended(endings), idle, np.array(stats))
-
-    def _require_sound(self, seen: Array, outcomes: Array, steps: int) -> None:
-        width, count = self._layout.width, outcomes[..., 0].size
-        views = np.concatenate([outcomes[..., :width], seen[..., :width]]).reshape(-1, width)
-        if problem := self._layout.problem(views, outcomes[..., REWARD].ravel()):
-            raise rows.at_step(steps + problem[0] % count + 1, "training", problem[1])
+    def ticks(self, state: Any, plan: Plan, steps: int, pulse: Pulse) -> Ticks:
+        """A chunk, for a caller that takes the actions itself. It returns as `advance` does."""
+        noise = plan.draws.get("acting")
+        with contextlib.closing(
+            Digestion(*self._learning, state, plan, self._overlap)
+        ) as digestion:
+            for index, dice in enumerate(np.stack(plan.dice, -1)):
+                acting = (digestion.parameters, dice, None if noise is None else noise[index])
+                digestion.take((yield from self._player.ticks(*acting, steps)))
+                steps += dice[..., 0].size
+                if pulse(steps):
+                    break
+            return digestion.chunk()

@@ -21,6 +21,7 @@ CONFIDENCE = 2.5  # standard errors; above the usual 2, because many looks are t
 LEAST_CONFIRMING = 40
 LEAST_GAIN = 0.01  # of the return; any less is not worth values that have had less training
 LOOK_STEPS = 2500  # what one look should cost
+LONG_EPISODE = 1000  # beyond it, even the fewest episodes cost far more than a look should
 LEAST_PATIENCE = 50_000
 PATIENCE_PER_EXPLORATION = 6  # times the steps over which ε falls
 
@@ -81,13 +82,15 @@ class Judge:
     def is_due(self, steps: int) -> bool:
         return self._config.evaluate_every != 0 and steps >= self.verdict.next_look
 
-    def _gap(self, steps: int, cost: float) -> int:
+    def _gap(self, steps: int, cost: float, near: bool = False) -> int:
         """Steps until the next look, after one that played `cost` steps."""
         config = self._config
         if config.evaluate_every:
             return config.evaluate_every
         # A compiled evaluation's step is far cheaper than a training step.
         cost *= 3 if self._evaluate.wave == 1 else 0.2
+        if self.verdict.episode_length > LONG_EPISODE or config.convolutions == "small":
+            cost *= 1.5 if near else 4
         if self.threshold is None:
             return int(max(self._chunk_steps, 2 * cost, (config.steps or steps) / 12))
         return int(max(self._chunk_steps, cost, steps / 20))
@@ -110,13 +113,17 @@ class Judge:
         self._note_progress(score, steps)
         if self.threshold is not None and holds(score, self.threshold, 0, 1):
             cost += self._confirm(parameters, self.threshold, steps) / 3
-        verdict.next_look = steps + self._gap(steps, cost)
+        near = self.threshold is not None and (
+            self.threshold - score.mean <= 0.1 * (self.threshold - (verdict.worst or 0))
+        )
+        verdict.next_look = steps + self._gap(steps, cost, near)
         return score
 
     def _confirm(self, parameters: Parameters, threshold: float, steps: int) -> int:
         """Play new episodes until the margin is enough or cannot become so; return the cost."""
         scores: list[Score] = []
-        batch = max(self._evaluate.wave, LEAST_CONFIRMING // 2)
+        least = LEAST_CONFIRMING // (2 if self.verdict.episode_length > LONG_EPISODE else 1)
+        batch = max(self._evaluate.wave, least // 2)
         most = 10 * batch
         for played in range(batch, most + 1, batch):
             seed = [self._config.seed, CONFIRMATIONS, steps, played]
@@ -126,7 +133,7 @@ class Judge:
                 break
             # A small sample may hold none of a policy's rare failures, so it must clear more.
             confidence = CONFIDENCE * (1 if played >= most // 2 else 2)
-            if played >= LEAST_CONFIRMING and holds(score, threshold, confidence, played):
+            if played >= least and holds(score, threshold, confidence, played):
                 self.verdict.solved = True
                 break
         return int(score.lengths.sum())

@@ -25,7 +25,7 @@ class Clock:
 
 def updates_by(config: Config, steps: Array) -> Array:
     """How many updates are due in all, once so many steps have been taken."""
-    whole_window = (config.n_step - 1) * config.envs if config.replay else 0
+    whole_window = (config.window - 1) * config.envs if config.replay else 0
     learning = np.maximum(steps - max(config.warmup, whole_window), 0)
     return (learning / config.train_every).astype(np.int64)
 
@@ -63,6 +63,9 @@ def epsilon(config: Config, clock: Clock, steps: Array) -> Array:
         case "per-update":
             count = updates_by(config, steps)
             value = exploration.multiplied_epsilon(*ends, config.epsilon_factor, count)
+        case "ladder":
+            rungs = exploration.ladder_epsilon(config.epsilon_start, config.envs)
+            return np.where(steps[:, None] < config.warmup, 1.0, rungs)
         case _:
             value = config.epsilon_start
     return np.where(steps < config.warmup, 1.0, value)
@@ -90,7 +93,7 @@ def make_plan(
     bias = left if config.steps or config.episodes else left * slowdown**2
     return Plan(
         dice=Dice(*(drawn.reshape(rounds, config.rollout, -1) for drawn in dice)),
-        epsilon=epsilons[:: config.rollout].astype(np.float32),
+        epsilon=epsilons[:: config.rollout].reshape(rounds, -1).mean(-1).astype(np.float32),
         updates=(updates_by(config, after) - updates_by(config, before)).astype(np.int32),
         learning_rate=(config.learning_rate * fall).astype(np.float32),
         target_mix=target_mix(config, before, after).astype(np.float32),

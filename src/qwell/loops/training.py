@@ -30,6 +30,7 @@ from qwell.types import Array, Parameters, Plan
 CHUNK_STEPS = 2000
 QUICK_CHUNK_STEPS = 20_000  # for a compiled table, which would finish 2,000 in the time of a call
 LEAST_ROUNDS = 8  # of a compiled chunk, where rounds are long
+OVERLAPPED_ROUNDS = 16  # a chunk's first and last rounds overlap with nothing
 LEAST_CHUNKS = 25  # so that a short run still has a curve
 COOLING_STEPS, COOLING_SHARE = 40_000, 0.2  # and this share of the steps that came before
 UNREWARDED_PATIENCE = 800_000
@@ -56,12 +57,14 @@ class Training:
         runtime.configure()
         self.task, self.config, self.record = task, config, Record()
         self.rng = np.random.default_rng(config.seed)
-        layout, twin = task.layout, task.twin if config.twin else None
+        layout, twin = task.layout, task.twin if config.twin and not config.actors else None
         self.on_twin = twin is not None
-        compiled = task.jax_env or twin
+        compiled = None if config.actors else task.jax_env or twin
         quick = config.learner != "network" and compiled
         chunk_steps = QUICK_CHUNK_STEPS if quick else CHUNK_STEPS
         self._most_rounds = max(chunk_steps // config.round_steps, LEAST_ROUNDS if compiled else 1)
+        if config.overlap or config.actors:
+            self._most_rounds = max(self._most_rounds, OVERLAPPED_ROUNDS)
 
         def sample(needed: bool) -> Array | None:
             if needed and not started:
@@ -80,18 +83,26 @@ class Training:
             seen = layout.observations
             counts = Counts(seen.sizes or (), seen.low, layout.actions.count, config.gamma)
             self.planner = Planner(counts)
-        example = example_round(layout, config.rollout, config.envs, task.is_vector)
-        self.state = jax.device_put(self.learner.initial_state(self.rng, example))
+        example = example_round(self.learner, layout, config.rollout, config.envs, task.is_vector)
+        self.device = runtime.device_for(self.learner.q, config.envs if compiled else 0)
+        self.state = jax.device_put(self.learner.initial_state(self.rng, example), self.device)
         self.unfinished = Unfinished.empty(config.envs)
         self.loop: Loop
         self._evaluator: Evaluator
         if compiled:
-            env, limit = jax.device_put(compiled), task.time_limit
-            self.loop = CompiledLoop(self.learner, env, config.envs, self._most_rounds, limit)
+            env, limit = jax.device_put(compiled, self.device), task.time_limit
+            self.loop = CompiledLoop(
+                self.learner, env, config.envs, self._most_rounds, limit, self.device
+            )
             self._evaluator = CompiledEvaluator(self.learner.q, env, config.gamma, limit)
+        elif config.actors:
+            from qwell.loops.actors import ActorLoop
+
+            self.loop = ActorLoop(self.learner, task, config.envs, config.actors)
+            self._evaluator = self.real_evaluator
         else:
-            copies = task.copies(config.envs, config.workers)
-            self.loop = HostLoop(self.learner, copies, layout, task.is_vector)
+            copies = task.copies(config.envs, config.workers, in_step=True)
+            self.loop = HostLoop(self.learner, copies, layout, task.is_vector, config.overlap)
             self._evaluator = self.real_evaluator
         chunk_steps = self._most_rounds * config.round_steps
         self.judge = Judge(config, self._evaluator, task.threshold, task.time_limit, chunk_steps)
@@ -100,7 +111,8 @@ class Training:
 
     @cached_property
     def real_evaluator(self) -> HostEvaluator:
-        copies = self.task.copies(EVALUATION_COPIES, self.config.workers)
+        count = EVALUATION_COPIES // (2 if self.config.convolutions != "none" else 1)
+        copies = self.task.copies(count, self.config.workers)
         return HostEvaluator(self.learner.q, copies, self.task.layout, self.config.gamma)
 
     @property

@@ -9,7 +9,7 @@ from qwell.envs.rows import Layout
 from qwell.errors import InputError
 from qwell.loops.schedule import Clock, make_plan
 from qwell.loops.training import Training
-from qwell.types import Trajectory
+from qwell.types import Cue, Trajectory
 
 
 def feed(training: Training, steps: Trajectory, logged: Layout) -> None:
@@ -44,6 +44,9 @@ def feed(training: Training, steps: Trajectory, logged: Layout) -> None:
     rows = np.arange(rounds * config.round_steps).reshape(config.envs, -1).T % len(action)
     idle = np.zeros(len(action), bool) if training.task.is_vector else None
     steps = steps._replace(idle=idle)
+    # Stacks of frames begin anew with each episode, and with each copy's stretch.
+    begun = ~np.roll(steps.ended, 1)[rows] & (rows > 0)
+    begun[0] = False
     learn = jax.jit(training.learner.learn, donate_argnums=0)
     open_ended = dataclasses.replace(config, steps=None, episodes=None, evaluate_every=None)
     for index, block in enumerate(np.split(rows, rounds)):
@@ -51,7 +54,8 @@ def feed(training: Training, steps: Trajectory, logged: Layout) -> None:
         plan = jax.tree.map(
             lambda x: x[0], make_plan(open_ended, training.learner, clock, 1, training.rng)
         )
-        training.state, _ = learn(
-            training.state, jax.tree.map(lambda x, at=block: x[at], steps), plan
-        )
+        played = jax.tree.map(lambda x, at=block: x[at], steps)
+        if training.learner.cued:
+            played = played._replace(cue=Cue(np.split(begun, rounds)[index], None, None, None))
+        training.state, _ = learn(training.state, played, plan)
     training.state = training.learner.interrupt(training.state)

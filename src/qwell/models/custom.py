@@ -37,7 +37,7 @@ class CustomNetwork:
         self._takes_action = sum(argument.default is argument.empty for argument in required) == 2
         trained, self._fixed = eqx.partition(module, eqx.is_inexact_array)
         leaves, self._structure = jax.tree.flatten(trained)
-        self._shapes = [leaf.shape for leaf in leaves]
+        self.shapes = [leaf.shape for leaf in leaves]
         given = jax.eval_shape(lambda x: self._one_sample(module, x), np.zeros(inputs, np.float32))
         if given.size != actions * atoms:
             raise InputError(
@@ -50,7 +50,7 @@ class CustomNetwork:
         return np.concatenate([np.ravel(x) for x in jax.tree.leaves(trained)], dtype=np.float32)
 
     def tree(self, weights: Array) -> Any:
-        return jax.tree.unflatten(self._structure, unflatten(weights, self._shapes))
+        return jax.tree.unflatten(self._structure, unflatten(weights, self.shapes))
 
     def __call__(self, weights: Array, inputs: Array, noise: Array | None = None) -> Array:
         module = eqx.combine(self.tree(weights), self._fixed)

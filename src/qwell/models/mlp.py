@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,10 +17,28 @@ import numpy as np
 from qwell.types import Array
 
 NOISE_START = 0.5  # σ₀ of Fortunato et al. 2018
+LONG_VECTOR = 8000
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _split_long(flat: Array, sizes: tuple[int, ...]) -> Sequence[Array]:
+    return jax.lax.split(flat, sizes)
+
+
+def _join_slopes(sizes: tuple[int, ...], _: None, slopes: Sequence[Array]) -> tuple[Array]:
+    # JAX 0.10 would fuse a bias's sum into a concatenation, and redo it for every element.
+    joined = jnp.zeros(sum(sizes))
+    for start, slope in zip(itertools.accumulate(sizes, initial=0), slopes, strict=False):
+        joined = jax.lax.dynamic_update_slice(joined, slope, [start])
+    return (joined,)
+
+
+_split_long.defvjp(lambda flat, sizes: (jax.lax.split(flat, sizes), None), _join_slopes)
 
 
 def unflatten(flat: Array, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
-    parts = jax.lax.split(flat, [math.prod(shape) for shape in shapes])
+    split = _split_long if len(flat) > LONG_VECTOR else jax.lax.split
+    parts = split(flat, tuple(map(math.prod, shapes)))
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
@@ -30,17 +49,28 @@ def draw_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
 
 
 @jax.custom_vjp
-def _product(x: Array, matrix: Array) -> Array:
+def product(x: Array, matrix: Array) -> Array:
     return x @ matrix
 
 
-def _product_slopes(saved: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+def _slopes(saved: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
     # On a CPU, JAX 0.10 multiplies by a transposed left side more slowly than it transposes one.
     x, matrix = saved
     return slope @ matrix.T, jax.lax.optimization_barrier(x.T) @ slope
 
 
-_product.defvjp(lambda x, matrix: (x @ matrix, (x, matrix)), _product_slopes)
+product.defvjp(lambda x, matrix: (x @ matrix, (x, matrix)), _slopes)
+
+
+def draw_layer(rng: np.random.Generator, fan_in: int, fan_out: int) -> Array:
+    """A matrix and then its bias."""
+    return rng.uniform(-(fan_in**-0.5), fan_in**-0.5, (fan_in + 1) * fan_out)
+
+
+def activate(x: Array, layer_norm: bool) -> Array:
+    if layer_norm:
+        x = x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6)
+    return jax.nn.relu(x)
 
 
 @dataclass(frozen=True)
@@ -67,17 +97,21 @@ class Mlp:
         """Every layer's matrix and bias, and then, if noisy, their σ in the same order."""
         means, sigmas = [], []
         for fan_in, fan_out in self.layers:
-            size, bound = (fan_in + 1) * fan_out, fan_in**-0.5
-            means.append(rng.uniform(-bound, bound, size))
-            sigmas.append(np.full(size, NOISE_START * bound))
+            means.append(draw_layer(rng, fan_in, fan_out))
+            sigmas.append(np.full(len(means[-1]), NOISE_START * fan_in**-0.5))
         return np.concatenate(means + sigmas if self.noisy else means, dtype=np.float32)
 
     def mean_sigma(self, weights: Array) -> float:
-        return float(np.abs(weights[len(weights) // 2 :]).mean())
+        """Of weights that end in this network's."""
+        return float(np.abs(weights[-sum(map(math.prod, self.shapes)) // 2 :]).mean())
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        shapes: list[tuple[int, ...]] = [x for size in self.layers for x in (size, size[1:])]
+        return shapes * (1 + self.noisy)
 
     def tree(self, weights: Array) -> Any:
-        shapes = [shape for size in self.layers for shape in (size, size[1:])]
-        return unflatten(weights, shapes * (1 + self.noisy))
+        return unflatten(weights, self.shapes)
 
     def __call__(self, weights: Array, inputs: Array, noise: Array | None = None) -> Array:
         """[batch, inputs] to [batch, actions, atoms]. `noise` is for the batch, or for each row."""
@@ -96,15 +130,10 @@ class Mlp:
                     matrix += sigma * jnp.outer(before, after)
                 else:
                     bias += (x * before) @ sigma * after
-            x = _product(x, matrix) + bias
-            x = x if first == 2 * depth - 2 else self._activate(x)
+            x = product(x, matrix) + bias
+            x = x if first == 2 * depth - 2 else activate(x, self.layer_norm)
         x = x.reshape(-1, self.actions + self.dueling, self.atoms)
         if self.dueling:
             advantage = x[:, 1:]
             return x[:, :1] + advantage - advantage.mean(1, keepdims=True)
         return x
-
-    def _activate(self, x: Array) -> Array:
-        if self.layer_norm:
-            x = x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6)
-        return jax.nn.relu(x)

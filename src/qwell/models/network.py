@@ -1,21 +1,29 @@
 """The Q-function of the deep agents: encode the observation, run a network, read its outputs."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 
-from qwell.models.mlp import Mlp
-from qwell.types import Array, Parameters
+from qwell.models.convolutions import Convolutions
+from qwell.models.mlp import Mlp, unflatten
+from qwell.models.senses import Frames, Senses
+from qwell.types import Array, Cue, Parameters, Picture
 from qwell.values import Units, ValueKind, value_kind
 
 
-class Network(Protocol):
+class Head(Protocol):
+    """The layers after any convolutions, with their weights as one flat vector."""
+
     @property
     def noise_size(self) -> int: ...
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]: ...
 
     def initial_weights(self, rng: np.random.Generator) -> Array: ...
 
@@ -23,10 +31,6 @@ class Network(Protocol):
         """The flat weights in their layers' shapes."""
 
     def __call__(self, weights: Array, inputs: Array, noise: Array | None = None) -> Array: ...
-
-
-def input_width(categories: tuple[int, ...]) -> int:
-    return sum(max(size, 1) for size in categories)
 
 
 @dataclass(frozen=True)
@@ -44,14 +48,27 @@ class NetworkQ:
     kind: str
     atoms: int
     network: Callable[..., Any] | None = field(default=None, metadata={"user_code": True})
+    pictures: tuple[tuple[int, ...], ...] = ()
+    convolutions: str = "none"
+    stack: int = 1
+    rescaled: bool = False
 
     @cached_property
     def reading(self) -> ValueKind:
-        return value_kind(self.kind, self.atoms)
+        return value_kind(self.kind, self.atoms, rescaled=self.rescaled)
 
     @cached_property
-    def body(self) -> Network:
-        inputs, atoms = input_width(self.categories), self.reading.atoms
+    def senses(self) -> Senses:
+        return Senses(self.categories, tuple(Picture(*each) for each in self.pictures), self.stack)
+
+    @cached_property
+    def eyes(self) -> Convolutions:
+        inputs = (self.senses.picture_shapes, self.senses.numbers)
+        return Convolutions(*inputs, self.convolutions, self.layer_norm)
+
+    @cached_property
+    def body(self) -> Head:
+        inputs, atoms = self.eyes.outputs, self.reading.atoms
         if self.network is None:
             parts = (self.dueling, self.layer_norm, self.noisy)
             return Mlp(inputs, self.hidden, self.actions, atoms, *parts)
@@ -59,26 +76,46 @@ class NetworkQ:
 
         return CustomNetwork(self.network, inputs, self.actions, atoms)
 
-    def encode(self, parameters: Parameters, observation: Array) -> Array:
-        """Numbers are standardised and categories become one-hot, in the columns' order."""
-        numbers = (observation - parameters["centre"]) / parameters["spread"]
-        if not any(self.categories):
-            return numbers
-        sizes = np.array(self.categories)
-        column = np.repeat(np.arange(len(sizes)), np.maximum(sizes, 1))
-        level = np.concatenate([np.arange(max(size, 1)) for size in sizes])
-        source = jnp.where(sizes > 0, observation, numbers)[..., column]
-        return jnp.where(sizes[column] > 0, source == level, source)
+    @property
+    def carry_size(self) -> int:
+        """The numbers that pass from one step to the next."""
+        return (self.stack - 1) * len(self.categories)
+
+    @property
+    def weight_count(self) -> int:
+        return sum(map(math.prod, [*self.eyes.shapes, *self.body.shapes]))
+
+    def initial_weights(self, rng: np.random.Generator) -> Array:
+        return np.concatenate([self.eyes.initial_weights(rng), self.body.initial_weights(rng)])
+
+    def divide(self, weights: Array) -> Sequence[Array]:
+        """The convolutions' weights, and the body's."""
+        size = sum(map(math.prod, self.eyes.shapes))
+        return unflatten(weights, [(size,), (len(weights) - size,)]) if size else (None, weights)
+
+    def tree(self, weights: Array) -> Any:
+        early, late = self.divide(weights)
+        tree = self.body.tree(late)
+        return tree if early is None else [*unflatten(early, self.eyes.shapes), *tree]
 
     def outputs(
-        self, parameters: Parameters, observation: Array, noise: Array | None = None
+        self, parameters: Parameters, observation: Array | Frames, noise: Array | None = None
     ) -> Array:
-        inputs = self.encode(parameters, observation)
-        outputs = self.body(parameters["weights"], inputs.reshape(-1, inputs.shape[-1]), noise)
-        return outputs.reshape(*inputs.shape[:-1], *outputs.shape[1:])
+        """[..., actions, atoms]. A plain row is taken as the first of its episode."""
+        frames = observation if isinstance(observation, tuple) else self.senses.alone(observation)
+        early, late = self.divide(parameters["weights"])
+        outputs = self.body(late, self.eyes(early, self.senses.encode(parameters, frames)), noise)
+        return outputs.reshape(*frames[0].shape[:-2], *outputs.shape[1:])
 
     def __call__(
-        self, parameters: Parameters, observation: Array, noise: Array | None = None
+        self, parameters: Parameters, observation: Array | Frames, noise: Array | None = None
     ) -> Array:
         outputs = self.outputs(parameters, observation, noise)
         return self.reading.mean(outputs, Units(*parameters["units"]))
+
+    def step(
+        self, parameters: Parameters, row: Array, cue: Cue, carry: Array, noise: Array | None
+    ) -> tuple[Array, Array]:
+        """The values in mid-episode, and the next carry."""
+        frames, carry = self.senses.push(carry, row, cue.begun)
+        return self(parameters, frames, noise), carry

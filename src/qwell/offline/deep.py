@@ -14,6 +14,7 @@ import optax
 from qwell.agent import values_program
 from qwell.config import Config
 from qwell.errors import RunError
+from qwell.learners.assemble import deep_learner
 from qwell.learners.deep import DeepLearner, DeepState
 from qwell.loops.schedule import Clock, make_plan
 from qwell.models.supported import SupportedQ, imitator_for
@@ -80,7 +81,7 @@ class DeepFit:
 
     def __init__(self, config: Config, categories: tuple[int, ...], actions: int) -> None:
         self._config = config
-        self.learner = DeepLearner.build(
+        self.learner = deep_learner(
             dataclasses.replace(
                 config, replay_size=config.batch_size + config.n_step + config.rollout
             ),
@@ -149,7 +150,7 @@ class DeepFit:
         if support:
             fields = {field.name: getattr(plain, field.name) for field in dataclasses.fields(plain)}
             q = SupportedQ(**fields, support=support)
-            extra["imitator"] = imitator_for(q.categories, q.actions).body.initial_weights(rng)
+            extra["imitator"] = imitator_for(q.categories, q.actions).initial_weights(rng)
             rows = rng.integers(len(steps.reward), size=IMITATION)
             rate = np.float32(min(len(steps.reward) * 1e-6, 5e-3))  # a short log is soon memorised
             batches = (steps.observation[rows], steps.action[rows])

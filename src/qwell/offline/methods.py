@@ -18,7 +18,15 @@ from qwell.models.linear import LinearQ, table_of
 from qwell.offline.deep import DeepFit
 from qwell.types import Array, Parameters, Trajectory
 
-NOT_FOR_LOGS = ("prioritized", "noisy", "trace_decay", "episodes", "stop_at", "warm_start")
+NOT_FOR_LOGS: tuple[str, ...] = (
+    "prioritized",
+    "noisy",
+    "trace_decay",
+    "episodes",
+    "stop_at",
+    "warm_start",
+)
+NOT_FOR_LOGS += ("clip_rewards", "rescale_values", "overlap", "actors", "seeds", "ray")
 ROUND_UPDATES = 10
 MOST_TABLE_STATES = 1_000_000
 ENOUGH_TRIES = 30  # for each pair in the log, on average, before `auto` trusts a table
@@ -53,6 +61,11 @@ def config_for_log(given: Mapping[str, Any], steps: Trajectory, layout: Layout) 
         raise InputError(
             f"{algo} with these settings learns as it plays, so it cannot use a log. Use auto, "
             "lspi, fitted-q, or a preset with replay."
+        )
+    if chosen.keeps_frames:
+        raise InputError(
+            "A fit to a log takes each row as the whole state, so it has no recurrent, frame_stack "
+            "or convolutions. Use auto or a preset of the DQN family."
         )
     for name in given.keys() & set(NOT_FOR_LOGS):
         if given[name]:

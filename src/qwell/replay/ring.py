@@ -16,7 +16,7 @@ class Ring(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.steps.reward.shape
+        return self.steps.reward.shape[:2]
 
 
 def empty_ring(example: Trajectory, rows: int) -> Ring:
@@ -45,7 +45,7 @@ def uniform_slots(ring: Ring, draws: Array, length: int) -> Array:
 
 def read(steps: Trajectory, slots: Array, ahead: Array = 0) -> Trajectory:
     """The steps at `slots`, or those that the same copies took `ahead` rows later."""
-    rows, copies = steps.reward.shape
+    rows, copies = steps.reward.shape[:2]
     slots = jax.lax.rem(slots + ahead * copies, jnp.int32(rows * copies))
     return jax.tree.map(
         lambda x: (

@@ -77,7 +77,7 @@ class Prioritized:
 
     def add(self, memory: Memory, steps: Trajectory) -> Memory:
         """Rows enter at the top priority once their window is whole, and wait at zero till then."""
-        written, copies = steps.reward.shape
+        written, copies = steps.reward.shape[:2]
         offset = np.arange(1 - self.window, written)
         whole = (offset <= written - self.window) & (memory.ring.filled + offset >= 0)
         slots = ((memory.ring.head + offset) % self.rows)[:, None] * copies + np.arange(copies)

@@ -121,11 +121,11 @@ def perform(
     def show(values: Array) -> None:
         screen(_beside(_picture(task, widest), task, values, f"step {taken}, return {earned:.4g}"))
 
-    def choose(views: Array, tick: int) -> tuple[Array, Array]:
+    def choose(views: Array, tick: int, rewards: Array) -> tuple[Array, Array]:
         nonlocal earned, taken
         if tick == 0:
             earned, taken = 0.0, 0
-        values = arena.greedy.values(views)
+        values = arena.greedy.values(views, tick, rewards)
         if tick % stride == 0:
             show(values[0])
         return values.argmax(-1), values.max(-1)

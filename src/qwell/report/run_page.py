@@ -123,6 +123,22 @@ def _curves(run: Run) -> list[Card]:
         ),
         Card("Values", plot([logged(history, "value", "value")]), "The mean of those learnt from."),
         Card("Exploration, ε", plot([logged(history, "epsilon", "ε")]), "The chance of exploring."),
+        Card(
+            "Intrinsic reward",
+            plot([logged(history, "intrinsic_reward", "for a step")]),
+            "Novelty in the episode, times lifelong novelty. A new state earns about 30.",
+        ),
+        Card(
+            "The bandit's choices",
+            plot(
+                [
+                    logged(history, "member_mean", "mean"),
+                    logged(history, "member_favourite", "most chosen", 1),
+                ]
+            ),
+            "Over the last 160 episodes. Member 0 only exploits, and the last is the most curious. "
+            "Half the choices are random.",
+        ),
     ]
 
 

@@ -11,6 +11,7 @@ from qwell.envs.model import Model
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.learners.build import UNBOUNDED
+from qwell.mind import remembers
 from qwell.report.evidence import Axis, ExactError, StateMap
 from qwell.types import Array, Parameters
 
@@ -45,7 +46,7 @@ class Atlas:
         self.observations: Array | None = None
         self._axes: tuple[Axis | None, Axis | None] = (None, None)
         self._legal: Array = True
-        if seen.function:
+        if seen.function or seen.is_visual:
             return
         if seen.sizes and math.prod(seen.sizes) <= MOST_CELLS and len(seen.sizes) != 2:
             self._lay_states(task, seen.sizes)
@@ -83,7 +84,7 @@ class Atlas:
         self._columns, self._axes = len(levels[0]), (axes[0], axes[1] if rows else None)
 
     def draw(self, q: Any, parameters: Parameters, step: int) -> list[StateMap]:
-        if self.observations is None:
+        if self.observations is None or remembers(q):  # its values depend on the way there
             return []
         values = np.where(self._legal, values_at(q, parameters, self.observations), -np.inf)
         best = [float(f"{value:.4g}") for value in values.max(-1)]
@@ -114,6 +115,8 @@ class Exact:
         self._path = _reached(task.model, self.optimal)
 
     def error(self, q: Any, parameters: Parameters, step: int) -> list[ExactError]:
+        if remembers(q):
+            return []
         learnt = values_at(q, parameters, self._observations)
         if learnt.shape != self._values.shape:  # a log may not show every action
             return []

@@ -119,6 +119,21 @@ class _Graph:
         like = (jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in atoms)
         return self.inline(jax.make_jaxpr(function)(*like), inputs)
 
+    def _convolve(self, x: list[str], options: Any) -> str:
+        *orders, result = (list(map(int, each)) for each in options["dimension_numbers"])
+        inputs = (
+            self.node("Transpose", one, perm=order) for one, order in zip(x, orders, strict=True)
+        )
+        y = self.node(
+            "Conv",
+            *inputs,
+            strides=list(options["window_strides"]),
+            dilations=list(options["rhs_dilation"]),
+            pads=np.transpose(options["padding"]).ravel().tolist(),
+            group=options["feature_group_count"],
+        )
+        return self.node("Transpose", y, perm=np.argsort(result).tolist())
+
     def _translate(self, step: Any, x: list[str]) -> str | list[str]:
         name, options, result = step.primitive.name, step.params, step.outvars[0].aval
         shapes, node = [atom.aval.shape for atom in step.invars], self.node
@@ -178,13 +193,15 @@ class _Graph:
                         len(shapes[0]), len(shapes[1]), options["dimension_numbers"]
                     ),
                 )
+            case "conv_general_dilated" if set(options["lhs_dilation"]) == {1}:
+                return self._convolve(x, options)
             case "gather":
                 find = partial(_flat_places, shapes[0], result.shape, options["dimension_numbers"])
                 flat = node("Reshape", x[0], self.constant([-1]))
                 return node("Gather", flat, *self._rewrite(find, step.invars[1:], x[1:]))
         raise InputError(
             f"This agent uses {name}, which ONNX export does not cover. Build its network from "
-            "linear layers and elementwise functions, or ship the agent file."
+            "linear layers, convolutions and elementwise functions, or ship the agent file."
         )
 
 

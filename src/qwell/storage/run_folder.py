@@ -18,6 +18,7 @@ from qwell.storage.tensors import FORMAT_VERSION, require_known_version
 
 AGENT_FILE = "agent.safetensors"
 CONFIG_FILE = "config.toml"
+SEEDS_FILE = "seeds.toml"  # in a folder that holds a run for each seed
 METRICS_FILE = "metrics.jsonl"
 CHECKPOINT_FILE = "checkpoint/state.safetensors"
 LOCK_FILE = ".lock"
@@ -73,7 +74,7 @@ class RunFolder(contextlib.ExitStack):
             self._board = writer.SummaryWriter(self.path / "tensorboard", purge_step=step + 1)
             self.callback(self._board.close)
         kept = sum(row["step"] <= step for row in read_metrics(self.path))
-        write_settings(self.path / CONFIG_FILE, config)
+        write_settings(self.path / CONFIG_FILE, config.as_table())
         self._metrics = self.enter_context((self.path / METRICS_FILE).open("ab+", buffering=0))
         self._metrics.seek(0)
         self._size = sum(map(len, self._metrics.readall().splitlines(keepends=True)[:kept]))

@@ -7,13 +7,12 @@ from typing import Any
 
 import tomli_w
 
-from qwell.config import Config
 from qwell.errors import InputError
 from qwell.storage.tensors import FORMAT_VERSION, replace_file, require_known_version
 
 
-def write_settings(path: Path, config: Config) -> None:
-    table = {"format_version": FORMAT_VERSION} | config.as_table()
+def write_settings(path: Path, settings: dict[str, Any]) -> None:
+    table = {"format_version": FORMAT_VERSION} | settings
     replace_file(path, lambda file: file.write_text(tomli_w.dumps(table), encoding="utf-8"))
 
 
@@ -23,5 +22,7 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the settings in {path} as TOML: {error}.") from error
     table = {name.lower().replace("-", "_"): value for name, value in table.items()}
-    require_known_version(table.pop("format_version", FORMAT_VERSION), Path(path))
+    require_known_version(version := table.pop("format_version", FORMAT_VERSION), Path(path))
+    if version == 1 and table.get("learner") == "network":  # when pictures went in as plain rows
+        table.setdefault("convolutions", "none")
     return table

@@ -14,7 +14,7 @@ import safetensors.numpy
 from qwell.errors import InputError
 from qwell.types import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def replace_file(path: Path, write: Callable[[Path], Any]) -> None:

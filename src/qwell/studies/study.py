@@ -96,6 +96,10 @@ class Study:
                 lines.append(f"{ours} ends {'above' if chance.low > 0.5 else 'below'} {theirs}.")
         return lines
 
+    def beats_first(self, name: str) -> bool:
+        chance = next(row.improvement for row in self.rows if row.name == name)
+        return bool(len(self.seeds) >= LEAST_SEEDS and chance and chance.low > 0.5)
+
     def as_json(self) -> dict[str, Any]:
         variants = [
             {k: v._asdict() if isinstance(v, Estimate) else v for k, v in row._asdict().items()}

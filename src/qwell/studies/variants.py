@@ -21,6 +21,11 @@ PARTS: dict[str, tuple[str, Any]] = {
     "munchausen": ("Munchausen", False),
     "layer_norm": ("layer norm", False),
     "hold_actions": ("held actions", False),
+    "recurrent": ("memory", False),
+    "rescale_values": ("value rescaling", False),
+    "curiosity": ("curiosity", 0.0),
+    "split_values": ("separate values", False),
+    "bandit": ("bandit", False),
     "average_over": ("weight averaging", 0),
 }
 

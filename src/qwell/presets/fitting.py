@@ -1,120 +1,22 @@
-"""Named algorithms as short lists of parts, and the sizes and periods that fit a task."""
+"""A preset's sizes and periods, fitted to a task and around what the user gave."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 from qwell.config import FIELDS, Config, applies
 from qwell.errors import InputError, suggestion
-
-
-class Preset(NamedTuple):
-    summary: str
-    settings: dict[str, Any]
-
-
-TABLE: dict[str, Any] = {"learner": "linear", "replay": False, "target_network": False, "warmup": 0}
-TABLE |= {"learning_rate": 0.3, "epsilon_end": 0.1}
-ON_POLICY = TABLE | {"epsilon_end": 0.02}
-BATCH = {"steps": 50_000, "hold_actions": True, "warmup": 0}
-DQN = {"loss": "huber", "learning_rate": 3e-3, "train_every": 8.0, "target_every": 800}
-DOUBLE = DQN | {"double": True}
-DISTRIBUTIONAL = DQN | {"loss": "squared", "batch_size": 64}
-
-AUTO_LINEAR = TABLE | {"hold_actions": True, "cut_traces": True, "await_reward": True}
-AUTO_COUNTS = AUTO_LINEAR | {"learner": "counts", "await_reward": False}
-AUTO_NETWORK: dict[str, Any] = {
-    "double": True,
-    "dueling": True,
-    "layer_norm": True,
-    "hold_actions": True,
-}
-AUTO_NETWORK |= {"n_step": 8, "cut_traces": True, "target_update": "soft", "target_every": 150}
-AUTO_NETWORK |= {"learning_rate": 2e-3, "average_over": 1000, "epsilon_end": 0.03}
-AUTO_NETWORK |= {"await_reward": True}
-
-PRESETS = {
-    "auto": Preset("Whatever works best, chosen from the spaces and the data", AUTO_NETWORK),
-    "q-learning": Preset(
-        "A table that learns the greedy policy's values", TABLE | {"cut_traces": True}
-    ),
-    "sarsa": Preset(
-        "A table that learns from the action really taken", ON_POLICY | {"bootstrap": "taken"}
-    ),
-    "expected-sarsa": Preset(
-        "Sarsa, averaged over the next action", ON_POLICY | {"bootstrap": "expected"}
-    ),
-    "double-q": Preset(
-        "Two tables, each valuing the other's choice", TABLE | {"double": True, "cut_traces": True}
-    ),
-    "monte-carlo": Preset(
-        "A table that averages whole returns", TABLE | {"bootstrap": "none", "learning_rate": 0.01}
-    ),
-    "lspi": Preset(
-        "Least-squares policy iteration on a batch of steps", BATCH | {"learner": "lspi"}
-    ),
-    "fitted-q": Preset(
-        "Q iteration with trees or neighbours on a batch of steps", BATCH | {"learner": "fitted-q"}
-    ),
-    "dqn-2013": Preset(
-        "DQN with replay and no target network", DQN | {"target_network": False, "loss": "squared"}
-    ),
-    "dqn": Preset("Replay, a target network and the Huber loss", DQN),
-    "double-dqn": Preset("DQN that chooses and values the next action separately", DOUBLE),
-    "dueling-dqn": Preset(
-        "Double DQN with a dueling head", DOUBLE | {"dueling": True, "clip_norm": 10.0}
-    ),
-    "per-dqn": Preset(
-        "Double DQN with prioritized replay",
-        DOUBLE | {"prioritized": True, "priority_exponent": 0.6},
-    ),
-    "noisy-dqn": Preset("DQN that explores by weight noise", DQN | {"noisy": True}),
-    "c51": Preset(
-        "DQN over a categorical distribution of returns",
-        DISTRIBUTIONAL | {"distribution": "categorical"},
-    ),
-    "qr-dqn": Preset(
-        "DQN over quantiles of the return",
-        DISTRIBUTIONAL | {"distribution": "quantile", "atoms": 32},
-    ),
-    "rainbow": Preset(
-        "Double, dueling, prioritized, noisy, categorical and three-step",
-        DISTRIBUTIONAL
-        | {"double": True, "dueling": True, "prioritized": True, "noisy": True}
-        | {"distribution": "categorical", "n_step": 3},
-    ),
-    "pqn": Preset(
-        "λ-returns and layer normalisation, with no replay and no target network",
-        {"replay": False, "target_network": False, "layer_norm": True, "trace_decay": 0.65}
-        | {
-            "learning_rate": 3e-3,
-            "clip_norm": 10.0,
-            "envs": 25,
-            "rollout": 40,
-            "train_every": 25.0,
-            "batch_size": 100,
-        },
-    ),
-}
+from qwell.presets.named import AUTO_COUNTS, AUTO_LINEAR, AUTO_NETWORK, PRESETS
+from qwell.presets.pixels import for_pictures
+from qwell.presets.traits import Traits
 
 ROUND_STEPS = 100  # divides most budgets, and spreads a call's fixed cost thinly enough
 EPSILON_STEPS = 20_000
 REPLAY_BYTES = 2**28  # the most that a replay of unstated size may take
+PICTURE_BYTES = 2**30
+SEQUENCE_SPACING = 10
 
 # The most Q-values for which `auto` takes a table: beyond them, generalising is quicker.
 TABLE_CELLS, COMPILED_TABLE_CELLS = 10_000, 200_000
-
-
-@dataclass(frozen=True)
-class Traits:
-    """What a preset may know of a task."""
-
-    step_bytes: int  # that one transition takes in replay
-    table_cells: int | None = None  # states × actions, where the states can be counted
-    single_index: bool = False  # the state is one category, with no structure to generalise over
-    fixed_copies: int | None = None
-    compiled: bool = False
-    longest_episode: Callable[[], int] = lambda: 1000
 
 
 class _Draft(dict[str, Any]):
@@ -136,12 +38,16 @@ def resolve(given: Mapping[str, Any], traits: Traits) -> Config:
         advice = suggestion(algo, PRESETS) or " `qwell list` shows them."
         raise InputError(f"There is no algorithm {algo}.{advice}")
     preset = _auto(given, traits) if algo == "auto" else PRESETS[algo].settings
+    if traits.picture_side and "learner" not in preset:
+        preset = for_pictures(algo, preset, given, traits)
     draft = _Draft(preset, given)
     if draft["learner"] != preset.get("learner", "network"):
         raise InputError(f"{algo} has no learner={draft['learner']}. Choose it with algo instead.")
     for name in given:
         if not applies(FIELDS[name], draft["learner"]):
             raise InputError(f"{name} does not apply to {algo}. Leave it unset, or change algo.")
+        if (needed := FIELDS[name].metadata["needs"]) and given[name] and not draft[needed]:
+            raise InputError(f"{name} needs {needed}. Set that too, or use an algo that has it.")
     _yield_to_given_parts(draft)
     if draft["learner"] == "linear":
         _fit_table(draft, traits)
@@ -171,14 +77,28 @@ def _auto(given: Mapping[str, Any], traits: Traits) -> dict[str, Any]:
 def _yield_to_given_parts(draft: _Draft) -> None:
     """A preset's part gives way to a part of the user's that it cannot work with."""
     if draft["network"]:
-        draft.unless_given(dueling=False, layer_norm=False, noisy=False)
+        draft.unless_given(dueling=False, layer_norm=False, noisy=False, convolutions="none")
+    if draft["recurrent"] != draft.preset.get("recurrent", False):
+        _fit_memory_switch(draft)
+    if draft["actors"] and not draft["noisy"]:
+        draft.unless_given(epsilon_schedule="ladder")
+    if draft["epsilon_schedule"] == "ladder":
+        draft.unless_given(epsilon_start=0.4)
     if draft["munchausen"] or not draft["target_network"]:
         draft.unless_given(double=draft["double"] and draft["learner"] == "linear")
     if not draft["replay"]:
         draft.unless_given(prioritized=False, warmup=0)
     if draft["distribution"] != "scalar":
-        draft.unless_given(loss="squared", trace_decay=None)
-    if draft["trace_decay"] is not None and draft["learner"] == "network":
+        draft.unless_given(loss="squared", trace_decay=None, rescale_values=False)
+    if not draft["normalize"] and draft["clip_rewards"]:  # the papers' units
+        draft.unless_given(huber_width=1.0 if draft["loss"] == "huber" else None)
+        draft.unless_given(value_range=10.0 if draft["distribution"] == "categorical" else None)
+    if draft["recurrent"]:
+        if draft.given.get("n_step", 1) > 1:
+            draft.unless_given(trace_decay=None, retrace=False)
+        elif draft["trace_decay"] is not None:
+            draft.unless_given(n_step=1)
+    elif draft["trace_decay"] is not None and draft["learner"] == "network":
         draft.unless_given(n_step=8 if draft["replay"] else 1)
         if draft["n_step"] > 1 and not draft["replay"]:
             draft.unless_given(trace_decay=None)
@@ -190,6 +110,22 @@ def _yield_to_given_parts(draft: _Draft) -> None:
     draft.unless_given(epsilon_start=max(draft["epsilon_end"], draft["epsilon_start"]))
     if draft["episodes"]:
         draft.unless_given(steps=None)
+
+
+def _fit_memory_switch(draft: _Draft) -> None:
+    """A sample changes from a step to a sequence, or back, and so must the batches."""
+    if not draft["recurrent"]:
+        draft["curiosity"], draft["retrace"] = 0.0, False
+        draft.unless_given(
+            batch_size=64, train_every=10.0, cut_traces=draft["trace_decay"] is not None
+        )
+    elif draft["replay"]:
+        draft.unless_given(
+            batch_size=16, train_every=50.0, target_every=max(draft["target_every"], 500)
+        )
+    else:
+        sequences = max(draft["batch_size"] // 20, 1)
+        draft.unless_given(batch_size=sequences, train_every=2 * draft["train_every"])
 
 
 def _fit_table(draft: _Draft, traits: Traits) -> None:
@@ -213,7 +149,7 @@ def _fit_copies(draft: _Draft, traits: Traits) -> None:
     if draft["target_network"] and draft["target_update"] == "hard":
         round_steps = min(round_steps, draft["target_every"])
     if draft["replay"]:
-        round_steps = min(round_steps, draft["replay_size"] // draft["n_step"])
+        round_steps = min(round_steps, draft["replay_size"] // _window(draft))
     if traits.fixed_copies:
         if draft.given.get("envs", traits.fixed_copies) != traits.fixed_copies:
             raise InputError(
@@ -221,27 +157,47 @@ def _fit_copies(draft: _Draft, traits: Traits) -> None:
                 f"only {traits.fixed_copies}. Give its class, a factory or an id instead."
             )
         draft["envs"] = traits.fixed_copies
+    elif actors := draft["actors"]:
+        draft.unless_given(envs=actors * max(draft["envs"] // actors, 1))
     else:
         # Each copy should see several episodes through.
         most = min(round_steps, (draft["episodes"] or 10**9) // 25, (budget or 10**9) // 500)
         draft.unless_given(
-            envs=max(n for n in (1, 2, 4, 5, 10, draft["envs"]) if n <= max(most, 1))
+            envs=max(
+                n for n in (1, 2, 4, 5, 10, draft["envs"]) if n <= min(max(most, 1), draft["envs"])
+            )
         )
     rollout = max(round_steps // draft["envs"], 1)
-    if draft["learner"] != "linear":
+    if draft["recurrent"] and draft["replay"]:  # a sequence can begin only where a round does
+        rollout = min(SEQUENCE_SPACING, draft["sequence_length"])
+    elif draft["recurrent"]:  # a round is a sequence
+        rollout = draft["sequence_length"]
+    elif draft["learner"] != "linear":
         rollout = max(rollout, 1 if draft["replay"] else draft["n_step"])
     else:  # a table should act on what it has just learnt
         rollout = min(rollout, 10 if draft["bootstrap"] != "none" else 25)
     draft.unless_given(rollout=rollout)
 
 
+def _window(draft: _Draft) -> int:
+    if not draft["recurrent"]:
+        return draft["n_step"]
+    return draft["burn_in"] + draft["sequence_length"] + max(draft["rollout"], SEQUENCE_SPACING)
+
+
 def _fit_periods(draft: _Draft, traits: Traits) -> None:
-    least_replay = max(draft["envs"] * (draft["rollout"] + draft["n_step"]), draft["batch_size"])
-    fitting = min(draft["replay_size"], REPLAY_BYTES // traits.step_bytes)
+    least_replay = max(draft["envs"] * (draft["rollout"] + _window(draft)), draft["batch_size"])
+    if draft["convolutions"] == "none":
+        fitting = min(draft["replay_size"], REPLAY_BYTES // traits.step_bytes)
+    else:
+        room = draft["replay_size"] if traits.atari else PICTURE_BYTES // traits.frame_step_bytes
+        fitting = min(draft["replay_size"], room)
+    if draft["curiosity"] and "episodic_size" not in draft.given:
+        draft["episodic_size"] = min(draft["episodic_size"], traits.longest_episode())
     draft.unless_given(replay_size=max(fitting, least_replay))
     if draft["replay"]:
         draft.unless_given(batch_size=min(draft["batch_size"], draft["replay_size"]))
-    exploring = EPSILON_STEPS
+    exploring = draft.preset.get("epsilon_steps", EPSILON_STEPS)
     if draft["learner"] in ("linear", "counts"):  # every cell needs its own visits
         thrifty = draft["replay"] or draft["learner"] == "counts"
         visits = 100 if not thrifty else 25 if traits.compiled else 8

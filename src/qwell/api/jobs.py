@@ -1,0 +1,154 @@
+"""Many runs at once: in this process, in one process a core, or on a Ray cluster."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+
+from qwell import runtime
+from qwell.agent import Agent
+from qwell.api.running import continue_run, start_run
+from qwell.config import Config, is_code
+from qwell.envs.task import Task
+from qwell.errors import InputError, RunError
+from qwell.memory import available_bytes, usable_cores
+from qwell.parallel import parcel
+from qwell.parallel.pool import Pool
+from qwell.storage.run_folder import CHECKPOINT_FILE, CONFIG_FILE, RunFolder
+from qwell.storage.tensors import replace_file
+
+PROCESS_BYTES = 600_000_000  # that a worker takes before its replay
+
+
+class Job(NamedTuple):
+    env: Any
+    settings: dict[str, Any]
+    path: Path | None = None  # a run that is already there goes on
+    report: bool = False
+    changes: Mapping[str, Any] = {}  # for such a run
+
+
+def run_job(job: Job, callback: Any = None, progress: bool = False) -> Agent:
+    env, settings, path = job.env, job.settings, job.path
+    if path and (path / CHECKPOINT_FILE).exists():
+        again = {k: v for k, v in settings.items() if is_code(k, v) or k in ("env_args", "workers")}
+        return continue_run(path, env, again | dict(job.changes), callback, progress, job.report)
+    if path and (path / CONFIG_FILE).exists():  # it was stopped before its first checkpoint
+        with RunFolder(path):
+            shutil.rmtree(path)
+    return start_run(env, settings, path, callback, progress, job.report)
+
+
+def _read_folder(path: Path | None) -> dict[str, bytes]:
+    files = path.rglob("*") if path else ()
+    return {
+        str(file.relative_to(path or "")): file.read_bytes() for file in files if file.is_file()
+    }
+
+
+def _write_folder(path: Path, files: Mapping[str, bytes]) -> None:
+    # What marks a run as finished goes last.
+    for name in sorted(files, key=lambda name: name.startswith("evidence")):
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path / name, lambda file, name=name: file.write_bytes(files[name]))  # type: ignore[misc]
+
+
+def _run_afar(job: Job, files: Mapping[str, bytes]) -> tuple[Agent, dict[str, bytes]]:
+    """On a machine that shares no disk with the user's."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = job.path and Path(scratch, job.path.name)
+        if path:
+            _write_folder(path, files)
+        return run_job(job._replace(path=path)), _read_folder(path)
+
+
+def _places(task: Task, configs: Sequence[Config], most: int) -> list[dict[str, str]]:
+    """The environment variables of each worker that this machine has use for."""
+    if any(config.actors or config.workers for config in configs) or task.is_given:
+        return []
+    visual = any(config.convolutions != "none" for config in configs)
+    if visual and runtime.has_accelerator():
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        names = visible.split(",") if visible else map(str, range(jax.local_device_count()))
+        shared = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        return [shared | {"CUDA_VISIBLE_DEVICES": name} for name in names][:most]
+    replay = max(
+        each.replay * each.replay_size * task.layout.step_bytes(each.keeps_frames)
+        for each in configs
+    )
+    # A run on pictures keeps several cores busy by itself.
+    count = min(
+        usable_cores() // (4 if visual else 1), available_bytes() // (PROCESS_BYTES + replay), most
+    )
+    return [{"JAX_PLATFORMS": "cpu"}] * count
+
+
+class Runner(contextlib.ExitStack):
+    """It keeps its workers, and all that they have compiled, until it is closed."""
+
+    def __init__(self, task: Task, configs: Sequence[Config], most: int, ray: str | None) -> None:
+        super().__init__()
+        self._pool: Pool | None = None
+        self._afar = ray is not None and not any(config.actors for config in configs)
+        if ray is not None or any(config.actors for config in configs):
+            from qwell.parallel import cluster
+
+            if task.is_given:
+                raise InputError(
+                    "An instance is never copied, so it cannot go to Ray. Give its class or id."
+                )
+            self.enter_context(cluster.connected(ray or cluster.LOCAL))
+        self._places = [] if self._afar else _places(task, configs, most)
+        self.width = cluster.cores() if self._afar else max(len(self._places), 1)
+
+    def run(
+        self, jobs: Sequence[Job], callback: Any = None
+    ) -> Iterator[tuple[int, Agent | RunError]]:
+        """Each job's number with its agent, or the reason that it broke down, as they finish."""
+        for index, outcome in self._outcomes(jobs, callback):
+            if isinstance(outcome, Exception) and not isinstance(outcome, RunError):
+                raise outcome
+            yield index, outcome
+
+    def _outcomes(self, jobs: Sequence[Job], callback: Any) -> Iterator[tuple[int, Any]]:
+        if self._afar:
+            yield from self._on_cluster(jobs)
+            return
+        parcels = None
+        if len(self._places) > 1 and callback is None and jobs:
+            with contextlib.suppress(InputError):  # nobody asked for processes, and this one can
+                parcels = [self._pack(job) for job in jobs]
+        if parcels:
+            self._pool = self._pool or self.enter_context(contextlib.closing(Pool(self._places)))
+            yield from self._pool.map(parcels)
+            return
+        for index, job in enumerate(jobs):
+            try:
+                yield index, run_job(job, callback)
+            except RunError as error:
+                yield index, error
+
+    def _pack(self, job: Job) -> bytes:
+        alone = job._replace(settings={"workers": 0} | job.settings)  # every core is taken
+        work = (
+            partial(_run_afar, alone, _read_folder(job.path))
+            if self._afar
+            else partial(run_job, alone)
+        )
+        return parcel.pack(work, [job.env, *job.settings.values()], self._afar)
+
+    def _on_cluster(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+        from qwell.parallel import cluster
+
+        for index, outcome in cluster.spread([self._pack(job) for job in jobs]):
+            if not isinstance(outcome, Exception):
+                outcome, files = outcome
+                if path := jobs[index].path:
+                    _write_folder(path, files)
+            yield index, outcome

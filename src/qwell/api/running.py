@@ -1,0 +1,100 @@
+"""One run, from its start or from its checkpoint to its end."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from qwell.agent import Agent
+from qwell.api import settings as user_settings
+from qwell.api.concluding import conclude
+from qwell.api.session import Callback, run_to_end
+from qwell.config import BATCH_LEARNERS, Config
+from qwell.envs.task import Task
+from qwell.errors import InputError, import_extra
+from qwell.loops.checkpoint import load_checkpoint, save_checkpoint
+from qwell.loops.training import Training
+from qwell.storage.run_folder import (
+    AGENT_FILE,
+    CHECKPOINT_FILE,
+    CONFIG_FILE,
+    RunFolder,
+    require_unused,
+)
+
+
+@contextlib.contextmanager
+def _opened(env: Any, given: Mapping[str, Any]) -> Iterator[tuple[Task, Config]]:
+    """With Ray connected, if the run has actors."""
+    given = dict(given)
+    address = given.pop("ray", None)
+    with contextlib.ExitStack() as ray, user_settings.open_task(env, given) as task:
+        config = user_settings.config_for(task, given)
+        if config.actors:
+            from qwell.parallel import cluster
+
+            ray.enter_context(cluster.connected(address or cluster.LOCAL))
+        yield task, config
+
+
+def start_run(
+    env: Any,
+    given: Mapping[str, Any],
+    out: Path | None,
+    callback: Callback | None,
+    progress: bool,
+    report: bool,
+) -> Agent:
+    if out is not None:
+        require_unused(out)
+    if given.get("tensorboard"):
+        if out is None:
+            raise InputError("tensorboard logs go in the run folder. Give one, with out=.")
+        import_extra("tensorboardX", "tensorboard", "TensorBoard logging")
+    with _opened(env, given) as (task, chosen):
+        if chosen.learner in BATCH_LEARNERS:
+            from qwell.api.fitting import train_on_batch
+
+            return conclude(train_on_batch(task, chosen, out), task, out, report)
+        training = Training(task, chosen)
+        if chosen.warm_start:
+            from qwell.loops.warm_start import feed
+            from qwell.offline.logs import read_log
+
+            log = read_log(chosen.warm_start)
+            task.layout.require_order(log.columns)
+            feed(training, log.steps, log.layout)
+        if out is None:
+            return run_to_end(training, None, callback, progress)
+        with RunFolder(out) as folder:
+            require_unused(folder.path)  # another process may have got there first
+            folder.begin(training.config)
+            if chosen.warm_start:  # or a resume would start without it
+                save_checkpoint(training, folder.path / CHECKPOINT_FILE)
+            return run_to_end(training, folder, callback, progress, report)
+
+
+def continue_run(
+    path: Path,
+    env: Any,
+    settings: Mapping[str, Any],
+    callback: Callback | None,
+    progress: bool,
+    report: bool,
+) -> Agent:
+    changed = {name for name, value in settings.items() if value is not None}
+    with RunFolder(path) as folder:
+        if (path / AGENT_FILE).exists() and not (path / CHECKPOINT_FILE).exists():
+            raise InputError(
+                f"{path} has an agent but no {CHECKPOINT_FILE}, so there is nothing to continue. "
+                "A fit to a log or a batch has none; start a new run."
+            )
+        given = user_settings.gather_again(path / CONFIG_FILE, settings)
+        with _opened(env, given) as (task, chosen):
+            training = Training(task, chosen)
+            if (path / CHECKPOINT_FILE).exists():
+                load_checkpoint(training, path / CHECKPOINT_FILE)
+            if changed & {"steps", "episodes", "stop_at"}:
+                training.reopen()
+            folder.begin(training.config, training.clock.steps)
+            return run_to_end(training, folder, callback, progress, report)

@@ -1,0 +1,151 @@
+"""Atari games through ale-py's vector environment, which does the usual preprocessing in C++."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from qwell.envs.rows import REWARD, SKIP, TERMINATED, TRUNCATED
+from qwell.errors import InputError, import_extra, suggestion
+from qwell.types import Array
+
+ENTRY_POINT = "ale_py.env:AtariEnv"
+COLOUR = {"img_height": 210, "img_width": 160, "grayscale": False}
+PAPER_SIDE = 84
+PROTOCOL: dict[str, Any] = {"frameskip": 4, "maxpool": True, "noop_max": 30, "use_fire_reset": True}
+FROM_THE_ID = ("repeat_action_probability", "full_action_space", "max_num_frames_per_episode")
+
+# A discount of almost nothing, since a `terminated` of exactly 1 would end the game.
+LOST_LIFE = 1 - 2**-20
+# A greedy player that has faced the same screen for so long will face it to the time limit.
+STILL_STEPS = 300
+
+
+class Screen(NamedTuple):
+    side: int | None
+    life_loss: bool  # a lost life ends the return, though not the game
+
+
+def register(required_by: str | None) -> None:
+    """ale-py's ids exist only once it has been imported."""
+    try:
+        import_extra("ale_py", "atari", f"The Atari game {required_by}")
+    except InputError:
+        if required_by:
+            raise
+
+
+class AtariGame(gymnasium.Env[Any, Any]):
+    """One game as the agent meets it: a grey `side` × `side` frame for every fourth."""
+
+    def __init__(self, spec: Any, screen: Screen, arguments: Mapping[str, Any]) -> None:
+        self.protocol = PROTOCOL | {name: spec.kwargs[name] for name in FROM_THE_ID}
+        for name in arguments.keys() - self.protocol.keys():
+            advice = suggestion(name, self.protocol) or f" It takes {', '.join(self.protocol)}."
+            raise InputError(f"ale-py's vector environment has no {name}.{advice}")
+        self.protocol |= arguments
+        self.name, self.life_loss = spec.kwargs["game"], screen.life_loss
+        self.side = screen.side or PAPER_SIDE
+        self._game = AtariCopies(self, [1])
+        self.observation_space = spaces.Box(0, 255, (self.side, self.side), np.uint8)
+        self.action_space = self._game.groups[0].single_action_space
+        skip = self.protocol["frameskip"]
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 60 / skip}
+        self.time_limit = self.protocol["max_num_frames_per_episode"] // skip
+        self._seed, self._unshown = 0, list[int]()
+        self._screen: Any = None
+        self._picture: Array = None
+
+    def emulators(self, count: int, **picture: Any) -> Any:
+        from ale_py.vector_env import AtariVectorEnv
+
+        picture = picture or {"img_height": self.side, "img_width": self.side}
+        fixed: dict[str, Any] = {
+            "stack_num": 1,
+            "reward_clipping": False,
+            "autoreset_mode": "SameStep",
+        }
+        try:
+            return AtariVectorEnv(self.name, count, **fixed, **picture, **self.protocol)
+        except (TypeError, ValueError, gymnasium.error.Error) as error:
+            raise InputError(f"ale-py refuses {self.protocol}. Check env_args.") from error
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._seed = int(self.np_random.integers(2**30)) if seed is None else seed
+        self._unshown, self._picture = [], None
+        self._game.reset([self._seed])
+        return self._frame(self._game.views[0]), {}
+
+    def step(self, action: Any) -> Any:
+        outcome = np.zeros((1, self.side**2 - REWARD))
+        self._game.step([int(action)], outcome)
+        self._unshown.append(int(action))
+        reward, terminated, truncated = outcome[0, [REWARD, TERMINATED, TRUNCATED]].tolist()
+        return self._frame(outcome[0, :REWARD]), reward, terminated == 1, truncated > 0, {}
+
+    def _frame(self, row: Array) -> Array:
+        return row.astype(np.uint8).reshape(self.side, self.side)
+
+    def render(self) -> Array:
+        """The vector environment draws nothing, so a colour one repeats the same game."""
+        self._screen = self._screen or self.emulators(1, **COLOUR)
+        if self._picture is None:
+            self._picture = self._screen.reset(seed=self._seed)[0]
+        for action in self._unshown:
+            picture, _, terminated, truncated, info = self._screen.step(np.array([action]))
+            self._picture = info["final_obs"] if terminated or truncated else picture
+        self._unshown = []
+        return self._picture[0, 0]
+
+
+class AtariCopies:
+    """Groups of emulators that run side by side. Only a whole group can sit a step out."""
+
+    def __init__(self, game: AtariGame, sizes: list[int], time_limit: int | None = None) -> None:
+        self.groups = [game.emulators(size) for size in sizes]
+        self._shares = list(map(slice, np.cumsum([0, *sizes]), np.cumsum(sizes)))
+        self._life_loss, self._time_limit = game.life_loss, time_limit or -1
+        self.views = np.zeros((sum(sizes), game.side**2), np.uint8)
+        self._lives, self._ages, self._still = np.zeros((3, sum(sizes)), int)
+
+    def reset(self, seeds: list[int]) -> None:
+        for group, share in zip(self.groups, self._shares, strict=True):
+            if given := seeds[share]:
+                self._begin(share, *group.reset(seed=np.resize(given, group.num_envs)))
+        self._ages[:] = self._still[:] = 0
+
+    def _begin(self, share: slice, frames: Array, info: dict[str, Any]) -> None:
+        self.views[share], self._lives[share] = frames.reshape(len(frames), -1), info["lives"]
+
+    def step(self, actions: list[int], outcomes: Array, restart: bool = True) -> None:
+        chosen = np.array(actions)
+        pairs = zip(self.groups, self._shares, strict=True)
+        moving = [(group, share) for group, share in pairs if (chosen[share] != SKIP).any()]
+        for group, share in moving:
+            group.send(np.maximum(chosen[share], 0))
+        outcomes[:, REWARD:] = 0
+        for group, share in moving:
+            frames, reward, terminated, truncated, info = group.recv()
+            rows, over = outcomes[share], terminated | truncated
+            rows[:, :REWARD] = flat = frames.reshape(len(frames), -1)
+            if over.any():  # the other rows of `final_obs` hold garbage
+                rows[over, :REWARD] = info["final_obs"][over].reshape(-1, flat.shape[1])
+            lost = self._life_loss & (info["lives"] < self._lives[share]) & ~over
+            self._ages[share] = np.where(over, 0, self._ages[share] + 1)
+            cut = self._ages[share] == self._time_limit
+            if not restart:
+                still = (flat == self.views[share]).all(-1)
+                self._still[share] = still * (self._still[share] + 1)
+                cut |= self._still[share] >= STILL_STEPS
+            rows[:, REWARD], rows[:, TERMINATED] = reward, terminated + LOST_LIFE * lost
+            rows[:, TRUNCATED] = truncated | cut
+            self._begin(share, frames, info)
+            if restart and cut.any():
+                self._begin(share, *group.reset(options={"reset_mask": cut}))
+                self._ages[share] *= ~cut
+
+    def close(self) -> None:
+        self.groups = self._shares = []  # the threads end with their emulators

@@ -1,0 +1,88 @@
+"""The deep learner that a config asks for, put together from its parts."""
+
+import math
+from typing import Any
+
+from qwell.config import Config
+from qwell.learners.deep import DeepLearner, Lesson
+from qwell.learners.descent import Descent
+from qwell.learners.explorer import Explorer, family
+from qwell.learners.sequences import Sequences
+from qwell.learners.target_rule import TargetRule
+from qwell.learners.transitions import Transitions
+from qwell.models.network import NetworkQ
+from qwell.models.recurrent import RecurrentQ
+from qwell.replay import frames
+from qwell.replay.samplers import Latest, Prioritized, Sampler, Uniform
+from qwell.types import Picture, frame_bytes
+from qwell.values import Scalar, value_kind
+
+
+def _sampler(config: Config) -> Sampler:
+    slot_rows = config.rollout if config.recurrent else 1
+    if not config.replay:
+        return Latest(config.rollout // slot_rows, config.envs)
+    sizes = (config.replay_rows // slot_rows, config.window // slot_rows)
+    return Prioritized(*sizes, config.priority_exponent) if config.prioritized else Uniform(*sizes)
+
+
+def _sequences(config: Config, network: dict[str, Any], kind: Scalar) -> Sequences:
+    size = config.family if config.curiosity else 1
+    betas, gammas = family(size, config.curiosity, config.gamma, config.curious_gamma)
+    split = config.split_values and size > 1
+    q = RecurrentQ(**network, memory=config.memory_size, betas=betas, split=split)
+    burn_in, length = (
+        (config.burn_in, config.sequence_length) if config.replay else (0, config.rollout)
+    )
+    returns = (config.double, config.trace_decay, config.retrace, config.cut_traces)
+    return Sequences(q, kind, gammas, burn_in, length, config.n_step, *returns)
+
+
+def deep_learner(
+    config: Config, categories: tuple[int, ...], actions: int, pictures: tuple[Picture, ...] = ()
+) -> DeepLearner:
+    pictures = pictures if config.keeps_frames else ()
+    network: dict[str, Any] = {"categories": categories, "actions": actions, "pictures": pictures}
+    shared = ("hidden", "dueling", "layer_norm", "noisy", "atoms", "network", "convolutions")
+    network |= {name: getattr(config, name) for name in shared}
+    network |= {"kind": config.distribution, "stack": config.frame_stack}
+    network["rescaled"] = config.rescale_values
+    kind = value_kind(
+        config.distribution, config.atoms, config.loss, config.rescale_values, config.huber_width
+    )
+    lesson: Lesson
+    q: NetworkQ
+    if config.recurrent:
+        assert isinstance(kind, Scalar)
+        lesson = sequences = _sequences(config, network, kind)
+        q = sequences.q
+    else:
+        q = NetworkQ(**network)
+        choices = (config.double, config.munchausen, config.trace_decay, config.cut_traces)
+        whole_round = not config.replay and config.trace_decay is not None
+        lesson = Transitions(
+            TargetRule(q, config.gamma, *choices), kind, config.n_step, whole_round
+        )
+    steps = config.envs * config.replay_rows if config.replay else config.round_steps
+    sizes = (config.round_steps, config.envs, q.stack, frame_bytes(len(categories), pictures))
+    curious = (config.episodic_size, config.learn_embedding, config.bandit, config.lent_share)
+    averaged = config.average_over
+    return DeepLearner(
+        q=q,
+        lesson=lesson,
+        sampler=_sampler(config),
+        descent=Descent(
+            config.optimizer, config.optimizer_epsilon, config.clip_norm, config.clip_value
+        ),
+        gamma=config.gamma,
+        copies=config.envs,
+        most_updates=math.ceil(config.round_steps / config.train_every),
+        batch_size=config.batch_size,
+        target_network=config.target_network,
+        average_share=-math.expm1(-config.round_steps / averaged) if averaged else 0.0,
+        normalize=config.normalize,
+        clip_rewards=config.clip_rewards,
+        value_range=config.value_range,
+        frame_capacity=frames.capacity(steps, *sizes) if config.keeps_frames else 0,
+        explorer=Explorer(q, config.family, *curious) if config.curiosity else None,
+    )

@@ -1,0 +1,195 @@
+"""Ray: the one module that imports it, and only when a run asks for it."""
+
+import contextlib
+import logging
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+from unittest import mock
+from urllib.parse import urlsplit
+
+import cloudpickle
+import psutil
+
+from qwell.errors import InputError, RunError, import_extra
+from qwell.parallel.parcel import attempt, unpack
+
+LOCAL = "local"
+ANSWER_SECONDS = 10
+QUIET = {"logging_level": logging.ERROR, "log_to_driver": True}
+
+# Ray's own switch for a node that no other machine may join, which binds everything to loopback.
+PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+
+
+def _ray() -> Any:
+    return import_extra("ray", "ray", "Training with actors or on a cluster")
+
+
+@contextlib.contextmanager
+def privately() -> Iterator[Any]:
+    """Ray, set so that the nodes started here listen on loopback and call nobody."""
+    ray = _ray()
+    with (
+        mock.patch.dict(os.environ, PRIVATE),
+        mock.patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False),
+        # Even with the dashboard and usage statistics off, this process would start, and would ask
+        # the clouds' metadata addresses where it is. Ray has no setting for that.
+        mock.patch.object(ray._private.node.Node, "start_api_server"),
+    ):
+        yield ray
+
+
+def _require_answer(address: str) -> None:
+    """Ray itself would keep trying for many minutes."""
+    try:
+        place = urlsplit(f"//{address}")
+        if "://" in address or not (place.hostname and place.port):
+            raise ValueError
+    except ValueError:
+        raise InputError(
+            f"ray={address!r} is not an address. Give the head node's HOST:PORT, auto, or local."
+        ) from None
+    try:
+        socket.create_connection((place.hostname, place.port), ANSWER_SECONDS).close()
+        _within(ANSWER_SECONDS, lambda: _ray()._raylet.GcsClient(address=address))
+    except Exception as error:
+        raise InputError(
+            f"No Ray cluster answers at {address} ({str(error)[:200]}). Check the address and "
+            "`ray status`, or give ray=local."
+        ) from None
+
+
+def _within(seconds: float, call: Callable[[], Any]) -> None:
+    outcome: list[Any] = []
+    thread = threading.Thread(target=lambda: outcome.append(attempt(call)), daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if not outcome or isinstance(outcome[0], Exception):
+        raise TimeoutError("what listens there is not Ray's head")
+
+
+@contextlib.contextmanager
+def _private_ray() -> Iterator[None]:
+    me = psutil.Process()
+    before = set(me.children())
+    with privately() as ray:
+        try:
+            ray.init(LOCAL, include_dashboard=False, **QUIET)
+            ours = set(me.children()) - before
+            try:
+                yield
+            finally:
+                for process in list(ours):
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        ours |= set(process.children(recursive=True))
+                ray.shutdown()
+                for process in ours:  # Ray leaves its workers and agents to notice by themselves
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        process.kill()
+                psutil.wait_procs(list(ours), timeout=3)
+        finally:
+            ray.shutdown()
+
+
+@contextlib.contextmanager
+def connected(address: str) -> Iterator[None]:
+    """A connection that the program has already made is used, and left as it is."""
+    ray = _ray()
+    if ray.is_initialized():
+        yield
+        return
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():  # Ray takes over SIGTERM
+            stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        stack.callback(setattr, sys, "excepthook", sys.excepthook)
+        if address == LOCAL:
+            stack.enter_context(_private_ray())
+        else:
+            if address == "auto":
+                try:
+                    address = ray._private.services.get_ray_address_from_environment(address, None)
+                except ConnectionError:
+                    raise InputError(
+                        "ray=auto found no cluster on this machine. Give its address."
+                    ) from None
+            _require_answer(address)
+            stack.callback(ray.shutdown)
+            ray.init(address, **QUIET)
+        yield
+
+
+def cores() -> int:
+    return max(int(_ray().cluster_resources().get("CPU", 1)), 1)
+
+
+def _do(parcel: bytes) -> bytes:
+    return cloudpickle.dumps(attempt(unpack, parcel))
+
+
+def spread(parcels: Sequence[bytes]) -> Iterator[tuple[int, Any]]:
+    """Each parcel's number with its result or error, as they finish."""
+    ray = _ray()
+    if not ray.cluster_resources().get("CPU"):
+        raise InputError("The Ray cluster offers no CPU to run on. Add a node that does.")
+    do = ray.remote(_do).options(scheduling_strategy="SPREAD")
+    waiting = {do.remote(parcel): index for index, parcel in enumerate(parcels)}
+    while waiting:
+        (done,), _ = ray.wait(list(waiting))
+        try:
+            yield waiting.pop(done), pickle.loads(ray.get(done))
+        except ray.exceptions.RayError as error:
+            raise RunError(f"Ray could not finish a run: {error}") from error
+
+
+class _Resident:
+    """In an actor's process: the object that a parcel makes, and calls to its methods."""
+
+    def __init__(self, parcel: bytes) -> None:
+        os.environ["JAX_PLATFORMS"] = "cpu"  # any accelerator is the learner's
+        self._object = attempt(unpack, parcel)
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        if isinstance(self._object, Exception):
+            return self._object
+        return attempt(getattr(self._object, method), *arguments)
+
+
+class ActorDied(RunError):
+    pass
+
+
+class Actor:
+    """It answers its calls in order. It reserves no core, since simulators often only wait."""
+
+    def __init__(self, parcel: bytes) -> None:
+        resident = _ray().remote(_Resident).options(num_cpus=0, scheduling_strategy="SPREAD")
+        self._handle = resident.remote(parcel)
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        """Give the ticket to `collect`."""
+        return self._handle.call.remote(method, *arguments)
+
+    def close(self) -> None:
+        _ray().kill(self._handle)
+
+
+def share(value: Any) -> Any:
+    """An argument that is sent to each machine once, however many actors are given it."""
+    return _ray().put(value)
+
+
+def collect(ticket: Any) -> Any:
+    ray = _ray()
+    try:
+        answer = ray.get(ticket)
+    except ray.exceptions.RayError as error:
+        raise ActorDied(str(error)) from error
+    if isinstance(answer, Exception):
+        raise answer
+    return answer

@@ -1,0 +1,95 @@
+"""What presets become on pictures: `auto`'s recipes, and the papers' settings for Atari."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from qwell.presets.named import AUTO_NETWORK, PRESETS
+from qwell.presets.traits import Traits
+
+SMALL_SIDE, PAPER_SIDE = 42, 84
+LEAST_SCREEN = 36  # a picture with a shorter side is a board
+LONG_GAME = 1000  # steps; a task with longer episodes is taken to need millions in all
+
+EMULATED: dict[str, Any] = {"frame_stack": 4, "clip_rewards": True, "overlap": True}
+
+# Cheap steps and no replay: on a few cores, a game is learnt soonest by playing more of it.
+AUTO_GAME = PRESETS["pqn"].settings | {"dueling": True, "trace_decay": 0.7, "optimizer": "radam"}
+AUTO_GAME |= {"envs": 32, "rollout": 32, "batch_size": 128, "train_every": 64.0}
+AUTO_GAME |= {"learning_rate": 7e-4, "epsilon_end": 0.005, "epsilon_steps": 250_000}
+AUTO_GAME |= {"average_over": 10_000}
+# Where arithmetic is cheap, PQN as published (Gallici et al. 2025).
+ON_ACCELERATOR = {"envs": 128, "batch_size": 128, "trace_decay": 0.65, "learning_rate": 2.5e-4}
+ON_ACCELERATOR |= {"epsilon_end": 0.001, "epsilon_steps": 1_000_000}
+AUTO_PICTURES = {"batch_size": 64, "learning_rate": 1e-3, "target_every": 300}
+
+# Mnih et al. 2015 sum the loss over the batch. With a mean, their 0.01 under the root is this.
+DQN: dict[str, Any] = {"optimizer": "centered-rmsprop", "optimizer_epsilon": 0.01 / 32**2}
+DQN |= {"learning_rate": 2.5e-4, "anneal": False, "normalize": False, "batch_size": 32}
+DQN |= {"train_every": 4.0, "target_every": 10_000, "warmup": 50_000, "replay_size": 1_000_000}
+DQN |= {"epsilon_end": 0.1, "epsilon_steps": 1_000_000, "envs": 8, "rollout": 5}
+DOUBLE = DQN | {"target_every": 30_000, "epsilon_end": 0.01}
+ADAM = DQN | {"optimizer": "adam", "optimizer_epsilon": 0.01 / 32, "epsilon_end": 0.01}
+SEQUENCES: dict[str, Any] = {"envs": 16, "train_every": 160.0, "target_every": 8000}
+SEQUENCES |= {"clip_rewards": False, "learning_rate": 5e-4, "memory_size": 128}
+SEQUENCES |= {"replay_size": 500_000, "warmup": 10_000, "gamma": 0.997}
+ON_ATARI = {
+    "dqn-2013": DQN | {"convolutions": "dqn-2013", "hidden": (256,)},
+    "dqn": DQN,
+    "double-dqn": DOUBLE,
+    "dueling-dqn": DOUBLE | {"learning_rate": 6.25e-5},
+    "per-dqn": DOUBLE | {"learning_rate": 6.25e-5},
+    "noisy-dqn": DQN,
+    "c51": ADAM,
+    "qr-dqn": ADAM | {"learning_rate": 5e-5, "atoms": 200},
+    "rainbow": ADAM
+    | {"learning_rate": 6.25e-5, "optimizer_epsilon": 1.5e-4}
+    | {"target_every": 8000, "warmup": 20_000},
+    "pqn": AUTO_GAME | ON_ACCELERATOR | {"dueling": False, "average_over": 0},
+    "r2d2": SEQUENCES,
+    "ngu": SEQUENCES,
+    "agent57": SEQUENCES,
+}
+
+
+def screen(given: Mapping[str, Any], accelerator: Callable[[], bool]) -> dict[str, Any]:
+    """The settings that shape observations, which are needed before a task can be opened."""
+    algo, design = given.get("algo", "auto"), given.get("convolutions")
+    preset = PRESETS[algo].settings if algo in PRESETS else {}
+    recurrent = given.get("recurrent", preset.get("recurrent"))
+    size: int | None = PAPER_SIDE
+    if design == "none" or "network" in given or "features" in given or "learner" in preset:
+        size = None
+    elif design == "small" or (not design and (algo == "auto" or recurrent) and not accelerator()):
+        size = SMALL_SIDE
+    chosen = {"picture_size": size, "life_loss": not recurrent}
+    return {name: given.get(name, value) for name, value in chosen.items()}
+
+
+def for_pictures(
+    algo: str, preset: Mapping[str, Any], given: Mapping[str, Any], traits: Traits
+) -> dict[str, Any]:
+    """A network preset, for a task that is seen as pictures."""
+    settings, wanted = dict(preset), given.get("convolutions")
+    if not traits.atari and (wanted == "none" or "network" in given):
+        return settings
+    recurrent = given.get("recurrent", preset.get("recurrent"))
+    design = "dqn-2013" if algo == "dqn-2013" else "dqn-2015"
+    if traits.picture_side < LEAST_SCREEN:
+        design = "board"
+    elif not traits.accelerator and (algo == "auto" or recurrent or not traits.atari):
+        design = "small"
+    design = wanted or design
+    width = {"dqn-2015": 512, "dqn-2013": 256}.get(design, 128)
+    settings |= {"convolutions": design, "hidden": (width,) * (2 if recurrent else 1)}
+    settings |= EMULATED if traits.atari else {}
+    if algo != "auto":
+        fitted = {"learning_rate": preset["learning_rate"] / 3}
+        fitted |= {"batch_size": 32} if preset.get("replay", True) and not recurrent else {}
+        return settings | (ON_ATARI[algo] if traits.atari else fitted)
+    replayed = given.keys() & {"replay_size", "prioritized", "double", "n_step"} or given.get(
+        "replay"
+    )
+    if design == "board" or replayed or traits.longest_episode() <= LONG_GAME:
+        return settings | AUTO_PICTURES
+    plain = {name: value for name, value in settings.items() if name not in AUTO_NETWORK}
+    return plain | AUTO_GAME | (ON_ACCELERATOR if traits.accelerator else {})

@@ -1,0 +1,18 @@
+"""What a preset may know of a task: never its name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Traits:
+    step_bytes: int  # that one transition takes in replay
+    table_cells: int | None = None  # states × actions, where the states can be counted
+    single_index: bool = False  # the state is one category, with no structure to generalise over
+    fixed_copies: int | None = None
+    compiled: bool = False
+    longest_episode: Callable[[], int] = lambda: 1000
+    frame_step_bytes: int = 1  # the same, with each frame held once
+    picture_side: int = 0  # of the largest picture, where one calls for convolutions
+    atari: bool = False  # the papers' own protocol applies
+    accelerator: bool = False

@@ -1,0 +1,73 @@
+"""Worker processes that exchange pickles with this one through their pipes.
+
+Workers are new interpreters that run a module. A fork is unsafe once JAX is loaded, and
+`multiprocessing` would run the user's script again in each of them.
+"""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from typing import IO, Any
+
+from qwell.errors import RunError
+
+
+class WorkerError(RunError):
+    """The user's code raised an exception in a worker, or the worker died."""
+
+
+def send(pipe: IO[bytes] | None, message: Any) -> None:
+    assert pipe is not None
+    pipe.write(pickle.dumps(message))
+    pipe.flush()
+
+
+class Worker:
+    """It has a session of its own, so Ctrl-C reaches only its parent, which saves first."""
+
+    def __init__(self, module: str, variables: Mapping[str, str] | None = None) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", module],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **(variables or {})},
+            start_new_session=True,
+        )
+        self.tell(sys.path)
+
+    def tell(self, message: Any) -> None:
+        with contextlib.suppress(BrokenPipeError):  # reported when its answer is missing
+            send(self.process.stdin, message)
+
+    def hear(self, remedy: str) -> Any:
+        assert self.process.stdout is not None
+        try:
+            return pickle.load(self.process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            status = self.process.wait()
+            raise WorkerError(
+                f"A worker process died, with exit status {status}, {remedy}"
+            ) from None
+
+    def close(self, patience: float) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.communicate(timeout=patience)  # closing its input tells it to finish
+        self.process.kill()
+        self.process.wait()
+
+
+def connect_to_parent() -> tuple[Iterator[Any], IO[bytes]]:
+    """In a worker: the requests, which end when the parent has no more, and where answers go."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever the user's code prints must stay out of the answers
+
+    def read() -> Iterator[Any]:
+        while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+            yield pickle.load(sys.stdin.buffer)
+
+    requests = read()
+    sys.path[:] = next(requests)
+    return requests, answers

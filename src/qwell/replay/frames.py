@@ -1,0 +1,67 @@
+"""Keeps each frame once. Steps then hold only the serial numbers of their stacks' frames."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qwell.types import Array, Trajectory
+
+# An episode has one frame more than it has steps. A large store has room for episodes of 25
+# steps; with shorter ones its oldest steps lose their frames, and are passed over.
+SPARE_SHARE, SPARE_BYTES = 0.04, 2**27
+
+
+class FrameStore(NamedTuple):
+    parts: tuple[Array, ...]  # each [capacity, values]
+    written: Array  # frames so far; the next one's serial number
+    latest: Array  # [copy, stack]: what each copy sees now
+
+
+def capacity(steps: int, round_steps: int, copies: int, stack: int, frame_bytes: int) -> int:
+    spare = max(int(SPARE_SHARE * steps), min(steps, SPARE_BYTES // frame_bytes), round_steps)
+    return steps + spare + 2 * copies * stack
+
+
+def empty_store(example: tuple[Array, ...], size: int, copies: int, stack: int) -> FrameStore:
+    parts = tuple(np.zeros((size, part.shape[-1]), part.dtype) for part in example)
+    return FrameStore(parts, np.zeros((), np.int32), np.zeros((copies, stack), np.int32))
+
+
+def add(
+    store: FrameStore, now: tuple[Array, ...], following: tuple[Array, ...], begun: Array
+) -> tuple[FrameStore, Array, Array]:
+    """Take in a round's frames, [time, copy, values], and give the stacks before and after."""
+    first, size = begun == 0, len(store.parts[0])
+    last = store.written - 1 + jnp.cumsum(1 + first.ravel()).reshape(first.shape)
+
+    def push(stack: Array, row: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+        first, last = (column[:, None] for column in row)
+        before = jnp.where(first, last - 1, stack)
+        after = jnp.concatenate([before[:, 1:], last], -1)
+        return after, (before, after)
+
+    latest, (before, after) = jax.lax.scan(push, store.latest, (first, last))
+    opening = jnp.where(first, (last - 1) % size, size)  # beyond the end, so not written
+    parts = tuple(
+        jnp.asarray(part).at[opening].set(start, mode="drop").at[last % size].set(end)
+        for part, start, end in zip(store.parts, now, following, strict=True)
+    )
+    return FrameStore(parts, last[-1, -1] + 1, latest), before, after
+
+
+def fetch(store: FrameStore | None, stacks: Array) -> Any:
+    """The frames that stored observations stand for. With no store, they stand for themselves."""
+    if store is None:
+        return stacks
+    places = stacks % len(store.parts[0])
+    return tuple(jnp.asarray(part).at[places].get(mode="promise_in_bounds") for part in store.parts)
+
+
+def usable(store: FrameStore | None, steps: Trajectory) -> Array:
+    """Which stored steps were really taken, and still have their frames."""
+    taken = True if steps.idle is None else ~steps.idle
+    if store is None:
+        return taken
+    return taken & (store.written - steps.observation[..., 0] <= len(store.parts[0]))
