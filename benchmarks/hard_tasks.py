@@ -82,5 +82,8 @@ class Hearth(gymnasium.Env):
         return self.place, {}
 
     def step(self, action):
-        self.place, self.age = (self.place + MOVES[action]).clip(-4, 4).astype(np.float32), self.age + 1
+        self.place, self.age = (
+            (self.place + MOVES[action]).clip(-4, 4).astype(np.float32),
+            self.age + 1,
+        )
         return self.place, 1 - abs(self.place).sum() / 8, False, self.age == 40, {}

@@ -6,8 +6,11 @@ Each peer is installed on first use, in a virtual environment of its own under `
 import argparse
 
 from blackjack import blackjack
+from exploring import curiosity, deep_sea, memory
 from learning import ablation, own, presets, tables
 from logs import fitting, reading
+from pixels import games, pixel_memory, pixel_work, pong, small_games
+from scale import actors, seeds, tuning
 from speed import scaling, solve, throughput
 from survival import survival
 
@@ -23,6 +26,9 @@ SUITES = (
     fitting,
     reading,
     survival,
+    *(pong, games, pixel_work, pixel_memory, small_games),
+    *(memory, deep_sea, curiosity),
+    *(seeds, actors, tuning),
 )
 
 if __name__ == "__main__":

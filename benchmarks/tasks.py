@@ -307,3 +307,14 @@ def share_of_optimal(task, agent=None, gamma=0.99):
     best = expected(lambda q: q.max(1, where=legal, initial=-np.inf))
     uniform = expected(lambda q: q.mean(1, where=legal))
     return (expected(lambda q: q[np.arange(len(q)), chosen]) - uniform) / (best - uniform)
+
+
+class Waiting(gymnasium.Wrapper):
+    """CartPole behind a slow connection."""
+
+    def __init__(self):
+        super().__init__(gymnasium.make("CartPole-v1", max_episode_steps=10))
+
+    def step(self, action):
+        time.sleep(0.01)
+        return super().step(action)

@@ -28,7 +28,9 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("name", ["algorithms", "your-environment", "logs", "runs"])
+@pytest.mark.parametrize(
+    "name", ["algorithms", "your-environment", "logs", "runs", "memory", "scaling"]
+)
 def test_the_commands_and_code_run(cli, name):
     shutil.copytree(ROOT / "examples", "examples")
     blocks = re.findall(

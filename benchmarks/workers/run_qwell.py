@@ -1,11 +1,13 @@
 """Qwell's side of each benchmark."""
 
 import functools
+import os
 import sys
 import time
 from pathlib import Path
 
 import common
+import numpy as np
 
 import qwell
 
@@ -31,10 +33,67 @@ def rate(env, steps, **settings):
     return {"steps_per_second": (last - first) / (end - start)}
 
 
-def throughput(algo, steps, compiled):
+def same_work(compiled):
     settings = {"batch_size": common.BATCH_SIZE, "train_every": common.TRAIN_EVERY}
     settings |= {"replay_size": common.REPLAY_SIZE, "warmup": common.WARMUP}
     settings |= {"target_every": common.TARGET_EVERY, "envs": common.TRAIN_EVERY if compiled else 1}
+    return settings
+
+
+def many_seeds(seeds, steps):
+    start = time.perf_counter()
+    settings = {"algo": "dqn", "evaluate_every": 0, **same_work(compiled=True)}
+    qwell.train("CartPole-v1", seeds=seeds, steps=steps, progress=False, **settings)
+    return {"cores": sum(os.times()[:4]) / (time.perf_counter() - start)}
+
+
+def waiting(actors, steps):
+    import tasks
+
+    return rate(tasks.Waiting, steps, actors=actors, envs=actors, rollout=20, workers=0)
+
+
+def actors_solve(seed, started):
+    marks = []
+    mark = lambda progress: marks.append((time.time(), progress.step))  # noqa: E731
+    agent = qwell.train("CartPole-v1", actors=common.ACTORS, seed=seed, callback=mark)
+    (start, first), (end, last) = marks[0], marks[-1]
+    solved = agent.stop_reason == "threshold"
+    return {
+        "seconds": end - started,
+        "solved": solved,
+        "steps_per_second": (last - first) / (end - start),
+    }
+
+
+def hard_task(task, seed, limit=300, **settings):
+    import hard_tasks
+
+    env, deadline = getattr(hard_tasks, task), time.time() + limit
+    if task == "deep_sea":
+        settings["env_args"]["mapping_seed"] = seed
+    agent = qwell.train(env, seed=seed, callback=lambda _: time.time() > deadline, **settings)
+    result = {"score": agent.score.mean, "steps": agent.steps}
+    if goal := settings.get("goal"):  # how far the most curious member gets, greedily
+        curious = qwell.Agent(
+            agent.q, agent.parameters | curious_parameters(agent), agent.layout, agent.origin
+        )
+        result["curious_goal"] = qwell.evaluate(curious, env, goal=goal).mean_goal
+    if members := [row for row in agent.history if "member_mean" in row]:
+        result |= {
+            "first_member": members[0]["member_mean"],
+            "last_member": members[-1]["member_mean"],
+        }
+        result["favourite"] = members[-1]["member_favourite"]
+    return result
+
+
+def curious_parameters(agent):
+    return {"members": np.float32([len(agent.q.betas) - 1])}
+
+
+def throughput(algo, steps, compiled):
+    settings = same_work(compiled)
     if algo == "pqn":
         envs, rollout, epochs, minibatches, decay = common.PQN.values()
         batch = envs * rollout // minibatches
@@ -42,6 +101,34 @@ def throughput(algo, steps, compiled):
         settings |= {"batch_size": batch, "train_every": batch / epochs}
     settings["atoms"] = common.QUANTILES if algo == "qr-dqn" else common.ATOMS
     return rate("CartPole-v1", steps, algo=algo, hidden=common.HIDDEN, twin=compiled, **settings)
+
+
+def atari(steps):
+    settings = {"replay_size": 10_000, "warmup": 100, "max_episode_steps": 500}
+    return rate("PongNoFrameskip-v4", steps, algo="dqn", **settings)
+
+
+def footprint(env, algo, steps):
+    import jax
+
+    from qwell.api.settings import config_for, open_task
+    from qwell.loops.training import Training
+
+    given = {"algo": algo, "warmup": 1000, "steps": 10**8, "evaluate_every": 0}
+    with open_task(env, given) as task:
+        training = Training(task, config_for(task, given))
+
+        def advance(count):
+            goal = training.clock.steps + count
+            while training.clock.steps < goal:
+                training.advance(lambda taken: taken >= goal)
+
+        result = common.steps_per_second(advance, steps)
+    replay = jax.tree.leaves((training.state.memory, training.state.frames))
+    return result | {
+        "replay_size": training.config.replay_size,
+        "replay_bytes": sum(x.nbytes for x in replay),
+    }
 
 
 def table_throughput(env, steps, **settings):
@@ -88,7 +175,6 @@ def exact_solution(side):
 def sampling(size):
     """Drawing and reprioritizing 13 batches of 128, as one round of `per-dqn` does."""
     import jax
-    import numpy as np
 
     from qwell.replay import priorities
 
@@ -125,5 +211,6 @@ def fit(log, save, **settings):
 
 if __name__ == "__main__":
     jobs = (solve, score, throughput, table_throughput, simulator_throughput, scores, own_task, fit)
-    jobs += (exact_solution, sampling, acting, read)
+    jobs += (exact_solution, sampling, acting, read, atari, footprint)
+    jobs += (many_seeds, waiting, actors_solve, hard_task)
     common.serve(**{job.__name__: job for job in jobs})

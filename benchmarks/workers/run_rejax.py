@@ -67,5 +67,11 @@ def throughput(algo, steps):
     )
 
 
+def many_seeds(seeds, steps):
+    train = jax.jit(jax.vmap(dqn("CartPole-v1", steps)[0].train))
+    keys = jax.random.split(jax.random.PRNGKey(0), seeds)
+    return common.steps_per_second(lambda _: jax.block_until_ready(train(keys)), seeds * steps)
+
+
 if __name__ == "__main__":
-    common.serve(solve=solve, throughput=throughput)
+    common.serve(solve=solve, throughput=throughput, many_seeds=many_seeds)

@@ -107,5 +107,24 @@ def throughput(algo, steps):
     return common.steps_per_second(lambda n: model.learn(n, reset_num_timesteps=False), steps)
 
 
+def atari(steps):
+    from stable_baselines3 import DQN
+    from stable_baselines3.common.env_util import make_atari_env
+    from stable_baselines3.common.vec_env import VecFrameStack
+
+    env = VecFrameStack(make_atari_env("ale_py:PongNoFrameskip-v4", seed=0), 4)
+    model = DQN(
+        "CnnPolicy",
+        env,
+        batch_size=32,
+        train_freq=4,
+        buffer_size=10_000,
+        learning_starts=100,
+        seed=0,
+    )
+    model.exploration_schedule = lambda _: 0.1
+    return common.steps_per_second(lambda n: model.learn(n, reset_num_timesteps=False), steps)
+
+
 if __name__ == "__main__":
-    common.serve(solve=solve, throughput=throughput)
+    common.serve(solve=solve, throughput=throughput, atari=atari)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from qwell.api.watching import watch
     from qwell.score import Score
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 builtin.register()
 

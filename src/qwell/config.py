@@ -223,8 +223,8 @@ class Config:
         "The latest states of an episode that novelty is judged against.", needs="curiosity")
     learn_embedding: bool = setting(True, "deep exploration",
         "Train the embedding to tell actions apart, or leave it random.", needs="curiosity")
-    lent_share: Share = setting(0.5, "deep exploration",
-        "The sequences that are replayed for a member drawn at random.", needs="curiosity")
+    cross_train: bool = setting(True, "deep exploration",
+        "Replay each sequence for both the exploiting member and a curious one.", needs="curiosity")
     split_values: bool = setting(False, "deep exploration",
         "A second network for the intrinsic reward's values.", needs="curiosity")
     bandit: bool = setting(False, "deep exploration",

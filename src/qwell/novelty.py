@@ -15,6 +15,7 @@ PSEUDO_COUNT = 1e-3
 MOST_SIMILARITY = 8.0
 MOST_LIFELONG = 5.0  # L
 DISTANCES_AVERAGED = 200_000  # older ones fade, since the embedding changes as it learns
+ERRORS_AVERAGED = 5000  # or the predictor's first errors would make all later ones look small
 
 
 class Episodic(NamedTuple):
@@ -59,11 +60,17 @@ class Moments(NamedTuple):
     variance: Array
 
 
-def lifelong_factors(moments: Moments, errors: Array) -> tuple[Moments, Array]:
+def update_moments(moments: Moments, errors: Array, counted: Array) -> Moments:
+    count = counted.sum()
+    mean = (counted * errors).sum() / jnp.maximum(count, 1)
+    within = (counted * (errors - mean) ** 2).sum() / jnp.maximum(count, 1)
+    share, shift = count / jnp.maximum(moments.samples + count, 1), mean - moments.mean
+    variance = (1 - share) * (moments.variance + share * shift**2) + share * within
+    samples = jnp.minimum(moments.samples + count, ERRORS_AVERAGED)
+    return Moments(samples, moments.mean + share * shift, variance)
+
+
+def lifelong_factors(moments: Moments, errors: Array) -> Array:
     """α = 1 + (error − μ) / σ, held between 1 and L, from a predictor's errors."""
-    samples = moments.samples + errors.size
-    share, shift = errors.size / samples, errors.mean() - moments.mean
-    variance = (1 - share) * (moments.variance + share * shift**2) + share * errors.var()
-    moments = Moments(samples, moments.mean + share * shift, variance)
-    factors = 1 + (errors - moments.mean) * jax.lax.rsqrt(variance + 1e-20)
-    return moments, jnp.clip(factors, 1, MOST_LIFELONG)
+    factors = 1 + (errors - moments.mean) * jax.lax.rsqrt(moments.variance + 1e-20)
+    return jnp.clip(factors, 1, MOST_LIFELONG)

@@ -58,7 +58,7 @@ class Trajectory(NamedTuple):
     idle: Array | None = None  # bool: a vector environment spent this row on a reset
     cue: Cue | None = None  # for learners that ask
     carry: Array | None = None  # with a cue: [copy, size], as it was before the first row
-    novelty: Array | None = None  # the intrinsic reward, which a learner adds
+    novelty: Array | None = None  # the episodic reward, which a learner adds
 
     @property
     def ended(self) -> Array:

@@ -15,6 +15,8 @@ SAMPLES = {
     "rainbow": (*POLE, SMALL | {"algo": "rainbow", "atoms": 5}),
     "quantile": (*POLE, SMALL | {"algo": "qr-dqn", "atoms": 5}),
     "pqn": (*POLE, {"algo": "pqn", "hidden": [8]}),
+    "stack": (*POLE, SMALL | {"frame_stack": 2}),
+    "agent57": (*POLE, {"algo": "agent57", "hidden": [4], "memory_size": 4, "episodic_size": 10}),
     "counts": ("qwell/Corridor-v0", 3, {}),
     "tiles": (*CAR, {"algo": "sarsa", "features": "tiles", "bins": 3, "tilings": 4}),
     "lspi": (*CAR, {"algo": "lspi", "features": "fourier", "order": 2}),
@@ -24,6 +26,7 @@ SAMPLES = {
 
 
 def keep(name, agent, observation):
+    agent.reset()
     expected = {"observation": observation, "q_values": agent.q_values(observation).tolist()}
     (FOLDER / name / "expected.json").write_text(json.dumps(expected) + "\n")
     for extra in (".lock", "report.html"):

@@ -35,7 +35,9 @@ def _sequences(config: Config, network: dict[str, Any], kind: Scalar) -> Sequenc
         (config.burn_in, config.sequence_length) if config.replay else (0, config.rollout)
     )
     returns = (config.double, config.trace_decay, config.retrace, config.cut_traces)
-    return Sequences(q, kind, gammas, burn_in, length, config.n_step, *returns)
+    curious = (config.episodic_size, config.learn_embedding, config.bandit, config.cross_train)
+    explorer = Explorer(q, *curious) if config.curiosity else None
+    return Sequences(q, kind, gammas, burn_in, length, config.n_step, *returns, explorer)
 
 
 def deep_learner(
@@ -65,7 +67,6 @@ def deep_learner(
         )
     steps = config.envs * config.replay_rows if config.replay else config.round_steps
     sizes = (config.round_steps, config.envs, q.stack, frame_bytes(len(categories), pictures))
-    curious = (config.episodic_size, config.learn_embedding, config.bandit, config.lent_share)
     averaged = config.average_over
     return DeepLearner(
         q=q,
@@ -84,5 +85,5 @@ def deep_learner(
         clip_rewards=config.clip_rewards,
         value_range=config.value_range,
         frame_capacity=frames.capacity(steps, *sizes) if config.keeps_frames else 0,
-        explorer=Explorer(q, config.family, *curious) if config.curiosity else None,
+        explorer=lesson.explorer if isinstance(lesson, Sequences) else None,
     )

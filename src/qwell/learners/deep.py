@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qwell.learners.descent import Descent
+from qwell.learners.explorer import PARAMETERS as EXPLORING
 from qwell.learners.explorer import Explorer, ExplorerState
 from qwell.models import scaling
 from qwell.models.mlp import Mlp, draw_noise
@@ -20,7 +21,6 @@ from qwell.types import Array, Parameters, Plan, Stats, Trajectory
 from qwell.values import Units
 
 NO_SLOT = 2**30  # beyond any replay, so that a write to it is dropped
-TRAINING_ONLY = ("members",)  # parameters that an agent does not ship with
 
 
 class DeepState(NamedTuple):
@@ -101,8 +101,8 @@ class DeepLearner:
             None,  # type: ignore[arg-type]
         )
         if self.explorer:
-            parameters["members"] = np.zeros(self.copies, np.float32)
-            state = state._replace(explorer=self.explorer.initial_state(rng, self.copies))
+            explorer, published = self.explorer.initial_state(rng, self.copies)
+            state = state._replace(explorer=explorer, parameters=parameters | published)
             example = example._replace(novelty=example.reward)
         if self.frame_capacity:
             parts = q.senses.split(example.observation)
@@ -129,13 +129,10 @@ class DeepLearner:
             steps = steps._replace(reward=jnp.clip(raw, -1, 1))
         state = self.rescale(state, steps, plan.fit_inputs)
         if self.explorer and state.explorer:
-            explorer, novelty, members = self.explorer.take_in(
+            explorer, parameters, novelty = self.explorer.take_in(
                 state.explorer, state.parameters, steps._replace(reward=raw), plan
             )
-            parameters, steps = (
-                state.parameters | {"members": members},
-                steps._replace(novelty=novelty),
-            )
+            steps = steps._replace(novelty=novelty)
             state = state._replace(parameters=parameters, explorer=explorer)
         if state.frames and steps.cue:
             both = map(self.q.senses.split, (steps.observation, steps.next_observation))
@@ -151,9 +148,9 @@ class DeepLearner:
         slots, weights = self.sampler.sample(state.memory, plan.draws["slots"], plan.importance)
         state, errors, stats = self._descend(state, slots, weights, plan)
         if self.explorer and state.explorer:
-            stored = (state.memory.ring.steps, state.frames, slots)
-            explorer = self.explorer.improve(state.explorer, state.parameters, *stored, plan)
-            state = state._replace(explorer=explorer)
+            taught = (state.explorer, state.parameters, state.memory.ring, state.frames, plan)
+            explorer, parameters = self.explorer.improve(*taught)
+            state = state._replace(explorer=explorer, parameters=parameters)
         if isinstance(self.sampler, Prioritized):
             done = (jnp.arange(self.most_updates) < plan.updates)[:, None]
             memory = self.sampler.reprioritize(
@@ -215,7 +212,7 @@ class DeepLearner:
         return state._replace(memory=state.memory._replace(ring=ring.interrupt(state.memory.ring)))
 
     def shipped(self, state: DeepState) -> Parameters:
-        parameters = {k: v for k, v in state.parameters.items() if k not in TRAINING_ONLY}
+        parameters = {k: v for k, v in state.parameters.items() if k not in EXPLORING}
         return parameters | ({"weights": state.average} if self.average_share else {})
 
     def gauges(self, state: DeepState) -> dict[str, float]:

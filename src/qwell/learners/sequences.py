@@ -12,6 +12,7 @@ import numpy as np
 
 from qwell import policies, targets
 from qwell.learners.deep import DeepState, Exercise, Marks
+from qwell.learners.explorer import Explorer
 from qwell.models.recurrent import NO_REWARDS, RecurrentQ
 from qwell.replay import frames, ring
 from qwell.types import Array, Cue, Parameters, Plan, Trajectory
@@ -41,6 +42,7 @@ class Sequences:
     trace_decay: float | None
     retrace: bool
     cut_traces: bool
+    explorer: Explorer | None = None
 
     def initial_parameters(self) -> Parameters:
         return {"rewards": NO_REWARDS.copy()}
@@ -70,13 +72,17 @@ class Sequences:
     def prepare(self, state: DeepState, slots: Array, plan: Plan) -> tuple[Exercise, Array]:
         def exercise(flat: Array, index: Array) -> tuple[Marks, Array]:
             window, core = self.window(state.memory.ring.steps, slots[index])
-            if "lent" in plan.draws and window.cue:  # one member's steps may teach another
+            if self.explorer:
                 lent = plan.draws["lent"][index]
-                member = jnp.where(lent < 0, window.cue.member, lent)
-                window = window._replace(cue=window.cue._replace(member=member))
+                window = self.explorer.recast(state.parameters, window, state.frames, lent)
             online = state.parameters | {"weights": flat}
             old = None if state.target is None else online | {"weights": state.target}
-            return self.marks(online, old, window, core, state.frames)
+            readings = window.reward.shape[1] // len(core)  # of each sequence
+            marks, returns = self.marks(
+                online, old, window, jnp.tile(core, (readings, 1)), state.frames
+            )
+            losses, errors, values = (x.reshape(readings, -1, *x.shape[1:]) for x in marks)
+            return Marks(losses.mean(0), errors.max(0), values[0]), returns
 
         return exercise, jnp.ones(())
 

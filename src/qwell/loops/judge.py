@@ -22,7 +22,7 @@ LEAST_CONFIRMING = 40
 LEAST_GAIN = 0.01  # of the return; any less is not worth values that have had less training
 LOOK_STEPS = 2500  # what one look should cost
 LONG_EPISODE = 1000  # beyond it, even the fewest episodes cost far more than a look should
-LEAST_PATIENCE = 50_000
+LEAST_PATIENCE, CURIOUS_PATIENCE = 50_000, 600_000
 PATIENCE_PER_EXPLORATION = 6  # times the steps over which ε falls
 
 
@@ -165,6 +165,7 @@ class Judge:
         """
         marked = self.verdict.marked_step
         enough = max(PATIENCE_PER_EXPLORATION * (self._config.epsilon_steps or 0), 2 * marked // 3)
+        enough = max(enough, CURIOUS_PATIENCE if self._config.curiosity else 0)
         return (
             self._config.warmup
             + marked

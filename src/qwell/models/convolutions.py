@@ -53,7 +53,9 @@ def _after(side: int, layer: Layer) -> int:
 def _fold(x: Array, stride: int) -> Array:
     """Each stride × stride block becomes one place, with all its values as channels."""
     height, width, channels = x.shape[1] // stride, x.shape[2] // stride, x.shape[3]
-    x = x[:, : height * stride, : width * stride].reshape(-1, height, stride, width, stride, channels)
+    x = x[:, : height * stride, : width * stride].reshape(
+        -1, height, stride, width, stride, channels
+    )
     # A few channels are a stack of frames, in which it is a row's pixels that lie side by side.
     order = (0, 1, 3, 5, 2, 4) if channels < BOARD.filters else (0, 1, 3, 2, 4, 5)
     return x.transpose(order).reshape(-1, height, width, stride * stride * channels)
@@ -71,7 +73,9 @@ def convolve(x: Array, kernel: Array, layer: Layer) -> Array:
     if jax.default_backend() != "cpu":
         order = "HWIO" if depth < filters else "IHWO"
         kernel = kernel.reshape([{"I": depth, "O": filters}.get(axis, span) for axis in order])
-        return jax.lax.conv_general_dilated(x, kernel, (1, 1), "VALID", None, None, ("NHWC", order, "NHWC"))
+        return jax.lax.conv_general_dilated(
+            x, kernel, (1, 1), "VALID", None, None, ("NHWC", order, "NHWC")
+        )
     # Inside a loop, XLA's own gradient is ten times slower on a CPU than these matrix products.
     rows, columns = height - span + 1, width - span + 1
     windows = [np.s_[:, i : i + rows, j : j + columns] for i in range(span) for j in range(span)]
@@ -131,7 +135,10 @@ class Convolutions:
             for layer in layers:
                 x = activate(convolve(x, next(parts), layer) + next(parts), self.layer_norm)
             features.append(x.reshape(-1, math.prod(shapes[-1])))
-        return jnp.concatenate([*features, *inputs[len(features) :]], -1)
+        numbers = list(inputs[len(features) :])
+        if numbers and self.shapes:  # or a few would go unheard among a picture's many features
+            numbers[0] *= max(self.outputs / self.numbers / 8, 1) ** 0.5
+        return jnp.concatenate([*features, *numbers], -1)
 
 
 def _shape_after(shape: tuple[int, int, int], layer: Layer) -> tuple[int, int, int]:

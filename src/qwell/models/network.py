@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
-import jax
 import numpy as np
 
 from qwell.models.convolutions import Convolutions

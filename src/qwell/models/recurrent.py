@@ -1,5 +1,6 @@
 """A Q-function with an LSTM, for one policy or for a family that explores by degrees."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qwell import novelty
 from qwell.models.mlp import Mlp, activate, product, unflatten
 from qwell.models.network import NetworkQ
 from qwell.models.senses import Frames
@@ -17,6 +19,7 @@ from qwell.values import Units
 
 LONGEST_MEMORY = 100  # steps that the slowest unit starts out remembering for
 NOVEL_REWARD = 30.0  # about what a new state earns; values that hold such rewards are scaled by it
+DISTILLED = 128  # outputs of the random network
 NO_REWARDS = np.array([3e38, -3e38], np.float32)
 
 
@@ -29,7 +32,8 @@ class RecurrentQ(NetworkQ):
     """Convolutions, a layer, the LSTM, and then the other layers, which also see past the LSTM.
 
     With `split`, a second such network holds the values of the intrinsic reward. The parameter
-    `rewards` has the least and the most that the network was told of in training.
+    `rewards` has the least and the most that the network was told of in training. Only in
+    training, a family also has `predictor`, `predicted` and `surprises`, for lifelong novelty.
     """
 
     tag: ClassVar[str] = "recurrent"
@@ -53,7 +57,7 @@ class RecurrentQ(NetworkQ):
     @cached_property
     def _front(self) -> tuple[Mlp, Mlp]:
         """The layer before the LSTM, and the LSTM's weights on its inputs."""
-        inputs = self.hidden[0] + self.actions + 1 + len(self.betas)
+        inputs = self.hidden[0] + self.actions + 2 + len(self.betas)
         return _linear(self.eyes.outputs, self.hidden[0]), _linear(inputs, 4 * self.memory)
 
     @cached_property
@@ -94,7 +98,13 @@ class RecurrentQ(NetworkQ):
         reward = jnp.clip(cue.reward / Units(*parameters["units"]).reward, -1, 1)[..., None]
         action = cue.action[..., None] == np.arange(self.actions, dtype=np.float32)
         member = cue.member[..., None] == np.arange(len(self.betas), dtype=np.float32)
-        told = jnp.concatenate([begun * action, begun * reward, member], -1)
+        # Told how new a state is, a curious member can expect more that is new beyond it.
+        new = (
+            (cue.member > 0) * (self.lifelong(parameters, frames) - 1)
+            if "predictor" in parameters
+            else 0 * cue.member
+        )
+        told = jnp.concatenate([begun * action, begun * reward, new[..., None], member], -1)
         sizes = [(sum(map(math.prod, part)),) for part in self._shapes]
         weights = unflatten(parameters["weights"], sizes * self.networks)
         results = [
@@ -129,6 +139,26 @@ class RecurrentQ(NetworkQ):
         seen = [states[0].reshape(-1, self.memory), features, told[:, -len(self.betas) :]]
         outputs = self.body(late, jnp.concatenate(seen, -1))
         return outputs.reshape(*shape, self.actions, 1), jnp.concatenate(states, -1)
+
+    def tower(self, outputs: int) -> NetworkQ:
+        """A network that sees one frame, through the same convolutions and first layer."""
+        plain = {field.name: getattr(self, field.name) for field in dataclasses.fields(NetworkQ)}
+        plain |= {"dueling": False, "layer_norm": False, "stack": 1, "hidden": self.hidden[:1]}
+        plain["actions"] = outputs
+        return NetworkQ(**plain)
+
+    def surprise(self, parameters: Parameters, frames: Frames) -> Array:
+        """A predictor's error on a random network, at the latest frame (Burda et al. 2019)."""
+        latest = tuple(part[..., -1:, :] for part in frames)
+        guess, truth = (
+            self.tower(DISTILLED).outputs(parameters | {"weights": parameters[name]}, latest)
+            for name in ("predictor", "predicted")
+        )
+        return ((guess - truth) ** 2).sum((-1, -2))
+
+    def lifelong(self, parameters: Parameters, frames: Frames) -> Array:
+        moments = novelty.Moments(*parameters["surprises"])
+        return novelty.lifelong_factors(moments, self.surprise(parameters, frames))
 
     def beta(self, member: Array) -> Array:
         return jnp.asarray(self.betas, jnp.float32)[member.astype(jnp.int32)]

@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
@@ -80,7 +81,9 @@ def _private_ray() -> Iterator[None]:
     before = set(me.children())
     with privately() as ray:
         try:
-            ray.init(LOCAL, include_dashboard=False, **QUIET)
+            with warnings.catch_warnings():  # Ray forks only to run other programs at once
+                warnings.filterwarnings("ignore", "os.fork")
+                ray.init(LOCAL, include_dashboard=False, **QUIET)
             ours = set(me.children()) - before
             try:
                 yield

@@ -83,7 +83,7 @@ def _yield_to_given_parts(draft: _Draft) -> None:
     if draft["actors"] and not draft["noisy"]:
         draft.unless_given(epsilon_schedule="ladder")
     if draft["epsilon_schedule"] == "ladder":
-        draft.unless_given(epsilon_start=0.4)
+        draft.unless_given(epsilon_start=draft.preset.get("epsilon_start", 0.4))
     if draft["munchausen"] or not draft["target_network"]:
         draft.unless_given(double=draft["double"] and draft["learner"] == "linear")
     if not draft["replay"]:
@@ -187,7 +187,7 @@ def _window(draft: _Draft) -> int:
 
 def _fit_periods(draft: _Draft, traits: Traits) -> None:
     least_replay = max(draft["envs"] * (draft["rollout"] + _window(draft)), draft["batch_size"])
-    if draft["convolutions"] == "none":
+    if draft["convolutions"] == "none" and not draft["recurrent"]:
         fitting = min(draft["replay_size"], REPLAY_BYTES // traits.step_bytes)
     else:
         room = draft["replay_size"] if traits.atari else PICTURE_BYTES // traits.frame_step_bytes

@@ -34,6 +34,8 @@ R2D2 |= {"rescale_values": True, "epsilon_schedule": "ladder", "epsilon_start": 
 R2D2 |= {"envs": 20, "rollout": 10, "batch_size": 16, "train_every": 50.0, "target_every": 1000}
 R2D2 |= {"learning_rate": 2e-3, "clip_norm": 40.0}
 NGU = R2D2 | {"curiosity": 0.3, "retrace": True, "trace_decay": 0.95, "n_step": 1}
+NGU |= {"train_every": 100.0, "target_every": 600, "replay_size": 200_000}
+NGU |= {"epsilon_start": 0.7}  # a run this short must try a new state's actions sooner
 
 PRESETS = {
     "auto": Preset("Whatever works best, chosen from the spaces and the data", AUTO_NETWORK),

@@ -1,0 +1,98 @@
+"""Atari and other pictures."""
+
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+from harness import WORK, measure, measure_peer, print_table
+
+
+def qwell_command(*words):
+    """The command's JSON, and the seconds that its whole process took."""
+    start = time.time()
+    line = [sys.executable, "-m", "qwell", *map(str, words), "--json"]
+    result = json.loads(subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout)
+    print(
+        *words, {k: v for k, v in result.items() if k not in ("returns", "runs")}, file=sys.stderr
+    )
+    return result, time.time() - start
+
+
+def played(game, seed, *flags):
+    """A row: one `qwell train`, report included, and then 20 fresh whole games."""
+    shutil.rmtree(run := WORK / "games" / f"{game}-{seed}", ignore_errors=True)
+    result, seconds = qwell_command("train", game, "--seed", seed, "--out", run, *flags)
+    fresh = qwell_command("eval", run, "--episodes", 20, "--seed", 10_000 + seed)[0]
+    return [
+        game,
+        seed,
+        round(seconds),
+        f"{result['steps']:,}",
+        result["stopped"],
+        f"{fresh['mean_return']:.1f}",
+    ]
+
+
+HEADER = ["game", "seed", "seconds", "steps", "stopped by", "20 fresh games"]
+
+
+def pong(reuse):
+    rows = [played("PongNoFrameskip-v4", seed, "--stop-at", 19) for seed in range(3)]
+    print_table("Pong", HEADER, rows)
+    print(f"\nMedian: {statistics.median(row[2] for row in rows)} s")
+
+
+def games(reuse):
+    goals = {"ALE/Pong-v5": 18, "ALE/Breakout-v5": 30}
+    rows = [played(game, 0, "--stop-at", goal) for game, goal in goals.items()]
+    print_table("Sticky actions", HEADER, [*rows, played("ALE/Boxing-v5", 0, "--steps", 700_000)])
+
+
+def pixel_work(reuse):
+    theirs = measure_peer("sb3", "atari", reuse=reuse, steps=1500)["steps_per_second"]
+    ours = measure("qwell", "atari", steps=4000)["steps_per_second"]
+    rows = [["the 2015 network on Pong", f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.1f}×"]]
+    print_table("Steps a second", ["work", "Qwell", "Stable-Baselines3", "ratio"], rows)
+
+
+def pixel_memory(reuse):
+    rows = []
+    for algo, game, steps in (
+        ("dqn", "ALE/Pong-v5", 4000),
+        ("agent57", "ALE/MontezumaRevenge-v5", 16_000),
+    ):
+        found = measure("qwell", "footprint", algo=algo, env=game, steps=steps)
+        figures = (
+            found["replay_size"],
+            found["replay_bytes"] / 1e6,
+            found["megabytes"],
+            found["steps_per_second"],
+        )
+        rows.append([f"`{algo}` on {game}", *(f"{each:,.0f}" for each in figures)])
+    print_table("Memory", ["run", "replay steps", "replay MB", "peak MB", "steps/s"], rows)
+
+
+def small_games(reuse):
+    rows = []
+    for name, flags in (
+        ("examples/minatar_breakout.py:breakout", ("--algo", "dqn", "--steps", 5_000_000)),
+        ("examples/flappy_bird.py:flappy_bird", ("--goal", "score")),
+    ):
+        with tempfile.TemporaryDirectory() as run:
+            result, seconds = qwell_command("train", name, "--out", run, *flags)
+            fresh = qwell_command(
+                "eval", run, "--env", name, "--seed", 10_000, *flags * ("--goal" in flags)
+            )[0]
+        rows.append(
+            [
+                name,
+                round(seconds),
+                f"{result['steps']:,}",
+                f"{fresh.get('mean_goal') or fresh['mean_return']:.1f}",
+            ]
+        )
+    print_table("Small games", ["task", "seconds", "steps", "100 fresh episodes"], rows)

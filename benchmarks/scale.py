@@ -1,0 +1,47 @@
+"""Many seeds, Ray actors, and tuning."""
+
+import tempfile
+
+from harness import measure, measure_peer, print_table
+from pixels import qwell_command
+
+SEEDS = 16
+
+
+def seeds(reuse):
+    theirs = measure_peer("rejax", "many_seeds", reuse=reuse, seeds=SEEDS, steps=16_384)
+    ours = measure("qwell", "many_seeds", seeds=SEEDS, steps=500_000)
+    rates = (SEEDS * 500_000 / ours["seconds"], theirs["steps_per_second"])
+    rows = [
+        [*(f"{rate:,.0f}" for rate in rates), f"{rates[0] / rates[1]:.1f}×", f"{ours['cores']:.2f}"]
+    ]
+    print_table("16 seeds, steps a second in all", ["Qwell", "Rejax", "ratio", "cores busy"], rows)
+
+
+def actors(reuse):
+    one, eight = (measure("qwell", "waiting", actors=count, steps=800 * count) for count in (1, 8))
+    rates = [each["steps_per_second"] for each in (one, eight)]
+    rows = [[*(f"{rate:.0f}" for rate in rates), f"{rates[1] / rates[0]:.1f}×"]]
+    print_table("A simulator that waits 10 ms, steps a second", ["1 actor", "8", "ratio"], rows)
+    rows = []
+    for seed in range(3):
+        ours = measure("qwell", "actors_solve", seed=seed, clocked=True)
+        theirs = measure_peer("rllib", "solve", reuse=reuse, seed=seed, limit=90, clocked=True)
+        rows += [
+            [name, seed, f"{run['steps_per_second']:,.0f}", f"{run['seconds']:.0f}", run["solved"]]
+            for name, run in (("Qwell", ours), ("RLlib", theirs))
+        ]
+    print_table(
+        "CartPole with two actors", ["library", "seed", "steps/s", "seconds", "solved"], rows
+    )
+
+
+def tuning(reuse):
+    with tempfile.TemporaryDirectory() as out:
+        flags = ("--algo", "dqn", "--steps", 30_000, "--out", out)
+        result, seconds = qwell_command("tune", "MountainCar-v0", *flags)
+    rows = [
+        [each["name"], *(f"{x:.1f}" for x in each["final"].values())]
+        for each in result["confirmation"]["variants"]
+    ]
+    print_table(f"Tuning, in {seconds:.0f} s", ["settings", "return", "low", "high"], rows)
