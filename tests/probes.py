@@ -68,7 +68,11 @@ class JaxFork(FuncEnv):
 
 
 def fork_values(agent):
-    return np.array([agent.q_values(state, FORK_MASKS[state]) for state in (0, 1)])
+    """On the way from state 0 to state 1, which matters to an agent with memory."""
+    agent.reset()
+    first = agent.q_values(0, FORK_MASKS[0])
+    agent.act(0, [1, 0, 0])
+    return np.array([first, agent.q_values(1, FORK_MASKS[1], reward=0)])
 
 
 class Scripted(gymnasium.Env):

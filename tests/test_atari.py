@@ -80,10 +80,10 @@ def test_an_unknown_option_is_refused():
         qwell.train("ALE/Pong-v5", env_args={"difficulty": 1})
 
 
-def test_a_run_is_resumed_scored_watched_and_exported_with_its_preprocessing(cli):
-    assert (
-        cli("train ALE/Pong-v5 --steps 400 --envs 2 --max-episode-steps 30 --out run").status == 0
-    )
+def test_a_run_is_resumed_scored_watched_and_exported_with_its_preprocessing(cli, monkeypatch):
+    monkeypatch.setattr("qwell.loops.judge.FRESH_EPISODES", 10)  # each reloads its ROM
+    line = "train ALE/Pong-v5 --steps 400 --envs 2 --max-episode-steps 30 --evaluate-every 0"
+    assert cli(line, "--out", "run").status == 0
     settings = tomllib.loads(Path("run/config.toml").read_text())
     assert (settings["picture_size"], settings["env_args"]["repeat_action_probability"]) == (
         42,

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import qwell
+from qwell.api import settings as user_settings
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -79,3 +80,18 @@ def test_onnx_runtime_needs_neither_qwell_nor_jax():
     ran = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "actions: 0 1" in ran.stdout
     assert not {"jax", "qwell"} & set(ran.stderr.split())
+
+
+def test_the_atari_example_plays_a_whole_game(monkeypatch):
+    monkeypatch.setattr("qwell.loops.judge.FRESH_EPISODES", 10)
+    monkeypatch.setattr("qwell.loops.judge.LOOK_STEPS", 50)
+    assert -21 <= run("atari", steps=200, envs=2, max_episode_steps=10) < -15
+    assert Path("pong.mp4").stat().st_size
+
+
+@pytest.mark.parametrize("name", ["r2d2", "agent57"])
+def test_the_papers_sizes_make_a_config(name):
+    given = user_settings.gather(EXAMPLES / "configs" / f"{name}.toml", {})
+    with user_settings.open_task("ALE/Pong-v5", given) as task:
+        config = user_settings.config_for(task, given)
+    assert (config.picture_size, config.memory_size, config.clip_rewards) == (84, 512, False)

@@ -16,6 +16,9 @@ from qwell.presets import PRESETS
 def test_every_preset_learns_known_values_with_masks_and_a_time_limit(algo, env):
     deep = PRESETS[algo].settings.get("learner", "network") == "network"
     sizes = {"hidden": [32], "batch_size": 100 if algo == "pqn" else 64} if deep else {}
+    if PRESETS[algo].settings.get("recurrent"):
+        sizes = {"hidden": [16], "memory_size": 8, "sequence_length": 10, "burn_in": 0}
+        sizes |= {"train_every": 20, "target_every": 200}
     agent = qwell.train(
         env,
         algo=algo,

@@ -64,7 +64,7 @@ class JaxRecall(FuncEnv):
 
 @pytest.fixture(scope="module")
 def agent():
-    return qwell.train(Recall, algo="r2d2", steps=12_000, gamma=0.9, **SMALL)
+    return qwell.train(Recall, algo="r2d2", steps=24_000, train_every=20, gamma=0.9, **SMALL)
 
 
 def episode(agent, bit):
@@ -76,7 +76,7 @@ def episode(agent, bit):
 def test_r2d2_learns_the_values_that_need_memory_and_dqn_cannot(agent):
     assert agent.score.mean == 1
     assert episode(agent, 1).max(-1) == pytest.approx(0.9 ** np.arange(DELAY)[::-1], abs=0.12)
-    assert qwell.train(Recall, algo="dqn", steps=12_000).score.mean < 0.7
+    assert qwell.train(Recall, algo="dqn", steps=24_000).score.mean < 0.7
 
 
 def test_recurrence_is_a_switch_for_pqn_in_the_compiled_loop():
@@ -204,3 +204,8 @@ def test_agent57_resumes_bit_for_bit_and_reports_its_bandit():
 def test_what_makes_no_sense_is_refused(settings, cause):
     with pytest.raises(qwell.InputError, match=cause):
         qwell.train(Recall, **settings)
+
+
+def test_predict_follows_an_agent_with_memory(agent):
+    values = qwell.predict(Recall, agent, features="grid", bins=7, gamma=1.0, steps=4000)
+    assert values([1, 0]) == pytest.approx(1, abs=0.15)

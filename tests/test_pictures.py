@@ -203,3 +203,12 @@ def test_auto_goes_by_the_hardware_and_the_length_of_episodes():
     assert recipe(longest_episode=lambda: 20_000, accelerator=True) == ("dqn-2015", False)
     assert recipe(longest_episode=lambda: 100) == ("small", True)
     assert recipe(picture_side=10) == ("board", True)
+
+
+def test_a_table_of_readings_is_no_picture():
+    space = spaces.Box(-1, 1, (100, 5))
+    training = training_of(
+        partial(Scripted, lambda *_: (np.zeros((100, 5)), 0, 1, 0, {}), space), frame_stack=2
+    )
+    assert (training.task.layout.width, training.learner.q.pictures) == (500, ())
+    assert (training.config.convolutions, training.config.picture_size) == ("none", None)

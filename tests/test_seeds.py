@@ -101,3 +101,19 @@ def test_nothing_imports_ray_unless_asked():
     script = "import qwell, sys; qwell.train('qwell/Corridor-v0', steps=500, seeds=1)"
     script += "; assert 'ray' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_resume_imports_nothing_that_a_file_names_and_deletes_no_finished_run(cli):
+    assert (
+        cli(
+            "train qwell/Corridor-v0 --algo lspi --steps 200 --seeds 2 --out run --no-report"
+        ).status
+        == 0
+    )
+    Path("theirs.py").write_text("open('imported', 'w')\nE = 1")
+    settings = Path("run/seeds.toml")
+    settings.write_text(settings.read_text().replace("qwell/Corridor-v0", "theirs.py:E"))
+    before = Path("run/seed-0/agent.safetensors").stat().st_mtime_ns
+    assert "nothing to continue" in cli("resume run --env qwell/Corridor-v0").err
+    assert Path("run/seed-0/agent.safetensors").stat().st_mtime_ns == before
+    assert not Path("imported").exists()

@@ -88,7 +88,7 @@ class Config:
         "pictures", "The layers that pictures go through first.", only="network")
     frame_stack: Annotated[int, Meta(ge=1, le=64)] = setting(1, "pictures",
         "The latest observations that the network sees together.", only="network")
-    picture_size: Annotated[int, Meta(ge=8, le=1024)] | None = setting(None, "pictures",
+    picture_size: Annotated[int, Meta(ge=28, le=1024)] | None = setting(None, "pictures",
         "The side of Atari's frames. Other pictures are averaged down to about this.")
     life_loss: bool | None = setting(None, "pictures",
         "On Atari, a lost life ends the return that is learnt, though not the game.")
@@ -149,7 +149,7 @@ class Config:
     sequence_length: Annotated[int, Meta(ge=1, le=10_000)] = setting(40, "memory",
         "Steps of a replayed sequence that are learnt from.", needs="recurrent")
     burn_in: Annotated[int, Meta(ge=0, le=10_000)] = setting(10, "memory",
-        "Steps before those, which only refresh the stored state.", needs="recurrent")
+        "Steps before those, which only refresh the state that replay stored.", needs="recurrent")
     retrace: bool = setting(False, "memory",
         "End a λ-return where the policy being learnt would have acted otherwise.",
         needs="recurrent")
@@ -243,7 +243,7 @@ class Config:
     @property
     def keeps_frames(self) -> bool:
         """Whether replay holds each observation once, apart from the steps."""
-        return self.convolutions != "none" or self.frame_stack > 1 or self.recurrent
+        return keeps_frames(vars(self))
 
     @property
     def window(self) -> int:
@@ -270,6 +270,11 @@ class Config:
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
 LISTS = ("hidden", "bins", "grid_step")
+
+
+def keeps_frames(settings: Mapping[str, Any]) -> bool:
+    stacked = settings["frame_stack"] > 1
+    return settings["convolutions"] != "none" or stacked or settings["recurrent"]
 
 
 def applies(field: dataclasses.Field[Any], learner: str) -> bool:

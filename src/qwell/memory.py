@@ -5,11 +5,14 @@ from pathlib import Path
 
 from qwell.errors import InputError
 
+CORES_VARIABLE = "QWELL_CORES"  # tells one of many runs how many cores are its share
 ALWAYS_FITS = 2**28
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def usable_cores() -> int:
+    if share := os.environ.get(CORES_VARIABLE):
+        return int(share)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 Array: TypeAlias = Any
 Parameters: TypeAlias = dict[str, Array]
 
+PAPER_SIDE = 84  # of an Atari frame, as published
+
 
 class Picture(NamedTuple):
     """Where a row holds a picture, whose channels come before its sides, after them, or both."""

@@ -55,23 +55,24 @@ class Scalar:
     """One expected return for each action."""
 
     penalty: str | Loss = "squared"
-    rescaled: bool = False  # outputs are h(value)
+    rescaled: float = 0.0  # k, for outputs of k h(value / k); 0 for the values themselves
     huber_width: float | None = None
     atoms: int = 1
 
     def target(
         self, reward: Array, discount: Array, outputs: Array, policy: Array, units: Units
     ) -> Array:
-        if self.rescaled:
-            return squash(_backup(reward, discount, unsquash(outputs), policy, units))
-        return _backup(reward, discount, outputs, policy, units)
+        plain = self._through(unsquash, outputs)
+        return self._through(squash, _backup(reward, discount, plain, policy, units))
+
+    def _through(self, h: Callable[[Array], Array], x: Array) -> Array:
+        return self.rescaled * h(x / self.rescaled) if self.rescaled else x
 
     def mean(self, outputs: Array, units: Units) -> Array:
-        return (unsquash(outputs) if self.rescaled else outputs)[..., 0] * units.value
+        return self._through(unsquash, outputs)[..., 0] * units.value
 
     def output_for(self, value: Array, units: Units) -> Array:
-        output = (value / units.value)[..., None]
-        return squash(output) if self.rescaled else output
+        return self._through(squash, (value / units.value)[..., None])
 
     def loss(self, outputs: Array, target: Array, units: Units) -> tuple[Array, Array]:
         """The loss and the replay priority of each sample."""
@@ -155,7 +156,7 @@ def value_kind(
     name: str,
     atoms: int,
     penalty: str | Loss = "squared",
-    rescaled: bool = False,
+    rescaled: float = 0.0,
     huber_width: float | None = None,
 ) -> ValueKind:
     if name == "scalar":

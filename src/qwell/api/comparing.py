@@ -9,10 +9,10 @@ from typing import Any
 
 from qwell.agent import Agent
 from qwell.api import settings as user_settings
-from qwell.api.jobs import Job, Runner
+from qwell.api.jobs import Job, Runner, failure
 from qwell.config import BATCH_LEARNERS, is_code, name_of, storable
 from qwell.envs.task import Task
-from qwell.errors import InputError, RunError
+from qwell.errors import InputError
 from qwell.report.evidence import REPORT_FILE
 from qwell.storage.run_folder import RunFolder, require_unused
 from qwell.studies.folder import STUDY_FILE, Plan, read_trial, run_path
@@ -59,8 +59,8 @@ def _fill(
     keys = [key for key, trial in trials.items() if trial is None]
     for count, (index, agent) in enumerate(runner.run([jobs[key] for key in keys]), 1):
         name, seed = keys[index]
-        if isinstance(agent, RunError):
-            raise RunError(f"{name} failed on seed {seed}: {agent}") from agent
+        if isinstance(agent, Exception):
+            raise failure(agent, f"{name}, on seed {seed},")
         trials[name, seed] = trial = trial_of(agent)
         if progress:
             done = f"{len(trials) - len(keys) + count}/{len(trials)}"

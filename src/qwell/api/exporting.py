@@ -53,7 +53,7 @@ def _inputs(agent: Agent) -> dict[str, tuple[int, ...]]:
         shapes = {f"observation.{key}" if key in taken else key: v for key, v in shapes.items()}
     else:
         shape = seen.space.shape
-        shapes = {"observation": (seen.width,) if shape is None else shape}
+        shapes = {"observation": (seen.whole_width,) if shape is None else shape}
     return shapes | {name: row.shape for name, row in _optional(agent).items()}
 
 

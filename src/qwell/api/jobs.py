@@ -14,13 +14,16 @@ import jax
 from qwell import runtime
 from qwell.agent import Agent
 from qwell.api.running import continue_run, start_run
-from qwell.config import Config, is_code
+from qwell.config import BATCH_LEARNERS, Config, is_code
 from qwell.envs.task import Task
 from qwell.errors import InputError, RunError
-from qwell.memory import available_bytes, usable_cores
+from qwell.loops.checkpoint import FREE_SETTINGS
+from qwell.memory import CORES_VARIABLE, available_bytes, usable_cores
 from qwell.parallel import parcel
 from qwell.parallel.pool import Pool
-from qwell.storage.run_folder import CHECKPOINT_FILE, CONFIG_FILE, RunFolder
+from qwell.report.evidence import EVIDENCE_FILE
+from qwell.storage.run_folder import AGENT_FILE, CHECKPOINT_FILE, CONFIG_FILE, LOCK_FILE, RunFolder
+from qwell.storage.settings_file import read_settings
 from qwell.storage.tensors import replace_file
 
 PROCESS_BYTES = 600_000_000  # that a worker takes before its replay
@@ -31,30 +34,45 @@ class Job(NamedTuple):
     settings: dict[str, Any]
     path: Path | None = None  # a run that is already there goes on
     report: bool = False
-    changes: Mapping[str, Any] = {}  # for such a run
 
 
 def run_job(job: Job, callback: Any = None, progress: bool = False) -> Agent:
-    env, settings, path = job.env, job.settings, job.path
-    if path and (path / CHECKPOINT_FILE).exists():
-        again = {k: v for k, v in settings.items() if is_code(k, v) or k in ("env_args", "workers")}
-        return continue_run(path, env, again | dict(job.changes), callback, progress, job.report)
-    if path and (path / CONFIG_FILE).exists():  # it was stopped before its first checkpoint
+    env, settings, path, report = job
+    if not (path and (path / CONFIG_FILE).exists()):
+        return start_run(env, settings, path, callback, progress, report)
+    stored = read_settings(path / CONFIG_FILE)
+    # A batch method cannot go on, and has ended only once its evidence is there.
+    marks = (
+        [EVIDENCE_FILE]
+        if stored.get("learner") in BATCH_LEARNERS
+        else [CHECKPOINT_FILE, AGENT_FILE]
+    )
+    if not any((path / mark).exists() for mark in marks):
         with RunFolder(path):
             shutil.rmtree(path)
-    return start_run(env, settings, path, callback, progress, job.report)
+        return start_run(env, settings, path, callback, progress, report)
+    again = {
+        name: value
+        for name, value in settings.items()
+        if is_code(name, value)
+        or name == "env_args"
+        or (name in FREE_SETTINGS and value != stored.get(name))
+    }
+    return continue_run(path, env, again, callback, progress, report)
 
 
 def _read_folder(path: Path | None) -> dict[str, bytes]:
-    files = path.rglob("*") if path else ()
+    files = (file for file in path.rglob("*") if file.is_file()) if path else ()
     return {
-        str(file.relative_to(path or "")): file.read_bytes() for file in files if file.is_file()
+        str(file.relative_to(path or "")): file.read_bytes()
+        for file in files
+        if file.name != LOCK_FILE
     }
 
 
 def _write_folder(path: Path, files: Mapping[str, bytes]) -> None:
     # What marks a run as finished goes last.
-    for name in sorted(files, key=lambda name: name.startswith("evidence")):
+    for name in sorted(files, key=lambda name: name == EVIDENCE_FILE):
         (path / name).parent.mkdir(parents=True, exist_ok=True)
         replace_file(path / name, lambda file, name=name: file.write_bytes(files[name]))  # type: ignore[misc]
 
@@ -73,20 +91,26 @@ def _places(task: Task, configs: Sequence[Config], most: int) -> list[dict[str, 
     if any(config.actors or config.workers for config in configs) or task.is_given:
         return []
     visual = any(config.convolutions != "none" for config in configs)
-    if visual and runtime.has_accelerator():
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        names = visible.split(",") if visible else map(str, range(jax.local_device_count()))
-        shared = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-        return [shared | {"CUDA_VISIBLE_DEVICES": name} for name in names][:most]
     replay = max(
         each.replay * each.replay_size * task.layout.step_bytes(each.keeps_frames)
         for each in configs
     )
-    # A run on pictures keeps several cores busy by itself.
-    count = min(
-        usable_cores() // (4 if visual else 1), available_bytes() // (PROCESS_BYTES + replay), most
-    )
-    return [{"JAX_PLATFORMS": "cpu"}] * count
+    most = min(most, available_bytes() // (PROCESS_BYTES + replay))
+    # A run on pictures keeps several cores busy by itself, or one accelerator.
+    places: list[dict[str, str]] = [{}] * min(usable_cores() // (4 if visual else 1), most)
+    if visual and runtime.has_accelerator():
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        names = visible.split(",") if visible else map(str, range(jax.local_device_count()))
+        places = [{"CUDA_VISIBLE_DEVICES": name} for name in names][:most]
+    cores = str(max(usable_cores() // max(len(places), 1), 1))
+    return [
+        each | {CORES_VARIABLE: cores, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"} for each in places
+    ]
+
+
+def failure(error: Exception, run: str) -> Exception:
+    """Bad input is the same for every run, but a breakdown should say whose it was."""
+    return RunError(f"{run} failed: {error}") if isinstance(error, RunError) else error
 
 
 class Runner(contextlib.ExitStack):
@@ -105,18 +129,11 @@ class Runner(contextlib.ExitStack):
                 )
             self.enter_context(cluster.connected(ray or cluster.LOCAL))
         self._places = [] if self._afar else _places(task, configs, most)
-        self.width = cluster.cores() if self._afar else max(len(self._places), 1)
 
     def run(
         self, jobs: Sequence[Job], callback: Any = None
-    ) -> Iterator[tuple[int, Agent | RunError]]:
-        """Each job's number with its agent, or the reason that it broke down, as they finish."""
-        for index, outcome in self._outcomes(jobs, callback):
-            if isinstance(outcome, Exception) and not isinstance(outcome, RunError):
-                raise outcome
-            yield index, outcome
-
-    def _outcomes(self, jobs: Sequence[Job], callback: Any) -> Iterator[tuple[int, Any]]:
+    ) -> Iterator[tuple[int, Agent | Exception]]:
+        """Each job's number with its agent, or the reason that there is none, as they finish."""
         if self._afar:
             yield from self._on_cluster(jobs)
             return
@@ -131,22 +148,21 @@ class Runner(contextlib.ExitStack):
         for index, job in enumerate(jobs):
             try:
                 yield index, run_job(job, callback)
-            except RunError as error:
+            except (InputError, RunError) as error:
                 yield index, error
 
     def _pack(self, job: Job) -> bytes:
-        alone = job._replace(settings={"workers": 0} | job.settings)  # every core is taken
         work = (
-            partial(_run_afar, alone, _read_folder(job.path))
-            if self._afar
-            else partial(run_job, alone)
+            partial(_run_afar, job, _read_folder(job.path)) if self._afar else partial(run_job, job)
         )
-        return parcel.pack(work, [job.env, *job.settings.values()], self._afar)
+        code = [value for name, value in job.settings.items() if is_code(name, value)]
+        return parcel.pack(work, [job.env, *code], self._afar)
 
     def _on_cluster(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         from qwell.parallel import cluster
 
-        for index, outcome in cluster.spread([self._pack(job) for job in jobs]):
+        outcomes = cluster.spread([self._pack(job) for job in jobs])
+        for index, outcome in self.enter_context(contextlib.closing(outcomes)):
             if not isinstance(outcome, Exception):
                 outcome, files = outcome
                 if path := jobs[index].path:

@@ -54,6 +54,7 @@ class Learner:
     def _begin(self, mask: Any) -> None:
         self._relay = _Relay(*self._spaces, mask)
         task = user_settings.open_task(self._relay, self._given)
+        task.time_limit = task.time_limit or 1000  # a relay cannot show how long episodes are
         config = user_settings.config_for(task, self._given)
         if config.learner in BATCH_LEARNERS:
             raise InputError(f"{config.algo} fits one batch. Log the steps, and use qwell.fit.")

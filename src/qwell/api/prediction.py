@@ -4,6 +4,7 @@ An environment with its policy fixed has one action left, "go on", and that acti
 state's. So every learner predicts with no code of its own.
 """
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -37,6 +38,8 @@ class _Following(gymnasium.Env[Any, Any]):
 
     def __init__(self, task: Task, policy: Callable[[Any], Any] | None) -> None:
         self._layout, self._policy, self._copy = task.layout, policy, task.copies(1)
+        if isinstance(policy, Agent):  # each copy has its own episode to remember
+            self._policy = copy.copy(policy)
         self._outcome = np.zeros((1, task.layout.outcome_width))
         self.observation_space = task.layout.observations.space
 
@@ -49,13 +52,16 @@ class _Following(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
+        self._reward = 0.0
+        if isinstance(self._policy, Agent):
+            self._policy.reset()
         self._copy.reset([int(self.np_random.integers(2**30))])
         return self._observation(), {}
 
     def step(self, action: Any) -> Any:
         actions, mask = self._layout.actions, self._mask
         if isinstance(self._policy, Agent):
-            index = int(self._policy.q_values(self._seen, mask).argmax())
+            index = actions.index(self._policy.act(self._seen, mask, self._reward))
         elif self._policy:
             index = actions.index(self._policy(self._seen))
         else:
@@ -63,6 +69,7 @@ class _Following(gymnasium.Env[Any, Any]):
             index = legal[int(self.np_random.random() * len(legal))]
         self._copy.step([index], self._outcome, restart=False)
         reward, terminated, truncated = self._outcome[0, [REWARD, TERMINATED, TRUNCATED]].tolist()
+        self._reward = reward
         return self._observation(), reward, terminated, bool(truncated), {}
 
 
@@ -94,7 +101,13 @@ def predict(
         advice = suggestion(method, methods) or f" Choose from {', '.join(methods)}."
         raise InputError(f"There is no such prediction method as {method} here.{advice}")
     of_env = ("env_args", "max_episode_steps", "action_bins")
-    with user_settings.open_task(env, {name: given.pop(name, None) for name in of_env}) as task:
+    # The policy must see what it would see in play: whole pictures, or an agent's own.
+    size = policy.layout.observations.picture_size if isinstance(policy, Agent) else None
+    playing = {name: given.pop(name, None) for name in of_env} | {
+        "picture_size": size,
+        "life_loss": False,
+    }
+    with user_settings.open_task(env, playing) as task:
         if task.is_vector:
             raise InputError("predict needs a single environment, or a way to make them.")
         following = partial(_Following, task, policy)

@@ -30,6 +30,8 @@ def _opened(env: Any, given: Mapping[str, Any]) -> Iterator[tuple[Task, Config]]
     address = given.pop("ray", None)
     with contextlib.ExitStack() as ray, user_settings.open_task(env, given) as task:
         config = user_settings.config_for(task, given)
+        if address and not config.actors:
+            raise InputError("This run has no actors, so it goes on here. Leave ray out.")
         if config.actors:
             from qwell.parallel import cluster
 

@@ -8,18 +8,18 @@ from typing import Any
 
 from qwell.agent import Agent
 from qwell.api import settings as user_settings
-from qwell.api.jobs import Job, Runner
+from qwell.api.jobs import Job, Runner, failure
 from qwell.api.session import Callback
-from qwell.config import checked
-from qwell.errors import InputError, RunError
-from qwell.storage.run_folder import SEEDS_FILE, RunFolder, require_unused
-from qwell.storage.settings_file import write_settings
+from qwell.errors import InputError
+from qwell.loops.checkpoint import FREE_SETTINGS
+from qwell.storage.run_folder import SEEDS_FILE, RunFolder, read_metrics, require_unused
+from qwell.storage.settings_file import read_settings, write_settings
 
 
 def _run(
     env: Any,
     given: dict[str, Any],
-    changes: Mapping[str, Any],
+    stored: dict[str, Any] | None,
     out: Path | None,
     callback: Callback | None,
     progress: bool,
@@ -29,12 +29,12 @@ def _run(
     if callback and ray and "actors" not in given:
         raise InputError("A callback runs in this process, so its runs cannot go to a Ray cluster.")
     env, seeds = (
-        user_settings.environment(env, given.get("env")),
+        user_settings.environment(env, given.pop("env", None)),
         range(first, first + (count or 1)),
     )
     paths = [out / f"seed-{seed}" if out and count else out for seed in seeds]
     jobs = [
-        Job(env, given | {"seed": seed}, path, report, changes)
+        Job(env, given | {"seed": seed}, path, report)
         for seed, path in zip(seeds, paths, strict=True)
     ]
     agents: dict[int, Agent] = {}
@@ -42,13 +42,19 @@ def _run(
         with user_settings.open_task(env, given) as task:
             config = user_settings.config_for(task, given | {"seed": first})
             runner = stack.enter_context(Runner(task, [config], len(jobs), ray))
-        if out and count:
+        if out:
             stack.enter_context(RunFolder(out))
-            write_settings(out / SEEDS_FILE, config.as_table() | {"seeds": count})
+            if stored is None:
+                require_unused(out)  # another process may have got there first
+        if out and count:
+            # Only what may change in mid-run is taken from a resume, which a seed may yet refuse.
+            table, stored = config.as_table() | {"seeds": count}, stored or {}
+            kept = {name: value for name, value in stored.items() if name not in FREE_SETTINGS}
+            write_settings(out / SEEDS_FILE, table | kept)
         try:
             for index, agent in runner.run(jobs, callback):
-                if isinstance(agent, RunError):
-                    raise RunError(f"Seed {seeds[index]} failed: {agent}") from agent
+                if isinstance(agent, Exception):
+                    raise failure(agent, f"Seed {seeds[index]}")
                 agents[index] = agent
                 if progress:
                     print(
@@ -71,7 +77,7 @@ def train_seeds(
 ) -> Any:
     if out:
         require_unused(out)
-    return _run(env, given, {}, out, callback, progress, report)
+    return _run(env, given, None, out, callback, progress, report)
 
 
 def resume_seeds(
@@ -82,6 +88,11 @@ def resume_seeds(
     progress: bool,
     report: bool,
 ) -> Any:
-    changes = {name: value for name, value in checked(settings).items() if name != "ray"}
     given = user_settings.gather_again(path / SEEDS_FILE, settings)
-    return _run(env, given, changes, path, callback, progress, report)
+    for name, logged in (("steps", "step"), ("episodes", "episodes")):
+        logs = (read_metrics(run) for run in path.glob("seed-*/") if settings.get(name))
+        if (done := max((log[-1].get(logged, 0) for log in logs if log), default=0)) > given.get(
+            name, done
+        ):
+            raise InputError(f"{name} is each run's total, and one has had {done:,}. Give more.")
+    return _run(env, given, read_settings(path / SEEDS_FILE), path, callback, progress, report)

@@ -14,7 +14,7 @@ from qwell.envs.model import Model
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops.collect import random_play
-from qwell.models.linear import table_of
+from qwell.models.linear import state_numbers, table_of
 from qwell.planning import value_iteration
 from qwell.score import standard_error
 from qwell.storage.run_folder import AGENT_FILE, require_unused
@@ -45,7 +45,7 @@ def action_values(model: Model, gamma: float, policy: Array | None = None) -> Ar
 
 def states_of(task: Task, observations: Array) -> Array:
     seen = task.layout.observations
-    return np.ravel_multi_index(tuple((observations - seen.low).astype(int).T), seen.sizes or ())
+    return state_numbers(observations, seen.low, seen.sizes or ())
 
 
 def _require_faithful(task: Task, model: Model) -> None:

@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 
 from qwell.api import settings as user_settings
-from qwell.api.comparing import File, recorded, run_study, shared_settings, trial_of, with_curve
+from qwell.api.comparing import (
+    MOST_SEEDS,
+    File,
+    recorded,
+    run_study,
+    shared_settings,
+    trial_of,
+    with_curve,
+)
 from qwell.api.jobs import Job, Runner
 from qwell.config import checked
 from qwell.envs.task import Task
@@ -24,7 +32,8 @@ from qwell.studies.study import Study
 JOURNAL_FILE, BEST_FILE = "trials.jsonl", "best.toml"
 FRESH_SEEDS = 1_000_000  # past the first seed, where those of the confirmation begin
 CURVE_SHARE = 0.2  # of a run's merit; it tells apart settings that all end at the top score
-RANDOM_TRIALS = 8
+RANDOM_TRIALS, PRUNE_AFTER = 8, 4
+WAVES = 6  # so that the same seed gives the same search on any machine
 MOST_TRIALS = 10_000
 
 
@@ -82,7 +91,7 @@ class _Search:
         storage = folder and journal.JournalStorage(
             journal.JournalFileBackend(str(folder / JOURNAL_FILE))
         )
-        pruner = optuna.pruners.MedianPruner(n_startup_trials=4)
+        pruner = optuna.pruners.MedianPruner(n_startup_trials=PRUNE_AFTER)
         options = {"study_name": "qwell", "direction": "maximize", "load_if_exists": True}
         self.study = study = optuna.create_study(storage=storage, pruner=pruner, **options)
         plan = Plan(task.name, recorded(given) | {"seeds": list(seeds)}, {}, [])
@@ -120,7 +129,7 @@ class _Search:
             jobs = [Job(self._env, live[trial][0] | {"seed": seed}) for trial in trials]
             for index, agent in sorted(runner.run(jobs), key=lambda each: each[0]):
                 trial, merits = trials[index], live[trials[index]][1]
-                if isinstance(agent, RunError):
+                if isinstance(agent, Exception):
                     self.study.tell(trial, state=states.FAIL)
                 else:
                     run = trial_of(agent)
@@ -138,7 +147,7 @@ class _Search:
                 if progress:
                     outcome = (
                         agent
-                        if isinstance(agent, RunError)
+                        if isinstance(agent, Exception)
                         else f"{merit:.5g} over {rung + 1} of {len(self._seeds)} seeds"
                     )
                     print(f"trial {trial.number + 1}: {outcome}", file=sys.stderr)
@@ -166,14 +175,17 @@ def tune(
         **settings: As for `train`; any that you give are not searched. `seeds` is the number for
             each trial, 3 unless given, and `steps` is 100,000 unless given.
     """
-    for name, count in (("trials", trials), ("confirm_seeds", confirm_seeds)):
-        if not (isinstance(count, int) and 1 <= count <= MOST_TRIALS):
-            raise InputError(
-                f"{name}={count!r} is impossible. Give a number from 1 to {MOST_TRIALS}."
-            )
+    for name, count, most in (
+        ("trials", trials, MOST_TRIALS),
+        ("confirm_seeds", confirm_seeds, MOST_SEEDS),
+    ):
+        if not (isinstance(count, int) and 1 <= count <= most):
+            raise InputError(f"{name}={count!r} is impossible. Give a number from 1 to {most}.")
     optuna = import_extra("optuna", "tune", "Tuning")
     given, folder = shared_settings(config, settings), None if out is None else Path(out)
     env, ray = user_settings.environment(env, given.pop("env", None)), given.pop("ray", None)
+    if given.get("tensorboard"):
+        raise InputError("Trials keep no run folders, so tune has no tensorboard. Leave it out.")
     seeds = range(first := given.pop("seed", 0), first + given.pop("seeds", 3))
     if folder and not (folder / JOURNAL_FILE).exists():
         require_unused(folder)
@@ -191,7 +203,7 @@ def tune(
         search = _Search(task, env, given | learner, space, seeds, folder)
         try:
             while (left := trials - len(search.study.trials)) > 0:
-                search.wave(runner, min(left, runner.width, max(trials // 4, 2)), progress)
+                search.wave(runner, min(left, max(trials // WAVES, 2)), progress)
         except KeyboardInterrupt:
             advice = f" Run the same command with --out {folder} to continue." if folder else ""
             raise KeyboardInterrupt(f"Stopped.{advice}") from None

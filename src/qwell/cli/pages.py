@@ -11,6 +11,7 @@ from typing import Any
 import qwell
 from qwell.cli.commands import Outcome, loaded
 from qwell.cli.flags import settings_in
+from qwell.config import FIELDS, is_code
 
 
 def run_report(arguments: Namespace) -> Outcome:
@@ -81,7 +82,12 @@ def run_tune(arguments: Namespace) -> Outcome:
     folder = Path(arguments.out) if arguments.out else unused_path(f"{env or 'run'}-tuning")
     settings |= {"confirm_seeds": arguments.confirm_seeds, "config": arguments.config}
     tuning = qwell.tune(env, arguments.trials, out=folder, **settings)
-    command = shlex.join(["qwell", "train", *([env] if env else []), "--config", str(tuning.file)])
+    code = [
+        word for k, v in settings.items() if k in FIELDS and is_code(k, v) for word in (f"--{k}", v)
+    ]
+    command = shlex.join(
+        ["qwell", "train", *([env] if env else []), "--config", str(tuning.file), *code]
+    )
     text = f"{tuning}\n\nWrote {tuning.file}. To use it:\n  {command}"
     return Outcome(tuning.as_json() | {"run": str(folder)}, text)
 

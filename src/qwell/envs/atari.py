@@ -9,11 +9,10 @@ from gymnasium import spaces
 
 from qwell.envs.rows import REWARD, SKIP, TERMINATED, TRUNCATED
 from qwell.errors import InputError, import_extra, suggestion
-from qwell.types import Array
+from qwell.types import PAPER_SIDE, Array
 
 ENTRY_POINT = "ale_py.env:AtariEnv"
 COLOUR = {"img_height": 210, "img_width": 160, "grayscale": False}
-PAPER_SIDE = 84
 PROTOCOL: dict[str, Any] = {"frameskip": 4, "maxpool": True, "noop_max": 30, "use_fire_reset": True}
 FROM_THE_ID = ("repeat_action_probability", "full_action_space", "max_num_frames_per_episode")
 
@@ -81,7 +80,7 @@ class AtariGame(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> Any:
         outcome = np.zeros((1, self.side**2 - REWARD))
-        self._game.step([int(action)], outcome)
+        self._game.step([int(action)], outcome, restart=False)
         self._unshown.append(int(action))
         reward, terminated, truncated = outcome[0, [REWARD, TERMINATED, TRUNCATED]].tolist()
         return self._frame(outcome[0, :REWARD]), reward, terminated == 1, truncated > 0, {}

@@ -71,6 +71,9 @@ class Observations:
             size = math.prod((shrink.space if shrink else leaf).shape or ())
             self.fields.append(Field(path, leaf, slice(self.width, self.width + size), shrink))
             self.width += size
+        self.whole_width = sum(
+            math.prod(field.space.shape or ()) for field in self.fields
+        )  # unshrunk
         if not self.width:
             raise InputError(f"The observation space {space} holds nothing to learn from.")
         low, high, whole, category = np.hstack([_limits(field.held) for field in self.fields])
@@ -85,10 +88,11 @@ class Observations:
         self.flat_shape = self.space.shape if is_flat else None
         self.is_index = isinstance(self.space, spaces.Discrete) and not self._shifted
         self.function: Any = None  # see `Featured`
-        found = (picture_of(field.held, field.columns.start) for field in self.fields)
+        visual = [field for field in self.fields if wants_convolutions(field.space)]
+        self.is_visual, self.picture_size = bool(visual), picture_size if visual else None
+        # Failing real pictures, whatever could be convolved if the user asks.
+        found = (picture_of(field.held, field.columns.start) for field in visual or self.fields)
         self.pictures = tuple(picture for picture in found if picture)
-        self.picture_size = picture_size if self.pictures else None
-        self.is_visual = any(wants_convolutions(field.space) for field in self.fields)
         # Large pictures of bytes are checked as they come, where their type usually settles it.
         byte_fields = [_is_large_bytes(field.space) for field in self.fields]
         self._checked: Any = slice(None)

@@ -8,8 +8,8 @@ from gymnasium import spaces
 from qwell.types import Array, Picture
 
 LEAST_SIDE = 3
-# From these sides on, convolutions are the default: with channels, and for plain bytes.
-BOARD_SIDE, GREY_SIDE = 8, 28
+# From these sides on, convolutions are the default: with channels, for plain bytes, and for all.
+BOARD_SIDE, GREY_SIDE, ANY_SIDE = 8, 28, 60
 
 
 def picture_of(space: Any, column: int = 0) -> Picture | None:
@@ -35,7 +35,7 @@ def wants_convolutions(space: Any) -> bool:
     if (picture := picture_of(space)) is None:
         return False
     if len(space.shape) == 2:  # as likely a table of readings, or a one-hot place
-        return picture.top > 1 and picture.side >= GREY_SIDE
+        return picture.side >= (GREY_SIDE if picture.top > 1 else ANY_SIDE)
     return picture.side >= BOARD_SIDE
 
 
@@ -55,7 +55,10 @@ class Shrink:
     @classmethod
     def of(cls, space: Any, side: int | None) -> "Shrink | None":
         picture = picture_of(space)
-        if not (side and picture and max(picture.height, picture.width) >= 2 * side):
+        if (
+            not (side and picture and wants_convolutions(space))
+            or max(picture.height, picture.width) < 2 * side
+        ):
             return None
         return cls(space, picture, side)
 

@@ -1,7 +1,6 @@
 """From what the user names (an id, a file, a class, an instance) to a way of making it."""
 
 import copy
-import dataclasses
 import importlib
 import importlib.util
 import os
@@ -14,17 +13,13 @@ from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import (
-    EnvSpec,
     find_highest_version,
     get_env_id,
-    load_env_creator,
     parse_env_id,
 )
 
 from qwell.envs import atari
 from qwell.errors import InputError, missing_extra, suggestion
-
-KNOWN = ("gymnasium.", "qwell.", "ale_py.")  # whose ids every process has
 
 
 def names_code(name: str) -> bool:
@@ -38,43 +33,24 @@ def is_matrix(name: str) -> bool:
 
 # The user's code as another process sent it, by the names that it goes by there.
 _received: dict[str, Any] = {}
-PRIVATE_PREFIX = "_qwell_user_"
+imported_folders: list[Path] = []
 
 
-def imported_files() -> list[ModuleType]:
-    return [module for name, module in sys.modules.items() if name.startswith(PRIVATE_PREFIX)]
-
-
-def imported_folders() -> list[Path]:
-    return [Path(module.__file__ or "").parent for module in imported_files()]
-
-
-def gather_code(values: Iterable[Any]) -> dict[str, Any]:
-    """What another process could not find by name: files' objects, and ids registered here."""
-    found: dict[str, Any] = {}
-    for name in (value for value in values if isinstance(value, str)):
-        if ".py:" in name:
-            found[name] = load_object(name)
-        elif (spec := gymnasium.registry.get(name)) and not str(spec.entry_point).startswith(KNOWN):
-            creator: Any = spec.entry_point
-            creator = load_env_creator(creator) if isinstance(creator, str) else creator
-            found[name] = dataclasses.replace(spec, entry_point=creator)
-    return found
+def gather_code(names: Iterable[Any]) -> dict[str, Any]:
+    """The objects that any `file.py:Name` stands for, for a machine that lacks the files."""
+    return {name: load_object(name) for name in names if isinstance(name, str) and ".py:" in name}
 
 
 def receive_code(found: Mapping[str, Any]) -> None:
-    for name, value in found.items():
-        if isinstance(value, EnvSpec):
-            gymnasium.registry[name] = value
-        else:
-            _received[os.path.abspath(name)] = value
+    _received.update({os.path.abspath(name): value for name, value in found.items()})
 
 
 @cache
 def _import_file(path: Path, modified: int) -> ModuleType:
     # As for a script, the file's folder is importable; a private name shadows no other module.
     sys.path.append(str(path.parent))
-    spec = importlib.util.spec_from_file_location(PRIVATE_PREFIX + path.stem, path)
+    imported_folders.append(path.parent)
+    spec = importlib.util.spec_from_file_location(f"_qwell_user_{path.stem}", path)
     assert spec is not None
     assert spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

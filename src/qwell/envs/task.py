@@ -78,6 +78,8 @@ class Task:
         self.game = self._made if isinstance(self._made, AtariGame) else None
         if self.game:  # so that a run records the whole protocol
             self.env_args = self.game.protocol
+            if goal:
+                raise InputError("An Atari game has no info but its score. Leave goal unset.")
         self._owned = self._make is not None
         if self._owned:
             self._cleanup.callback(self.env.close)
@@ -88,6 +90,7 @@ class Task:
             )
         prefix = "single_" if self.is_vector else ""
         actions = Actions(getattr(self.env, prefix + "action_space"), action_bins)
+        picture_size = None if self.jax_env else picture_size  # whose rows never pass through NumPy
         observations = observations_of(
             getattr(self.env, prefix + "observation_space"), features, picture_size
         )

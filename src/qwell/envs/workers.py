@@ -31,7 +31,7 @@ class WorkerCopies:
     ) -> None:
         try:
             recipe = cloudpickle.dumps((make, layout, time_limit))
-        except (TypeError, pickle.PicklingError) as error:
+        except Exception as error:  # each kind of handle or lock refuses in its own way
             raise WorkerError(f"The environment cannot be sent to a worker: {error}") from error
         self.views = np.zeros((copies, layout.view_width), layout.row_type)
         workers = min(workers, copies)

@@ -12,6 +12,7 @@ from qwell.learners.target_rule import TargetRule
 from qwell.learners.transitions import Transitions
 from qwell.models.network import NetworkQ
 from qwell.models.recurrent import RecurrentQ
+from qwell.models.scaling import LARGEST_OUTPUT
 from qwell.replay import frames
 from qwell.replay.samplers import Latest, Prioritized, Sampler, Uniform
 from qwell.types import Picture, frame_bytes
@@ -48,10 +49,11 @@ def deep_learner(
     shared = ("hidden", "dueling", "layer_norm", "noisy", "atoms", "network", "convolutions")
     network |= {name: getattr(config, name) for name in shared}
     network |= {"kind": config.distribution, "stack": config.frame_stack}
-    network["rescaled"] = config.rescale_values
-    kind = value_kind(
-        config.distribution, config.atoms, config.loss, config.rescale_values, config.huber_width
+    # h bends from the largest return on: any sooner, and it would undervalue a gamble by far.
+    rescaled = network["rescaled"] = config.rescale_values * (
+        LARGEST_OUTPUT if config.normalize else 1.0
     )
+    kind = value_kind(config.distribution, config.atoms, config.loss, rescaled, config.huber_width)
     lesson: Lesson
     q: NetworkQ
     if config.recurrent:

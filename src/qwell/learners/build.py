@@ -49,7 +49,8 @@ def build_learner(config: Config, layout: Layout, chunk_rounds: int, sample: Sam
             f"convolutions need a picture, with sides of 3 or more, and {seen.space} holds none. "
             "Leave convolutions unset."
         )
-    learner = deep_learner(config, seen.categories, layout.actions.count, seen.pictures)
+    pictures = seen.pictures if seen.is_visual or config.convolutions != "none" else ()
+    learner = deep_learner(config, seen.categories, layout.actions.count, pictures)
     if (inputs := learner.q.eyes.outputs) > MOST_INPUTS:
         raise InputError(
             f"The observation makes {inputs:,} network inputs, and the limit is {MOST_INPUTS:,}. "

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell.models.linear import LinearQ
+from qwell.models.linear import LinearQ, state_numbers
 from qwell.planning import Sweeps, value_iteration
 from qwell.replay import ring
 from qwell.types import Array, Parameters, Plan, Stats, Trajectory
@@ -54,7 +54,7 @@ class Counts:
         return arrays
 
     def _states(self, observation: Array) -> Array:
-        return np.ravel_multi_index(tuple((observation - self._lowest).astype(int).T), self._sizes)
+        return state_numbers(observation, self._lowest, self._sizes)
 
     def _situations(self, state: Array, mask: Array | None) -> Array:
         """Their numbers, in the order in which they were first met."""

@@ -66,7 +66,7 @@ class _Seat:
 
     def collect(self) -> tuple[Round, bool]:
         """The next round, and whether its episodes began anew because the actor had died."""
-        for deaths in range(MOST_DEATHS + 1):
+        for deaths in range(MOST_DEATHS):
             try:
                 while (played := cluster.collect(self._owed[0][1])) is None:
                     self._owed.popleft()
@@ -74,6 +74,7 @@ class _Seat:
                 return played, deaths > 0
             except cluster.ActorDied as error:
                 cause = error
+            if deaths + 1 < MOST_DEATHS:
                 print("qwell: An actor died. A new one takes over its copies.", file=sys.stderr)
                 self._replace()
         raise RunError(f"An actor keeps dying, so the environment may be crashing it: {cause}")

@@ -16,6 +16,9 @@ def feed(training: Training, steps: Trajectory, logged: Layout) -> None:
     start, first_action = logged.observations.start, logged.actions.first
     layout, config = training.task.layout, training.config
     seen, actions = layout.observations, layout.actions
+    if steps.observation.shape[1] == seen.whole_width != seen.width:
+        now, then = map(seen.shrunk, (steps.observation, steps.next_observation))
+        steps, start = steps._replace(observation=now, next_observation=then), seen.start
     action = steps.action + first_action - actions.first
     if (
         steps.observation.shape[1] != layout.width

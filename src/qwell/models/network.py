@@ -50,7 +50,7 @@ class NetworkQ:
     pictures: tuple[tuple[int, ...], ...] = ()
     convolutions: str = "none"
     stack: int = 1
-    rescaled: bool = False
+    rescaled: float = 0.0
 
     @cached_property
     def reading(self) -> ValueKind:

@@ -14,7 +14,7 @@ from qwell.errors import InputError
 from qwell.learners.build import linear_q
 from qwell.learners.counting import Counts
 from qwell.memory import require_memory
-from qwell.models.linear import LinearQ, table_of
+from qwell.models.linear import LinearQ, state_numbers, table_of
 from qwell.offline.deep import DeepFit
 from qwell.types import Array, Parameters, Trajectory
 
@@ -52,7 +52,7 @@ def config_for_log(given: Mapping[str, Any], steps: Trajectory, layout: Layout) 
     """A step is an update here, and the parts that only help to explore are left out."""
     table, cells, count = whole_range(steps), None, len(steps.reward)
     if table:
-        states = np.ravel_multi_index(tuple((steps.observation - table[0]).astype(int).T), table[1])
+        states = state_numbers(steps.observation, *table)
         pairs = len(np.unique(states * layout.actions.count + steps.action))
         cells = 1 if layout.width == 1 or count >= ENOUGH_TRIES * pairs else None
     algo = given.get("algo", "auto")

@@ -9,7 +9,7 @@ import socket
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
@@ -18,6 +18,7 @@ import cloudpickle
 import psutil
 
 from qwell.errors import InputError, RunError, import_extra
+from qwell.memory import CORES_VARIABLE
 from qwell.parallel.parcel import attempt, unpack
 
 LOCAL = "local"
@@ -62,7 +63,7 @@ def _require_answer(address: str) -> None:
     except Exception as error:
         raise InputError(
             f"No Ray cluster answers at {address} ({str(error)[:200]}). Check the address and "
-            "`ray status`, or give ray=local."
+            "Ray's token, or give ray=local."
         ) from None
 
 
@@ -71,8 +72,10 @@ def _within(seconds: float, call: Callable[[], Any]) -> None:
     thread = threading.Thread(target=lambda: outcome.append(attempt(call)), daemon=True)
     thread.start()
     thread.join(seconds)
-    if not outcome or isinstance(outcome[0], Exception):
-        raise TimeoutError("what listens there is not Ray's head")
+    if not outcome:
+        raise TimeoutError("what listens there is silent, or is not Ray's head")
+    if isinstance(outcome[0], Exception):
+        raise ConnectionError(str(outcome[0]).strip().splitlines()[-1])
 
 
 @contextlib.contextmanager
@@ -127,27 +130,29 @@ def connected(address: str) -> Iterator[None]:
         yield
 
 
-def cores() -> int:
-    return max(int(_ray().cluster_resources().get("CPU", 1)), 1)
-
-
 def _do(parcel: bytes) -> bytes:
+    os.environ[CORES_VARIABLE] = "1"
     return cloudpickle.dumps(attempt(unpack, parcel))
 
 
-def spread(parcels: Sequence[bytes]) -> Iterator[tuple[int, Any]]:
+def spread(parcels: Sequence[bytes]) -> Generator[tuple[int, Any], None, None]:
     """Each parcel's number with its result or error, as they finish."""
     ray = _ray()
     if not ray.cluster_resources().get("CPU"):
         raise InputError("The Ray cluster offers no CPU to run on. Add a node that does.")
     do = ray.remote(_do).options(scheduling_strategy="SPREAD")
     waiting = {do.remote(parcel): index for index, parcel in enumerate(parcels)}
-    while waiting:
-        (done,), _ = ray.wait(list(waiting))
-        try:
-            yield waiting.pop(done), pickle.loads(ray.get(done))
-        except ray.exceptions.RayError as error:
-            raise RunError(f"Ray could not finish a run: {error}") from error
+    try:
+        while waiting:
+            (done,), _ = ray.wait(list(waiting))
+            try:
+                outcome = pickle.loads(ray.get(done))
+            except ray.exceptions.RayError as error:
+                outcome = RunError(f"Ray could not finish the run: {error}")
+            yield waiting.pop(done), outcome
+    finally:
+        for task in waiting if ray.is_initialized() else ():
+            ray.cancel(task, force=True)
 
 
 class _Resident:

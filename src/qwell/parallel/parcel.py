@@ -4,19 +4,23 @@ Another machine has the installed packages but not the user's files, so their co
 """
 
 import contextlib
+import dataclasses
+import os
 import pickle
 import site
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import cloudpickle
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from qwell.envs import sources
+from qwell.envs import atari, sources
 from qwell.errors import InputError, RunError
 from qwell.processes import WorkerError
 
@@ -45,22 +49,28 @@ def _own_modules(folders: list[Path]) -> list[ModuleType]:
     ]
 
 
-def pack(work: Callable[[], Any], named: Iterable[Any], afar: bool) -> bytes:
-    """`named` holds the environment and the settings, where text may stand for the user's code."""
-    carried = sources.gather_code(named)
-    modules = (
-        _own_modules([Path.cwd(), *sources.imported_folders()])
-        if afar
-        else sources.imported_files()
-    )
+def _registry(by_value: Container[str]) -> dict[str, EnvSpec]:
+    """The ids known here, since the code that registered them may never run there."""
+    specs = {k: v for k, v in gymnasium.registry.items() if v.entry_point != atari.ENTRY_POINT}
+    for name, spec in specs.items():
+        if isinstance(entry := spec.entry_point, str) and entry.partition(":")[0] in by_value:
+            specs[name] = dataclasses.replace(spec, entry_point=load_env_creator(entry))  # type: ignore[arg-type]
+    return specs
+
+
+def pack(work: Callable[[], Any], code: Iterable[Any], afar: bool) -> bytes:
+    """`code` holds the environment and the user's own parts, which may be named by their files."""
+    carried = sources.gather_code(code) if afar else {}
+    modules = _own_modules([Path.cwd(), *sources.imported_folders]) if afar else []
+    registry = _registry({"__main__", *(module.__name__ for module in modules)})
     with contextlib.ExitStack() as registered:
         for module in modules:
             if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(module)
                 registered.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            return cloudpickle.dumps((carried, work))
-        except (TypeError, pickle.PicklingError) as error:
+            return cloudpickle.dumps((os.getcwd(), carried, registry, work))
+        except Exception as error:  # each kind of handle or lock refuses in its own way
             raise InputError(
                 f"The environment or a setting cannot be sent to another process: {error}. Make "
                 "such objects inside the environment's constructor."
@@ -69,8 +79,11 @@ def pack(work: Callable[[], Any], named: Iterable[Any], afar: bool) -> bytes:
 
 def unpack(parcel: bytes) -> Any:
     """Do the work."""
-    carried, work = pickle.loads(parcel)
+    folder, carried, registry, work = pickle.loads(parcel)
+    with contextlib.suppress(OSError):  # another machine may have no such folder
+        os.chdir(folder)
     sources.receive_code(carried)
+    gymnasium.registry.update(registry)
     return work()
 
 

@@ -14,29 +14,37 @@ from typing import Any
 import cloudpickle
 
 from qwell.parallel.parcel import attempt, unpack
-from qwell.processes import Worker, connect_to_parent, send
+from qwell.processes import Worker, WorkerError, connect_to_parent, send
 
 REMEDY = "in the middle of a run. It may have run out of memory."
 SAVING_SECONDS = 60
+PARENT = "QWELL_PARENT"
 
 
 class Pool:
     """A process for each set of environment variables."""
 
     def __init__(self, places: Sequence[Mapping[str, str]]) -> None:
-        self._workers = [Worker(__name__, variables) for variables in places]
-        self._free: queue.SimpleQueue[Worker] = queue.SimpleQueue()
-        for worker in self._workers:
-            self._free.put(worker)
+        self._places = [{**each, PARENT: str(os.getpid())} for each in places]
+        self._closed, self._replacing = False, threading.Lock()
+        self._workers = [Worker(__name__, each) for each in self._places]
+        self._free: queue.SimpleQueue[int] = queue.SimpleQueue()
+        for place in range(len(places)):
+            self._free.put(place)
         self._threads = ThreadPoolExecutor(len(places))
 
     def _run(self, parcel: bytes) -> Any:
-        worker = self._free.get()
+        worker = self._workers[place := self._free.get()]
         try:
             worker.tell(parcel)
             return pickle.loads(worker.hear(REMEDY))
+        except WorkerError as error:
+            with self._replacing:
+                if not self._closed:
+                    self._workers[place] = Worker(__name__, self._places[place])
+            return error
         finally:
-            self._free.put(worker)
+            self._free.put(place)
 
     def map(self, parcels: Sequence[bytes]) -> Iterator[tuple[int, Any]]:
         """Each parcel's number with its result or error, as they finish."""
@@ -47,6 +55,8 @@ class Pool:
 
     def close(self) -> None:
         """A run that is still under way saves its checkpoint."""
+        with self._replacing:
+            self._closed = True
         self._threads.shutdown(wait=False, cancel_futures=True)
         for worker in self._workers:
             worker.process.terminate()
@@ -62,7 +72,7 @@ def _outlive_nobody(parent: int) -> None:
 
 
 def _main() -> None:
-    threading.Thread(target=_outlive_nobody, args=(os.getppid(),), daemon=True).start()
+    threading.Thread(target=_outlive_nobody, args=(int(os.environ[PARENT]),), daemon=True).start()
     requests, answers = connect_to_parent()
     with contextlib.suppress(BrokenPipeError, KeyboardInterrupt):
         for parcel in requests:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from qwell.config import FIELDS, Config, applies
+from qwell.config import FIELDS, Config, applies, keeps_frames
 from qwell.errors import InputError, suggestion
 from qwell.presets.named import AUTO_COUNTS, AUTO_LINEAR, AUTO_NETWORK, PRESETS
 from qwell.presets.pixels import for_pictures
@@ -43,14 +43,26 @@ def resolve(given: Mapping[str, Any], traits: Traits) -> Config:
     draft = _Draft(preset, given)
     if draft["learner"] != preset.get("learner", "network"):
         raise InputError(f"{algo} has no learner={draft['learner']}. Choose it with algo instead.")
+    # Switching a part off, as an ablation does, also silences the settings that go with it.
+    switched_off = any(preset.get(part) and not draft[part] for part in ("recurrent", "curiosity"))
     for name in given:
         if not applies(FIELDS[name], draft["learner"]):
             raise InputError(f"{name} does not apply to {algo}. Leave it unset, or change algo.")
-        if (needed := FIELDS[name].metadata["needs"]) and given[name] and not draft[needed]:
+        if (
+            (needed := FIELDS[name].metadata["needs"])
+            and given[name]
+            and not draft[needed]
+            and not switched_off
+        ):
             raise InputError(f"{name} needs {needed}. Set that too, or use an algo that has it.")
     _yield_to_given_parts(draft)
     if draft["learner"] == "linear":
         _fit_table(draft, traits)
+    if traits.atari and (budget := draft["steps"]):  # the papers' runs are 50 million steps
+        draft.unless_given(
+            replay_size=min(draft["replay_size"], max(budget, 100_000)),
+            target_every=min(draft["target_every"], max(budget // 20, 500)),
+        )
     _fit_copies(draft, traits)
     _fit_periods(draft, traits)
     return Config(**draft)
@@ -187,7 +199,7 @@ def _window(draft: _Draft) -> int:
 
 def _fit_periods(draft: _Draft, traits: Traits) -> None:
     least_replay = max(draft["envs"] * (draft["rollout"] + _window(draft)), draft["batch_size"])
-    if draft["convolutions"] == "none" and not draft["recurrent"]:
+    if not keeps_frames(draft):
         fitting = min(draft["replay_size"], REPLAY_BYTES // traits.step_bytes)
     else:
         room = draft["replay_size"] if traits.atari else PICTURE_BYTES // traits.frame_step_bytes
@@ -203,9 +215,10 @@ def _fit_periods(draft: _Draft, traits: Traits) -> None:
         visits = 100 if not thrifty else 25 if traits.compiled else 8
         exploring = max(exploring, min(visits * (traits.table_cells or 1000), 2_000_000))
     if budget := draft["steps"]:
+        least = 1 if "epsilon_steps" in draft.preset else budget // 10
         draft.unless_given(
             warmup=min(draft["warmup"], budget // 10),
-            epsilon_steps=max(min(exploring, budget // 2), budget // 10, 1),
+            epsilon_steps=max(min(exploring, budget // 2), least, 1),
             average_over=min(draft["average_over"], budget // 50),
         )
     elif draft["episodes"]:

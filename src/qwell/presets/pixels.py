@@ -5,8 +5,9 @@ from typing import Any
 
 from qwell.presets.named import AUTO_NETWORK, PRESETS
 from qwell.presets.traits import Traits
+from qwell.types import PAPER_SIDE
 
-SMALL_SIDE, PAPER_SIDE = 42, 84
+SMALL_SIDE = 42
 LEAST_SCREEN = 36  # a picture with a shorter side is a board
 LONG_GAME = 1000  # steps; a task with longer episodes is taken to need millions in all
 
@@ -56,8 +57,9 @@ def screen(given: Mapping[str, Any], accelerator: Callable[[], bool]) -> dict[st
     algo, design = given.get("algo", "auto"), given.get("convolutions")
     preset = PRESETS[algo].settings if algo in PRESETS else {}
     recurrent = given.get("recurrent", preset.get("recurrent"))
+    learner = given.get("learner", preset.get("learner", "network"))
     size: int | None = PAPER_SIDE
-    if design == "none" or "network" in given or "features" in given or "learner" in preset:
+    if design == "none" or "network" in given or "features" in given or learner != "network":
         size = None
     elif design == "small" or (not design and (algo == "auto" or recurrent) and not accelerator()):
         size = SMALL_SIDE
@@ -86,8 +88,8 @@ def for_pictures(
         fitted = {"learning_rate": preset["learning_rate"] / 3}
         fitted |= {"batch_size": 32} if preset.get("replay", True) and not recurrent else {}
         return settings | (ON_ATARI[algo] if traits.atari else fitted)
-    replayed = given.keys() & {"replay_size", "prioritized", "double", "n_step"} or given.get(
-        "replay"
+    replayed = any(
+        map(given.get, ("replay", "replay_size", "prioritized", "double", "target_network"))
     )
     if design == "board" or replayed or traits.longest_episode() <= LONG_GAME:
         return settings | AUTO_PICTURES

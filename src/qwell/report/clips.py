@@ -83,6 +83,7 @@ def _picture(task: Task, widest: int) -> Image.Image:
     pixels = np.asarray(task.env.render())
     if pixels.ndim != 3 or pixels.shape[-1] not in (3, 4):
         raise InputError(f"render gave shape {pixels.shape}. Return height × width × 3 pixels.")
+    pixels = 255 * pixels if pixels.dtype.kind == "f" and pixels.max() <= 1 else pixels
     picture = Image.fromarray(np.ascontiguousarray(pixels[..., :3], np.uint8))
     if (zoom := 160 // max(picture.size)) > 1:
         size = (picture.width * zoom, picture.height * zoom)

@@ -39,7 +39,9 @@ def diagnose(arena: Arena, is_optimal: Callable[[Trajectory], bool]) -> list[Fin
     if not solved:
         found.append(None if goal else audit.cycles(arena))
         found += [collapse(score, history, agent.chosen_step), _one_action(arena, is_optimal)]
-    found += [overestimation(score, history, agent.origin.gamma, task.time_limit), capped(score)]
+    if not agent.origin.clip_rewards:  # or its values are of other rewards than those scored
+        found.append(overestimation(score, history, agent.origin.gamma, task.time_limit))
+    found.append(capped(score))
     return [finding for finding in found if finding]
 
 

@@ -19,7 +19,7 @@ WIDTHS = {"32": (32, 32), "64": (64, 64), "128": (128, 128), "256": (256, 256)}
 
 
 def _around(value: float, factor: float, least: float = 0, most: float = float("inf")) -> Range:
-    low, high = max(value / factor, least), min(value * factor, most)
+    low, high = max(value / factor, least), min(max(value * factor, least), most)
     return (
         Range(max(round(low), 1), max(round(high), 1))
         if isinstance(value, int)

@@ -40,6 +40,9 @@ def ablations(config: Config) -> Variants:
         raise InputError(f"{config.algo} has no part to switch off. Use `qwell compare` instead.")
     variants: Variants = {config.algo: {}}
     variants |= {f"no {label}": {name: off} for name, (label, off) in present.items()}
+    if config.recurrent and config.convolutions != "none":  # whose defaults would change with it
+        pinned = ("picture_size", "convolutions", "hidden", "life_loss")
+        variants["no memory"] |= {k: v for k in pinned if (v := getattr(config, k)) is not None}
     if present.keys() == {"replay", "target_network"}:
         variants["neither"] = {"replay": False, "target_network": False}
     return variants
