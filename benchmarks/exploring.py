@@ -6,6 +6,8 @@ from harness import measure, print_table
 
 SEEDS = range(5)
 LONGEST = 300  # seconds
+MAZE = {"algo": "ngu", "steps": 100_000, "train_every": 40.0, "batch_size": 8, "goal": "seen"}
+MAZE |= {"convolutions": "none"}
 
 
 def _cells(runs, key="score", digits=2):
@@ -41,12 +43,12 @@ def deep_sea(reuse, sizes=(20,)):
 def curiosity(reuse):
     rows = []
     for learnt in (True, False):
-        runs = _runs("DiscoMaze", algo="ngu", steps=100_000, learn_embedding=learnt, goal="seen")
+        runs = _runs("DiscoMaze", learn_embedding=learnt, **MAZE)
         mean = statistics.mean(run["curious_goal"] for run in runs)
         rows.append(
             ["learnt" if learnt else "random", *_cells(runs, "curious_goal"), f"{mean:.2f}"]
         )
-    print_table("The maze", ["embedding", "share of cells seen", "longest run, s", "mean"], rows)
+    print_table("The maze", ["embedding", "cells seen", "longest run, s", "mean"], rows)
     runs = _runs("Hearth", algo="agent57", steps=60_000)
     rows = [[key, _cells(runs, key)[0]] for key in ("first_member", "last_member", "favourite")]
     print_table("The bandit on a dense reward", ["figure", "by seed"], rows)

@@ -45,12 +45,12 @@ MOVES = [(-1, 0), (0, 1), (1, 0), (0, -1)]
 class DiscoMaze(gymnasium.Env):
     """It pays nothing, and its walls change colour at random on every step.
 
-    `info["seen"]` is the share of its cells that the episode has reached.
+    `info["seen"]` is how many of its 31 cells the episode's 30 steps have reached.
     """
 
-    observation_space = spaces.Box(0, 1, (WALLS.size * 3,), np.float32)
+    observation_space = spaces.Box(0, 1, (*WALLS.shape, 3), np.uint8)
     action_space = spaces.Discrete(4)
-    palette = np.array([[1, 0, 0], [0, 0, 1], [1, 0, 1], [1, 1, 0], [0, 1, 1]], np.float32)
+    palette = np.array([[1, 0, 0], [0, 0, 1], [1, 0, 1], [1, 1, 0], [0, 1, 1]], np.uint8)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -61,14 +61,14 @@ class DiscoMaze(gymnasium.Env):
     def draw(self):
         picture = self.palette[self.np_random.integers(5, size=WALLS.shape)] * WALLS[..., None]
         picture[self.place] = (0, 1, 0)
-        return picture.ravel()
+        return picture
 
     def step(self, action):
         place = (self.place[0] + MOVES[action][0], self.place[1] + MOVES[action][1])
         self.place = self.place if WALLS[place] else place
         self.seen.add(self.place)
         self.age += 1
-        return self.draw(), 0.0, False, self.age == 60, {"seen": len(self.seen) / (~WALLS).sum()}
+        return self.draw(), 0.0, False, self.age == 30, {"seen": len(self.seen)}
 
 
 class Hearth(gymnasium.Env):

@@ -49,7 +49,7 @@ def pong(reuse):
 def games(reuse):
     goals = {"ALE/Pong-v5": 18, "ALE/Breakout-v5": 30}
     rows = [played(game, 0, "--stop-at", goal) for game, goal in goals.items()]
-    print_table("Sticky actions", HEADER, [*rows, played("ALE/Boxing-v5", 0, "--steps", 700_000)])
+    print_table("Sticky actions", HEADER, [*rows, played("ALE/Boxing-v5", 0, "--steps", 500_000)])
 
 
 def pixel_work(reuse):
@@ -79,7 +79,7 @@ def pixel_memory(reuse):
 def small_games(reuse):
     rows = []
     for name, flags in (
-        ("examples/minatar_breakout.py:breakout", ("--algo", "dqn", "--steps", 5_000_000)),
+        ("examples/minatar_breakout.py:breakout", ("--algo", "dqn", "--steps", 1_500_000)),
         ("examples/flappy_bird.py:flappy_bird", ("--goal", "score")),
     ):
         with tempfile.TemporaryDirectory() as run:

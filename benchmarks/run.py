@@ -10,7 +10,7 @@ from exploring import curiosity, deep_sea, memory
 from learning import ablation, own, presets, tables
 from logs import fitting, reading
 from pixels import games, pixel_memory, pixel_work, pong, small_games
-from scale import actors, seeds, tuning
+from scale import actors, feeding, seeds, tuning
 from speed import scaling, solve, throughput
 from survival import survival
 
@@ -28,7 +28,7 @@ SUITES = (
     survival,
     *(pong, games, pixel_work, pixel_memory, small_games),
     *(memory, deep_sea, curiosity),
-    *(seeds, actors, tuning),
+    *(seeds, feeding, actors, tuning),
 )
 
 if __name__ == "__main__":

@@ -16,6 +16,29 @@ def seeds(reuse):
         [*(f"{rate:,.0f}" for rate in rates), f"{rates[0] / rates[1]:.1f}×", f"{ours['cores']:.2f}"]
     ]
     print_table("16 seeds, steps a second in all", ["Qwell", "Rejax", "ratio", "cores busy"], rows)
+    rates = (measure("qwell", "chunk_pace", vectorised=each) for each in (False, True))
+    rows = [[f"{each['steps_per_second']:,.0f}" for each in rates]]
+    print_table("The compiled loop in one process", ["one seed", "8 under vmap"], rows)
+
+
+def feeding(reuse):
+    rows = []
+    for env, algo, rounds in (
+        ("CartPole-v1", "auto", 200),
+        ("CartPole-v1", "r2d2", 40),
+        ("ALE/Pong-v5", "auto", 5),
+    ):
+        found = measure("qwell", "feeding", env=env, algo=algo, rounds=rounds)
+        keys = ("step_bytes", "round", "weight_bytes", "steps_per_second")
+        rows.append([f"`{algo}` on {env}", *(f"{found[key]:,.0f}" for key in keys)])
+    header = [
+        "run",
+        "bytes up, a step",
+        "steps in a round",
+        "bytes down, a round",
+        "learner's steps/s",
+    ]
+    print_table("Feeding a learner", header, rows)
 
 
 def actors(reuse):

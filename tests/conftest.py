@@ -24,6 +24,12 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
 
 
+@pytest.fixture
+def one_core(monkeypatch):
+    """Keeps many runs in this process, where they share what has been compiled."""
+    monkeypatch.setenv("QWELL_CORES", "1")
+
+
 class Ran(NamedTuple):
     status: int
     out: str

@@ -31,6 +31,7 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize(
     "name", ["algorithms", "your-environment", "logs", "runs", "memory", "scaling"]
 )
+@pytest.mark.usefixtures("one_core")
 def test_the_commands_and_code_run(cli, name):
     shutil.copytree(ROOT / "examples", "examples")
     blocks = re.findall(

@@ -10,9 +10,14 @@ from probes import FORK, FORK_VALUES, Fork, JaxFork, Scripted, config_of, fork_v
 import qwell
 from qwell.presets import PRESETS
 
+# These two differ by a part that the loops never see, and are slow to compile.
+SPARED = [("ngu", Fork), ("agent57", JaxFork)]
 
-@pytest.mark.parametrize("env", [Fork, JaxFork], ids=["host", "compiled"])
-@pytest.mark.parametrize("algo", PRESETS)
+
+@pytest.mark.parametrize(
+    ("algo", "env"),
+    [pair for pair in itertools.product(PRESETS, [Fork, JaxFork]) if pair not in SPARED],
+)
 def test_every_preset_learns_known_values_with_masks_and_a_time_limit(algo, env):
     deep = PRESETS[algo].settings.get("learner", "network") == "network"
     sizes = {"hidden": [32], "batch_size": 100 if algo == "pqn" else 64} if deep else {}

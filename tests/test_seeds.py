@@ -28,10 +28,11 @@ class Own(Fork):
 
 
 def test_each_seed_is_the_run_that_it_would_be_alone(cli):
+    before = set(psutil.Process().children())
     result = cli(
         "train CartPole-v1 --steps 3000 --seed 4 --seeds 3 --out many --no-report --json"
     ).json
-    assert not psutil.Process().children()
+    assert set(psutil.Process().children()) <= before
     assert ([run["seed"] for run in result["runs"]], result["steps"]) == ([4, 5, 6], 9000)
     assert result["mean_return"] == pytest.approx(
         sum(run["mean_return"] for run in result["runs"]) / 3
@@ -75,6 +76,7 @@ def test_stopping_the_command_saves_its_runs_and_ends_its_workers(stop):
     assert Path("run/seed-0/checkpoint/state.safetensors").exists() or not workers
 
 
+@pytest.mark.usefixtures("one_core")
 def test_tune_writes_a_config_and_goes_on_from_its_folder(cli):
     Path("own.py").write_text(OWN_FILE)
     line = "tune own.py:Own --max-episode-steps 4 --algo q-learning --steps 1000"
@@ -88,6 +90,7 @@ def test_tune_writes_a_config_and_goes_on_from_its_folder(cli):
     assert "steps=1000" in cli(line.replace("1000", "2000")).err
 
 
+@pytest.mark.usefixtures("one_core")
 def test_tune_beats_poor_defaults_on_fresh_seeds():
     given = {"algo": "monte-carlo", "steps": 2000, "env_args": {"is_slippery": False}}
     tuning = qwell.tune("FrozenLake-v1", 6, seeds=1, confirm_seeds=5, progress=False, **given)

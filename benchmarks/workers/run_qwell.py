@@ -2,6 +2,7 @@
 
 import functools
 import os
+import pickle
 import sys
 import time
 from pathlib import Path
@@ -64,6 +65,70 @@ def actors_solve(seed, started):
         "solved": solved,
         "steps_per_second": (last - first) / (end - start),
     }
+
+
+def feeding(env, algo, rounds):
+    """What crosses between an actor and the learner, and the learner's pace on it alone."""
+    import jax
+
+    from qwell.api.settings import config_for, open_task
+    from qwell.loops.host import Digestion
+    from qwell.loops.player import Player
+    from qwell.loops.training import Training
+
+    given = {"algo": algo, "twin": False, "steps": 10**7, "evaluate_every": 0}
+    with open_task(env, given) as task:
+        training = Training(task, config := config_for(task, given))
+        training.clock.steps, learner = 10**5, training.learner
+        plan, state = training.plan(2 * rounds), training.state
+        player = Player(learner.q, training.loop.copies, task.layout, learner.cued)
+        played = player.drive(
+            player.ticks(state.parameters, np.stack(plan.dice, -1)[0], None, 0), 0
+        )
+        played = played._replace(outcomes=played.outcomes.astype(np.float32))
+        sizes = [len(pickle.dumps(jax.device_get(each))) for each in (played, state.parameters)]
+        digestion = Digestion(learner, task.layout, False, state, plan, overlap=False)
+        result = common.steps_per_second(
+            lambda _: [digestion.take(played) for _ in range(rounds)], rounds * config.round_steps
+        )
+    return result | {
+        "step_bytes": sizes[0] / config.round_steps,
+        "weight_bytes": sizes[1],
+        "round": config.round_steps,
+    }
+
+
+def chunk_pace(vectorised, seeds=8):
+    """Whether `vmap` over seeds would pay: the compiled loop alone, in total steps a second."""
+    import jax
+
+    from qwell.api.settings import config_for, open_task
+    from qwell.loops import compiled
+    from qwell.loops.training import Training
+
+    given = {"algo": "dqn", "steps": 10**7, **same_work(compiled=True)}
+    with open_task("CartPole-v1", given) as task:
+        training = Training(task, config_for(task, given))
+        training.advance(lambda _: False)
+        plan, env = training.plan(20), jax.device_put(task.twin)
+    chance = np.random.default_rng(0).random(
+        (*plan.dice.pick.shape, env.step_draws + env.reset_draws), np.float32
+    )
+
+    def chunk(state, world, dice, draws, chance):
+        own = plan._replace(dice=dice, draws=draws)
+        return compiled._advance(training.learner, env, state, world, own, chance, 20, 500)[:2]
+
+    inputs = (training.state, training.loop.world, plan.dice, plan.draws, chance)
+    if vectorised:
+        chunk, inputs = jax.vmap(chunk), jax.tree.map(lambda x: np.stack([x] * seeds), inputs)
+    program, carried = jax.jit(chunk, donate_argnums=0), list(inputs[:2])
+
+    def advance(_):
+        for _ in range(20):
+            carried[:] = jax.block_until_ready(program(*carried, *inputs[2:]))
+
+    return common.steps_per_second(advance, 20 * plan.dice.pick.size * (seeds if vectorised else 1))
 
 
 def hard_task(task, seed, limit=300, **settings):
@@ -212,5 +277,5 @@ def fit(log, save, **settings):
 if __name__ == "__main__":
     jobs = (solve, score, throughput, table_throughput, simulator_throughput, scores, own_task, fit)
     jobs += (exact_solution, sampling, acting, read, atari, footprint)
-    jobs += (many_seeds, waiting, actors_solve, hard_task)
+    jobs += (many_seeds, waiting, actors_solve, hard_task, feeding, chunk_pace)
     common.serve(**{job.__name__: job for job in jobs})

@@ -7,11 +7,13 @@ import scipy.stats
 from page_tasks import refusal, run_json
 
 import qwell
-from qwell.api import comparing
+from qwell.api import jobs, running
 from qwell.presets import Traits, resolve
 from qwell.studies import statistics
 from qwell.studies.study import Study, Trial
 from qwell.studies.variants import ablations
+
+pytestmark = pytest.mark.usefixtures("one_core")
 
 CORRIDOR = "qwell/Corridor-v0"
 ALGOS = ["q-learning", "sarsa"]
@@ -56,7 +58,7 @@ def test_ablations():
         return ablations(resolve({"algo": algo}, Traits(50)))
 
     assert {"no priorities", "no distribution", "no noise"} < of("rainbow").keys()
-    for algo in ("rainbow", "pqn", "auto"):
+    for algo in ("rainbow", "pqn", "auto", "r2d2", "agent57"):
         for changes in of(algo).values():
             resolve({"algo": algo} | changes, Traits(50))
     with pytest.raises(qwell.InputError, match="no part"):
@@ -78,15 +80,15 @@ def test_a_stopped_study_continues_to_the_same_result(tmp_path, monkeypatch, cap
     whole = qwell.compare(CORRIDOR, ALGOS, 2, **settings)
     started = []
 
-    def train(env, **given):
+    def start_run(env, given, out, callback, progress, report):
         def stop(progress):
             if len(started) == 3 and progress.step > 1200:
                 raise KeyboardInterrupt
 
         started.append((given["algo"], given["seed"]))
-        return qwell.train(env, callback=stop, **given)
+        return running.start_run(env, given, out, stop, progress, report)
 
-    monkeypatch.setattr(comparing, "train", train)
+    monkeypatch.setattr(jobs, "start_run", start_run)
     with pytest.raises(KeyboardInterrupt, match="same command"):
         qwell.compare(CORRIDOR, ALGOS, 2, out=tmp_path, **settings)
     assert "1 seed each" in qwell.write_report(tmp_path).file.read_text()
@@ -103,7 +105,7 @@ def test_a_stopped_study_continues_to_the_same_result(tmp_path, monkeypatch, cap
         ("dqn dqn", "two different"),
         ("dqn rainbo", "Did you mean rainbow"),
         ("dqn sarsa --hidden 8", "does not apply to sarsa"),
-        ("dqn sarsa --seeds 0", "seeds=0"),
+        ("dqn sarsa --seeds 0", "seeds='0'"),
         ("dqn sarsa --episodes 5", "same steps"),
     ],
 )
