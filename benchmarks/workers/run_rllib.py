@@ -1,4 +1,4 @@
-"""RLlib's DQN with two actors, at the settings of its own tuned CartPole example."""
+"""RLlib's DQN with two actors: Double, dueling and prioritized, with several steps."""
 
 import os
 import time

@@ -19,6 +19,7 @@ from qwell.envs.task import Task
 from qwell.errors import InputError, RunError
 from qwell.loops.checkpoint import FREE_SETTINGS
 from qwell.memory import CORES_VARIABLE, available_bytes, usable_cores
+from qwell.models.senses import input_width
 from qwell.parallel import parcel
 from qwell.parallel.pool import Pool
 from qwell.report.evidence import EVIDENCE_FILE
@@ -103,9 +104,19 @@ def _places(task: Task, configs: Sequence[Config], most: int) -> list[dict[str, 
         names = visible.split(",") if visible else map(str, range(jax.local_device_count()))
         places = [{"CUDA_VISIBLE_DEVICES": name} for name in names][:most]
     cores = str(max(usable_cores() // max(len(places), 1), 1))
-    return [
-        each | {CORES_VARIABLE: cores, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"} for each in places
-    ]
+    shared = {CORES_VARIABLE: cores, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    if all(_is_small(task, config) for config in configs):
+        shared["PJRT_NPROC"] = "1"  # XLA's threads would only contend with the other workers
+    return [each | shared for each in places]
+
+
+def _is_small(task: Task, config: Config) -> bool:
+    """Larger products are summed in parts, one a thread, so threads change their rounding."""
+    widest = max(
+        input_width(task.layout.observations.categories), task.layout.actions.count, *config.hidden
+    )
+    plain = config.learner == "network" and not (config.keeps_frames or config.network)
+    return plain and config.distribution == "scalar" and widest <= 64 and config.batch_size <= 128
 
 
 def failure(error: Exception, run: str) -> Exception:
