@@ -61,7 +61,7 @@ def actors(reuse):
 
 def tuning(reuse):
     with tempfile.TemporaryDirectory() as out:
-        flags = ("--algo", "dqn", "--steps", 30_000, "--out", out)
+        flags = ("--algo", "dqn", "--steps", 60_000, "--out", out)
         result, seconds = qwell_command("tune", "MountainCar-v0", *flags)
     rows = [
         [each["name"], *(f"{x:.1f}" for x in each["final"].values())]

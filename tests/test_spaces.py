@@ -10,7 +10,7 @@ import qwell
 from qwell.envs.actions import Actions
 from qwell.envs.observations import Observations
 from qwell.envs.spaces import describe, rebuild
-from qwell.models.network import input_width
+from qwell.models.senses import input_width
 
 LEAVES = st.sampled_from(
     [
