@@ -37,10 +37,10 @@ class Job(NamedTuple):
     report: bool = False
 
 
-def run_job(job: Job, callback: Any = None, progress: bool = False) -> Agent:
+def run_job(job: Job, callback: Any = None) -> Agent:
     env, settings, path, report = job
     if not (path and (path / CONFIG_FILE).exists()):
-        return start_run(env, settings, path, callback, progress, report)
+        return start_run(env, settings, path, callback, progress=False, report=report)
     stored = read_settings(path / CONFIG_FILE)
     # A batch method cannot go on, and has ended only once its evidence is there.
     marks = (
@@ -51,7 +51,7 @@ def run_job(job: Job, callback: Any = None, progress: bool = False) -> Agent:
     if not any((path / mark).exists() for mark in marks):
         with RunFolder(path):
             shutil.rmtree(path)
-        return start_run(env, settings, path, callback, progress, report)
+        return start_run(env, settings, path, callback, progress=False, report=report)
     again = {
         name: value
         for name, value in settings.items()
@@ -59,7 +59,7 @@ def run_job(job: Job, callback: Any = None, progress: bool = False) -> Agent:
         or name == "env_args"
         or (name in FREE_SETTINGS and value != stored.get(name))
     }
-    return continue_run(path, env, again, callback, progress, report)
+    return continue_run(path, env, again, callback, progress=False, report=report)
 
 
 def _read_folder(path: Path | None) -> dict[str, bytes]:

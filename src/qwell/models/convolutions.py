@@ -1,6 +1,5 @@
 """Convolutions that turn pictures into features."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,21 +32,24 @@ BOARD, HALVING = Layer(16, 3, 1), Layer(32, 4, 2)
 LARGEST_BOARD = 12  # a side that is longer after the first layer is halved until it is not
 
 
+def _stages(shape: tuple[int, int, int], layers: Sequence[Layer]) -> list[tuple[int, int, int]]:
+    shapes = [shape]
+    for layer in layers:
+        shapes.append((layer.side(shapes[-1][0]), layer.side(shapes[-1][1]), layer.filters))
+    return shapes
+
+
 def layers_for(design: str, side: int) -> tuple[Layer, ...]:
     """A picture too small for the design is treated as a board."""
     if design == "none":
         return ()
     layers = DESIGNS.get(design, ())
-    if layers and min(itertools.accumulate(layers, _after, initial=side)) >= 1:
+    if layers and min(_stages((side, side, 1), layers)[-1][:2]) >= 1:
         return layers
     layers, side = (BOARD,), BOARD.side(side)
     while side > LARGEST_BOARD:
         layers, side = (*layers, HALVING), HALVING.side(side)
     return layers
-
-
-def _after(side: int, layer: Layer) -> int:
-    return layer.side(side)
 
 
 def _fold(x: Array, stride: int) -> Array:
@@ -105,7 +107,7 @@ class Convolutions:
     def stages(self) -> list[list[tuple[int, int, int]]]:
         """Each picture's shape, before and after each of its layers."""
         return [
-            list(itertools.accumulate(layers, _shape_after, initial=shape))
+            _stages(shape, layers)
             for shape, layers in zip(self.pictures, self._layers, strict=True)
         ]
 
@@ -139,7 +141,3 @@ class Convolutions:
         if numbers and self.shapes:  # or a few would go unheard among a picture's many features
             numbers[0] *= max(self.outputs / self.numbers / 8, 1) ** 0.5
         return jnp.concatenate([*features, *numbers], -1)
-
-
-def _shape_after(shape: tuple[int, int, int], layer: Layer) -> tuple[int, int, int]:
-    return layer.side(shape[0]), layer.side(shape[1]), layer.filters
