@@ -13,6 +13,7 @@ from pixels import games, pixel_memory, pixel_work, pong, small_games
 from scale import actors, feeding, seeds, tuning
 from speed import scaling, solve, throughput
 from survival import survival
+from timing import command_times, preset_times
 
 SUITES = (
     solve,
@@ -29,6 +30,7 @@ SUITES = (
     *(pong, games, pixel_work, pixel_memory, small_games),
     *(memory, deep_sea, curiosity),
     *(seeds, feeding, actors, tuning),
+    *(preset_times, command_times),
 )
 
 if __name__ == "__main__":

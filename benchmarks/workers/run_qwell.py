@@ -21,6 +21,12 @@ def solve(task, seed, save, **settings):
     return {"steps": agent.steps}
 
 
+def call(function, target, settings):
+    function, start = getattr(qwell, function), time.perf_counter()
+    function(target, **settings)
+    return {"seconds": time.perf_counter() - start}
+
+
 def score(saved, task, seed):
     return {"mean": qwell.evaluate(saved, task, episodes=100, seed=10_000 + seed).mean}
 
@@ -276,6 +282,6 @@ def fit(log, save, **settings):
 
 if __name__ == "__main__":
     jobs = (solve, score, throughput, table_throughput, simulator_throughput, scores, own_task, fit)
-    jobs += (exact_solution, sampling, acting, read, atari, footprint)
+    jobs += (exact_solution, sampling, acting, call, read, atari, footprint)
     jobs += (many_seeds, waiting, actors_solve, hard_task, feeding, chunk_pace)
     common.serve(**{job.__name__: job for job in jobs})

@@ -92,7 +92,7 @@ class Agent:
     def __init__(self, q: Any, parameters: Parameters, layout: Layout, origin: Origin) -> None:
         runtime.configure()
         self.q, self.layout, self.origin = q, layout, origin
-        self.parameters: Parameters = jax.device_put(parameters, runtime.device_for(q))
+        self.parameters: Parameters = runtime.placed(parameters, q)
         if getattr(q, "basis_name", None) == "table":
             layout.observations.require_bounds()
         self._values = values_program(q, layout.width)

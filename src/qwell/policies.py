@@ -14,7 +14,8 @@ LOWEST = -3e38
 
 def legal(values: Array, mask: Array | None) -> Array:
     """−inf for illegal actions, and for no others: a table may hold it where it knows nothing."""
-    return values if mask is None else jnp.where(mask, jnp.maximum(values, LOWEST), -jnp.inf)
+    xp = values.__array_namespace__()
+    return values if mask is None else xp.where(mask, xp.maximum(values, LOWEST), -xp.inf)
 
 
 def _allowed(values: Array, mask: Array | None) -> Array:
@@ -52,11 +53,16 @@ def behave(values: Array, mask: Array | None, dice: Dice) -> tuple[Array, Array]
     """An ε-greedy action with ties broken at random, and whether it is a greedy one."""
     best = _best(values, mask)
     candidates = jnp.where(dice.explore[..., None] > 0, _allowed(values, mask), best)
-    counted = jnp.cumsum(candidates, axis=-1, dtype=jnp.float32)
-    total = counted[..., -1:]
-    rank = jnp.minimum(jnp.floor(dice.pick[..., None] * total), total - 1)
-    action = (counted <= rank).sum(-1, dtype=jnp.int32)
+    action = any_of(candidates, dice.pick)
     return action, pick(best, action)
+
+
+def any_of(candidates: Array, uniform: Array) -> Array:
+    """One of the marked actions, each as likely, in NumPy or in JAX."""
+    xp, counted = candidates.__array_namespace__(), candidates.cumsum(-1, dtype=jnp.float32)
+    total = counted[..., -1:]
+    rank = xp.minimum(xp.floor(uniform[..., None] * total), total - 1)
+    return (counted <= rank).sum(-1, dtype=jnp.int32)
 
 
 def pick(per_action: Array, action: Array) -> Array:

@@ -17,6 +17,8 @@ def configure() -> None:
     if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
         # Handing a tiny program to another thread takes longer than running it.
         jax.config.update("jax_cpu_enable_async_dispatch", False)
+    # Or a small run that never uses a GPU would still take three quarters of its memory.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = platformdirs.user_cache_path("qwell") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(folder))
@@ -28,9 +30,17 @@ def has_accelerator() -> bool:
     return jax.default_backend() != "cpu"
 
 
+def host() -> Any:
+    """The CPU, or None where JAX would choose it anyway."""
+    return jax.devices("cpu")[0] if has_accelerator() else None
+
+
 def device_for(q: Any, compiled_copies: int = 0) -> Any:
     """The CPU for a small Q-function; else None, which is JAX's own first choice."""
     large = getattr(q, "convolutions", "none") != "none" or compiled_copies >= LEAST_COMPILED_COPIES
-    if not has_accelerator() or large or getattr(q, "weight_count", 0) >= LEAST_WEIGHTS:
-        return None
-    return jax.devices("cpu")[0]
+    return None if large or getattr(q, "weight_count", 0) >= LEAST_WEIGHTS else host()
+
+
+def placed(arrays: Any, q: Any) -> Any:
+    """A program runs where its arguments are, and on an accelerator if they are only NumPy's."""
+    return jax.device_put(arrays, device_for(q))

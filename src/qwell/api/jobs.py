@@ -104,9 +104,10 @@ def _places(task: Task, configs: Sequence[Config], most: int) -> list[dict[str, 
         names = visible.split(",") if visible else map(str, range(jax.local_device_count()))
         places = [{"CUDA_VISIBLE_DEVICES": name} for name in names][:most]
     cores = str(max(usable_cores() // max(len(places), 1), 1))
-    shared = {CORES_VARIABLE: cores, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    shared = {CORES_VARIABLE: cores}
     if all(_is_small(task, config) for config in configs):
-        shared["PJRT_NPROC"] = "1"  # XLA's threads would only contend with the other workers
+        # XLA's threads would only contend with the other workers, and a GPU would only be woken.
+        shared |= {"PJRT_NPROC": "1", "JAX_PLATFORMS": "cpu"}
     return [each | shared for each in places]
 
 
@@ -116,7 +117,13 @@ def _is_small(task: Task, config: Config) -> bool:
         input_width(task.layout.observations.categories), task.layout.actions.count, *config.hidden
     )
     plain = config.learner == "network" and not (config.keeps_frames or config.network)
-    return plain and config.distribution == "scalar" and widest <= 64 and config.batch_size <= 128
+    return (
+        plain
+        and config.distribution == "scalar"
+        and widest <= 64
+        and config.batch_size <= 128
+        and config.envs < runtime.LEAST_COMPILED_COPIES
+    )
 
 
 def failure(error: Exception, run: str) -> Exception:

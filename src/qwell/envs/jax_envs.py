@@ -132,7 +132,9 @@ class PythonView(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state = self.compiled.programs[0](self.np_random.random(KEY_DRAWS, np.float32))
+        self._state = self.compiled.programs[0](
+            jax.device_put(self.np_random.random(KEY_DRAWS, np.float32), runtime.host())
+        )
         return self._seen()
 
     def step(self, action: Any) -> Any:

@@ -164,8 +164,8 @@ class Collector:
 class Planner:
     """The host's half: it takes each chunk's steps, and now and then solves again."""
 
-    def __init__(self, counts: Counts) -> None:
-        self.counts = counts
+    def __init__(self, counts: Counts, device: Any) -> None:
+        self.counts, self._device = counts, device
         # The last step solved at, how often it has been, the last change, and the mean value.
         counts.arrays["progress"] = np.zeros(4)
         counts.arrays["table"] = np.zeros((1, *counts.shape[::-1]), np.float32)
@@ -174,7 +174,9 @@ class Planner:
         latest = jax.device_get(state.latest)
         rows = jax.tree.map(lambda x: x[: latest.filled].reshape(-1, *x.shape[2:]), latest.steps)
         self.counts.add(rows if rows.idle is None else jax.tree.map(lambda x: x[~rows.idle], rows))
-        head, filled = jax.device_put((np.zeros((), np.int32), np.zeros((), np.int32)))
+        head, filled = jax.device_put(
+            (np.zeros((), np.int32), np.zeros((), np.int32)), self._device
+        )
         state = state._replace(latest=state.latest._replace(head=head, filled=filled))
         solved_at, times, *_ = self.counts.known["progress"]
         if not urgent and steps < 1.04 * solved_at:
@@ -188,7 +190,7 @@ class Planner:
         tried = arrays["tries"] > 0
         mean = np.average(cautious.q[tried], weights=arrays["tries"][tried])
         arrays["progress"] = np.array([steps, times + 1, cautious.change, mean])
-        weights = jax.device_put(self.counts.table(acting))
+        weights = jax.device_put(self.counts.table(acting), self._device)
         return state._replace(parameters=state.parameters | {"weights": weights})
 
     def gauges(self) -> dict[str, float]:

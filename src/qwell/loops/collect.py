@@ -9,7 +9,7 @@ from qwell.envs.rows import REWARD, TERMINATED, TRUNCATED, Layout
 from qwell.envs.task import Task
 from qwell.loops.chunk import known_mask
 from qwell.loops.evaluate import Tick, episode_seeds, play
-from qwell.types import Array, Dice, Trajectory
+from qwell.types import Array, Trajectory
 
 COPIES = 20
 SAMPLE_STEPS = 3000
@@ -49,11 +49,6 @@ class Recorder:
         )
 
 
-@jax.jit
-def _random_actions(mask: Array, dice: Dice) -> Array:
-    return policies.behave(mask * 0.0, mask, dice)[0]
-
-
 class RandomChooser:
     def __init__(self, layout: Layout, rng: np.random.Generator, hold: bool = False) -> None:
         self._layout, self._rng, self._hold = layout, rng, hold
@@ -66,8 +61,7 @@ class RandomChooser:
         mask = views[:, layout.width :] > 0
         if not layout.masked:
             mask = np.ones((len(views), layout.actions.count), bool)
-        actions = _random_actions(mask, Dice(*(drawn[row] for drawn in self._dice)))
-        return np.asarray(actions), np.full(len(views), np.nan)
+        return policies.any_of(mask, self._dice.pick[row]), np.full(len(views), np.nan)
 
 
 def random_play(

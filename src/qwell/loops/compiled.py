@@ -136,7 +136,7 @@ class CompiledLoop:
     def start(self, rng: np.random.Generator) -> None:
         uniforms = rng.random((self._copies, self._env.reset_draws), np.float32)
         # Through NumPy, so that the first call has the same types as all later ones.
-        world = jax.device_get(jax.jit(begin)(self._env, uniforms))
+        world = jax.device_get(jax.jit(begin)(self._env, jax.device_put(uniforms, self._device)))
         mind = minds.blank(self._learner.q, self._copies) if self._learner.cued else None
         self.world = jax.device_put(world._replace(mind=mind), self._device)
 

@@ -58,7 +58,7 @@ class GreedyChooser:
         self, q: Any, parameters: Parameters, layout: Layout, own: Layout | None = None
     ) -> None:
         self._program = values_program(q, layout.width)
-        self._parameters, own = jax.device_put(parameters, runtime.device_for(q)), own or layout
+        self._parameters, own = runtime.placed(parameters, q), own or layout
         self._q, self._width = q, layout.width
         self._shift = (layout.observations.start - own.observations.start).astype(np.float32)
         # Where each of the task's actions is among the agent's, or else −1.
@@ -80,7 +80,7 @@ class GreedyChooser:
             return np.asarray(self._program(self._parameters, seen))
         observation, mask = rows.split_view(seen, self._width)
         values = np.asarray(self._program(self._parameters, observation))[:, self._places]
-        return np.asarray(policies.legal(np.where(self._places < 0, -np.inf, values), mask))
+        return policies.legal(np.where(self._places < 0, -np.inf, values), mask)
 
     def __call__(self, views: Array, tick: int, rewards: Array) -> tuple[Array, Array]:
         values = self.values(views, tick, rewards)
@@ -222,12 +222,16 @@ def _compiled_wave(
 class CompiledEvaluator:
     wave = COMPILED_WAVE
 
-    def __init__(self, q: Any, env: CompiledEnv, gamma: float, time_limit: int | None) -> None:
+    def __init__(
+        self, q: Any, env: CompiledEnv, gamma: float, time_limit: int | None, device: Any = None
+    ) -> None:
+        self._device = device
         self._q, self._env, self._gamma, self._time_limit = q, env, np.float32(gamma), time_limit
 
     def __call__(self, parameters: Parameters, episodes: int, seed: Any, cap: int) -> Score:
         rng, waves = np.random.default_rng(seed), []
         limit = np.int32(min(cap, self._time_limit or cap))
+        parameters = jax.device_put(parameters, self._device)
         for _ in range(0, episodes, COMPILED_WAVE):
             uniforms = rng.random((COMPILED_WAVE, self._env.reset_draws), np.float32)
             key = rng.integers(2**32, size=2, dtype=np.uint32)

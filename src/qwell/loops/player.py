@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qwell import mind as minds
+from qwell import runtime
 from qwell.envs import rows
 from qwell.envs.rows import IDLE, REWARD, TERMINATED, TRUNCATED, Copies, Layout
 from qwell.errors import InputError
@@ -67,6 +68,7 @@ def _act_program(q: Any, width: int) -> Callable[..., Any]:
 class Player:
     def __init__(self, q: Any, copies: Copies, layout: Layout, cued: bool) -> None:
         self.copies, self._layout, self._act = copies, layout, _act_program(q, layout.width)
+        self._q = q
         self._mind = minds.blank(q, len(copies.views)) if cued else None
         self._last = np.ones((len(copies.views), 2), np.float32)
 
@@ -80,7 +82,7 @@ class Player:
     def ticks(self, parameters: Parameters, dice: Array, noise: Array | None, steps: int) -> Ticks:
         """One round, for dice of [time, copy, 2], after `steps` in all. It returns a `Round`."""
         layout, copies, act, mind = self._layout, self.copies, self._act, self._mind
-        shape, noise = dice.shape[:2], noise if noise is None else jax.device_put(noise)
+        shape, noise = dice.shape[:2], noise if noise is None else runtime.placed(noise, self._q)
         seen = np.zeros((*shape, layout.view_width + TOLD), np.float32)
         views, seen[..., -TOLD:-2] = seen[..., :-TOLD], dice
         chosen = np.empty((*shape, 2 + (mind is not None) * minds.CUE), np.float32)

@@ -78,13 +78,13 @@ class Training:
             )
 
         self.learner = build_learner(config, layout, self._most_rounds, sample)
+        self.device = runtime.device_for(self.learner.q, config.envs if compiled else 0)
         self.planner: Planner | None = None
         if config.learner == "counts":
             seen = layout.observations
             counts = Counts(seen.sizes or (), seen.low, layout.actions.count, config.gamma)
-            self.planner = Planner(counts)
+            self.planner = Planner(counts, self.device)
         example = example_round(self.learner, layout, config.rollout, config.envs, task.is_vector)
-        self.device = runtime.device_for(self.learner.q, config.envs if compiled else 0)
         self.state = jax.device_put(self.learner.initial_state(self.rng, example), self.device)
         self.unfinished = Unfinished.empty(config.envs)
         self.loop: Loop
@@ -94,7 +94,9 @@ class Training:
             self.loop = CompiledLoop(
                 self.learner, env, config.envs, self._most_rounds, limit, self.device
             )
-            self._evaluator = CompiledEvaluator(self.learner.q, env, config.gamma, limit)
+            self._evaluator = CompiledEvaluator(
+                self.learner.q, env, config.gamma, limit, self.device
+            )
         elif config.actors:
             from qwell.loops.actors import ActorLoop
 

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import optax
 
+from qwell import runtime
 from qwell.agent import values_program
 from qwell.config import Config
 from qwell.errors import RunError
@@ -37,7 +38,7 @@ def in_blocks(function: Any, parameters: Parameters, observations: Array) -> Arr
 
 def values_at(q: Any, parameters: Parameters, observation: Array, mask: Array | None) -> Array:
     views = observation if mask is None else np.hstack([observation, mask], dtype=np.float32)
-    return in_blocks(values_program(q, observation.shape[1]), parameters, views)
+    return in_blocks(values_program(q, observation.shape[1]), runtime.placed(parameters, q), views)
 
 
 def _padded(column: Array, extra: int) -> Array:
@@ -89,6 +90,9 @@ class DeepFit:
             actions,
         )
 
+    def _placed(self, arrays: Any) -> Any:
+        return runtime.placed(arrays, self.learner.q)
+
     def _start(self, steps: Trajectory, rng: np.random.Generator, slack: int) -> DeepState:
         length, places = SCALING_RUNS
         count = len(steps.reward)
@@ -100,7 +104,7 @@ class DeepFit:
         rewards = np.array([steps.reward.min(initial=0), steps.reward.max(initial=0)], np.float32)
         limits = slack * rewards / max(1 - self._config.gamma, 1e-6)
         state = state._replace(parameters=state.parameters | {"limits": limits})
-        return _rescale(self.learner, state, runs, np.float32(1))
+        return _rescale(self.learner, self._placed(state), runs, np.float32(1))
 
     def values(
         self,
@@ -120,12 +124,12 @@ class DeepFit:
         stored = steps._replace(next_mask=next_mask)
         stored = jax.tree.map(partial(_padded, extra=config.n_step), stored)
         filled = np.int32(count + config.n_step - 1)
-        memory, history = jax.device_put(Memory(ring.Ring(stored, filled, filled))), []
+        memory, history = self._placed(Memory(ring.Ring(stored, filled, filled))), []
         chunk = CHUNK_ROUNDS * config.round_steps
         for done in range(0, updates, chunk):
             if actor and done and done // chunk % max(updates // chunk // RELABELLINGS, 1) == 0:
                 agrees = _padded(actor(learner.shipped(state)) == steps.action, config.n_step)
-                relabelled = memory.ring.steps._replace(on_policy=jax.device_put(agrees))
+                relabelled = memory.ring.steps._replace(on_policy=self._placed(agrees))
                 memory = Memory(memory.ring._replace(steps=relabelled))
             plan = make_plan(config, learner, Clock(done), CHUNK_ROUNDS, rng)
             left = updates - done - np.arange(0, chunk, config.round_steps)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import lsqr, spsolve
 
-from qwell import targets
+from qwell import runtime, targets
 from qwell.learners.counting import below
 from qwell.models.linear import LinearQ
 from qwell.types import Array, Parameters, Trajectory
@@ -19,7 +19,7 @@ RIDGE = 1e-7  # of the features' mean weight in the data
 def to_episode_ends(steps: Trajectory, gamma: float) -> tuple[Array, Array, Array]:
     """Each step's return, the discount that is left at its episode's end, and that last row."""
     discount, runs_on = targets.discounts(steps, gamma), ~steps.ended
-    zeros = np.zeros_like(discount)
+    zeros = jax.device_put(np.zeros_like(discount), runtime.host())
     returns = targets.lambda_returns(steps.reward, discount, zeros, runs_on)
     left = targets.lambda_returns(zeros, discount, zeros + 1, runs_on)
     ends = np.flatnonzero(steps.ended)
@@ -27,7 +27,7 @@ def to_episode_ends(steps: Trajectory, gamma: float) -> tuple[Array, Array, Arra
 
 
 def _matrix(q: LinearQ, placement: Parameters, observation: Array) -> Any:
-    features = np.asarray(jax.jit(q.features)(placement, observation))
+    features = np.asarray(jax.jit(q.features)(runtime.placed(placement, q), observation))
     if not q.basis.sparse:
         return features.astype(float)
     starts = np.arange(0, features.size + 1, features.shape[1])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from qwell import runtime
 from qwell.agent import values_program
 from qwell.envs.model import Model
 from qwell.envs.task import Task
@@ -27,7 +28,7 @@ def every_state(task: Task) -> Array:
 
 def values_at(q: Any, parameters: Parameters, observations: Array) -> Array:
     program = values_program(q, observations.shape[1])
-    return np.array(program(parameters, observations.astype(np.float32)), float)
+    return np.array(program(runtime.placed(parameters, q), observations.astype(np.float32)), float)
 
 
 def _board_width(env: Any, states: int) -> int | None:
