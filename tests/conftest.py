@@ -17,7 +17,7 @@ settings.load_profile("quick")
 
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
-    from qwell import runtime
+    from qwell.system import runtime
 
     runtime.configure()
     monkeypatch.chdir(tmp_path)

@@ -15,7 +15,7 @@ from probes import Fork, JaxFork, Scripted, training_of
 
 import qwell
 from qwell.envs.builtin.textbook import Baird
-from qwell.envs.workers import WorkerCopies
+from qwell.envs.copies.workers import WorkerCopies
 
 
 def breaking(at=37, **bad):

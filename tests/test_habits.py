@@ -10,7 +10,7 @@ from gymnasium.envs.toy_text import FrozenLakeEnv
 from probes import Fork, Scripted
 
 import qwell
-from qwell.envs.actions import Actions
+from qwell.envs.layout.actions import Actions
 from qwell.offline.logs import read_log
 
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qwell import bandit, novelty, targets, values
 from qwell.learners.explorer import family
+from qwell.maths import bandit, novelty, targets, values
 
 SEEDS = st.integers(0, 10**6)
 RETRACE, EPISODIC, RECORD = map(jax.jit, (targets.retrace, novelty.episodic_rewards, bandit.record))

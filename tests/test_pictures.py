@@ -14,7 +14,7 @@ from test_exporting import exported
 
 import qwell
 from qwell import presets
-from qwell.envs.observations import Observations
+from qwell.envs.layout.observations import Observations
 from qwell.models import convolutions
 from qwell.models.network import NetworkQ
 from qwell.replay import frames

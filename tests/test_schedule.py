@@ -3,9 +3,9 @@ import pytest
 from probes import Fork, Scripted, config_of, one_round, training_of
 
 import qwell
-from qwell import exploration, policies
 from qwell.loops import schedule
 from qwell.loops.checkpoint import load_checkpoint, save_checkpoint
+from qwell.maths import exploration, policies
 
 
 def epsilon(step, episodes=0, **settings):

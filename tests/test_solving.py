@@ -11,9 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import qwell
-from qwell.api.solving import action_values
 from qwell.envs.builtin import BUILT_IN
-from qwell.envs.matrix_file import read_matrix
+from qwell.envs.builtin.matrix_file import read_matrix
 from qwell.envs.task import Task
 
 ROOMS = {(0, 4): 90, (1, 3): 81, (1, 5): 100, (2, 3): 81, (3, 1): 90, (3, 2): 72.9, (3, 4): 90}
@@ -70,7 +69,7 @@ def test_warehouse_flips_at_a_quarter(repeat, best, parcels):
 
 
 def test_the_random_walk_has_the_books_values():
-    values = action_values(Task("qwell/RandomWalk-v0").model, 1.0, np.full((1000, 2), 0.5)).mean(-1)
+    values = Task("qwell/RandomWalk-v0").model.action_values(1.0, np.full((1000, 2), 0.5)).mean(-1)
     assert values == pytest.approx(-values[::-1], abs=1e-6)
     assert values[-1] == pytest.approx(0.92, abs=0.01)
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from probes import Scripted, one_round, training_of
 
 import qwell
-from qwell.envs.actions import Actions
-from qwell.envs.observations import Observations
-from qwell.envs.spaces import describe, rebuild
+from qwell.envs.layout.actions import Actions
+from qwell.envs.layout.observations import Observations
+from qwell.envs.layout.spaces import describe, rebuild
 from qwell.models.senses import input_width
 
 LEAVES = st.sampled_from(

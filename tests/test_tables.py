@@ -7,7 +7,6 @@ import pytest
 from probes import Scripted, one_round, training_of
 
 import qwell
-from qwell.api.solving import action_values
 from qwell.envs.task import Task
 from qwell.learners import linear
 
@@ -146,7 +145,7 @@ def share_of_optimum(agent, name):
     model = Task(name).model
     table = np.asarray(jax.jit(agent.q)(agent.parameters, np.arange(model.states)[:, None]))
     policy = np.eye(model.actions)[table.argmax(-1)]
-    ours, best = (action_values(model, 0.99, each) for each in (policy, None))
+    ours, best = (model.action_values(0.99, each) for each in (policy, None))
     live = model.starts > 0
     return ours[policy > 0][live] @ model.starts[live] / (best.max(-1)[live] @ model.starts[live])
 
@@ -220,7 +219,7 @@ def test_features_too_many_to_hold_are_refused():
     ],
 )
 def test_prediction_finds_the_random_policys_values(settings):
-    exact = action_values(Task("qwell/Corridor-v0").model, 0.9, np.full((6, 2), 0.5)).mean(-1)
+    exact = Task("qwell/Corridor-v0").model.action_values(0.9, np.full((6, 2), 0.5)).mean(-1)
     values = qwell.predict("qwell/Corridor-v0", gamma=0.9, **{"steps": 30_000} | settings)
     assert [values(state) for state in range(5)] == pytest.approx(exact[:5], abs=0.04)
 

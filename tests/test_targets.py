@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from probes import trajectory
 
-from qwell import targets
 from qwell.learners.target_rule import TargetRule
+from qwell.maths import targets
+from qwell.maths.values import Scalar, Units
 from qwell.models.network import NetworkQ
-from qwell.values import Scalar, Units
 
 UNITS = np.array([1, 1, -10, 10], np.float32)
 

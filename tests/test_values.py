@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qwell import policies
+from qwell.maths import policies
+from qwell.maths.values import QUANTILE_SMOOTHING, Categorical, Quantile, Scalar, Units
 from qwell.models.mlp import Mlp
 from qwell.types import Dice
-from qwell.values import QUANTILE_SMOOTHING, Categorical, Quantile, Scalar, Units
 
 UNITS = Units(*np.float32([1, 1, -2, 2]))
 

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from qwell.api.online import Learner
     from qwell.api.prediction import predict
     from qwell.api.reporting import write_report
-    from qwell.api.session import Progress
     from qwell.api.solving import solve
     from qwell.api.tracing import trace
     from qwell.api.training import resume, train
     from qwell.api.tuning import tune
     from qwell.api.watching import watch
+    from qwell.runs.session import Progress
     from qwell.score import Score
 
 __version__ = "0.2.0"
@@ -57,7 +57,7 @@ __all__ = [
 _HOMES = {
     "Agent": "agent",
     "Learner": "api.online",
-    "Progress": "api.session",
+    "Progress": "runs.session",
     "Score": "score",
     "ablate": "api.comparing",
     "check": "api.checking",

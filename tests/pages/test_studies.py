@@ -7,8 +7,8 @@ import scipy.stats
 from page_tasks import refusal, run_json
 
 import qwell
-from qwell.api import jobs, running
 from qwell.presets import Traits, resolve
+from qwell.runs import jobs, running
 from qwell.studies import statistics
 from qwell.studies.study import Study, Trial
 from qwell.studies.variants import ablations

@@ -7,17 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent, load
-from qwell.api.settings import environment as named_or_recorded
-from qwell.api.settings import require_recorded
 from qwell.config import checked, name_of
 from qwell.envs import sources
 from qwell.envs.task import Task
 from qwell.errors import InputError
-from qwell.loops import evaluate as playing
 from qwell.loops.collect import Recorder
+from qwell.loops.scoring import score_on
+from qwell.runs.settings import environment as named_or_recorded
+from qwell.runs.settings import require_recorded
 from qwell.score import Score
-
-MOST_COPIES = 25
 
 
 def _last_name(name: str) -> str:
@@ -115,21 +113,3 @@ def evaluate(
         score = score_on(task, policy, episodes, seed, workers, recorder)
         write_log(Path(record), recorder.steps(), task.layout)
         return score
-
-
-def score_on(
-    task: Task,
-    policy: Agent | Callable[[Any], Any],
-    episodes: int,
-    seed: Any,
-    workers: int | None = None,
-    watch: Callable[[playing.Tick], None] | None = None,
-) -> Score:
-    layout, cap = task.layout, task.time_limit or playing.LONGEST_EPISODE
-    seeds = playing.episode_seeds(seed, episodes)
-    if not isinstance(policy, Agent):
-        copy, choose = task.copies(1), playing.FunctionChooser(policy, layout)
-        return playing.play(copy, layout, choose, seeds, cap, 1.0, wave=1, watch=watch)
-    copies = task.copies(min(episodes, MOST_COPIES), workers)
-    greedy = playing.GreedyChooser(policy.q, policy.parameters, layout, policy.layout)
-    return playing.play(copies, layout, greedy, seeds, cap, policy.origin.gamma, watch=watch)

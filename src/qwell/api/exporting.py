@@ -11,11 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from qwell import mind as minds
-from qwell.agent import Agent, load, recall
+from qwell.agent import Agent, load
+from qwell.agent.programs import recall
 from qwell.config import storable
-from qwell.envs.observations import MASK_KEY
+from qwell.envs.layout.observations import MASK_KEY
 from qwell.errors import InputError, import_extra
+from qwell.models import mind as minds
 from qwell.storage.table_file import write_table
 from qwell.storage.tensors import FORMAT_VERSION, replace_file
 from qwell.types import Array

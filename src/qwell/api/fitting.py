@@ -6,69 +6,27 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
-from qwell import runtime
-from qwell.agent import Agent, Origin
-from qwell.api import settings as user_settings
-from qwell.api.concluding import record_fit
-from qwell.api.evaluation import evaluate, score_on
-from qwell.config import Config, name_of
-from qwell.envs.featured import Featured
-from qwell.envs.rows import Layout
-from qwell.envs.task import Task
+from qwell.agent import Agent
+from qwell.api.evaluation import evaluate
+from qwell.config import name_of
+from qwell.envs.layout.featured import Featured
+from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError
-from qwell.loops.collect import random_play
-from qwell.loops.judge import FINAL_SCORE, FRESH_EPISODES
 from qwell.offline import estimate as estimating
 from qwell.offline.deep import DeepFit
 from qwell.offline.logs import Log, read_log
-from qwell.offline.methods import Fitted, categories_for, config_for_log, fit_steps
-from qwell.storage.run_folder import AGENT_FILE, RunFolder, require_unused
-from qwell.types import Trajectory
+from qwell.offline.methods import categories_for, config_for_log, fit_steps
+from qwell.runs import settings as user_settings
+from qwell.runs.batch import fitted_agent, write_run
+from qwell.runs.concluding import record_fit
+from qwell.storage.run_folder import require_unused
+from qwell.system import runtime
 
 SUPPORT = 0.08
 LEAST_TO_HOLD_OUT = 200  # steps
 PLENTY = 20_000  # with this many, the steps held out are not missed
-
-
-def _agent(fitted: Fitted, layout: Layout, config: Config, steps: int) -> Agent:
-    agent = Agent(fitted.q, fitted.parameters, layout, Origin.of(config, steps))
-    agent.history, agent.config, agent.chosen_step = fitted.history, config, steps
-    return agent
-
-
-def _write(agent: Agent, out: str | os.PathLike[str] | None) -> Agent:
-    if out is not None:
-        assert agent.config is not None
-        with RunFolder(Path(out)) as folder:
-            require_unused(folder.path)
-            folder.begin(agent.config)
-            for row in agent.history:
-                folder.log(row)
-            agent.save(folder.path / AGENT_FILE)
-    return agent
-
-
-def _as_float32(steps: Trajectory) -> Trajectory:
-    return jax.tree.map(lambda x: x.astype(np.float32) if x.dtype == float else x, steps)
-
-
-def train_on_batch(task: Task, config: Config, out: str | os.PathLike[str] | None) -> Agent:
-    """`train` for the batch methods: play at random, fit once, and score."""
-    runtime.configure()
-    if not config.steps or config.stop_at is not None:
-        raise InputError(
-            f"{config.algo} fits one batch, whose size is steps. Give only that budget."
-        )
-    steps = random_play(task, config.steps, config.seed, config.hold_actions, config.workers)
-    agent = _agent(
-        fit_steps(config, _as_float32(steps), task.layout, 0), task.layout, config, config.steps
-    )
-    episodes = FRESH_EPISODES if task.time_limit else FRESH_EPISODES // 5
-    agent.score = score_on(task, agent, episodes, [config.seed, FINAL_SCORE], config.workers)
-    return _write(agent, out)
 
 
 def _with_features(log: Log, function: Any) -> Log:
@@ -132,13 +90,13 @@ def fit(
         found = estimating.estimate(critic, fitted.q, fitted.parameters, held, judging.steps or 1)
     if count < PLENTY or chosen.learner == "counts":
         fitted = fit_steps(chosen, steps, layout, support)
-    agent = _agent(fitted, layout, chosen, count)
+    agent = fitted_agent(fitted, layout, chosen, count)
     agent.origin = dataclasses.replace(agent.origin, columns=log.columns)
     agent.estimate, agent.findings = (
         found,
         estimating.coverage_findings(found, layout.actions.count),
     )
-    _write(agent, out)
+    write_run(agent, out)
     if env is not None:
         playing: dict[str, Any] = {
             name: given.get(name) for name in ("env_args", "max_episode_steps", "action_bins")

@@ -7,13 +7,13 @@ import gymnasium
 import numpy as np
 
 from qwell.agent import Agent
-from qwell.api import settings as user_settings
 from qwell.config import BATCH_LEARNERS
-from qwell.envs.observations import MASK_KEY
-from qwell.envs.rows import at_step
+from qwell.envs.layout.observations import MASK_KEY
+from qwell.envs.layout.rows import at_step
 from qwell.errors import InputError, RunError
 from qwell.loops.host import HostLoop
 from qwell.loops.training import Training
+from qwell.runs import settings as user_settings
 from qwell.types import Array
 
 

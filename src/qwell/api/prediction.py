@@ -13,12 +13,12 @@ import gymnasium
 import numpy as np
 
 from qwell.agent import Agent
-from qwell.api import settings as user_settings
 from qwell.api.training import train
-from qwell.envs import rows
-from qwell.envs.rows import REWARD, TERMINATED, TRUNCATED
+from qwell.envs.layout import rows
+from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED
 from qwell.envs.task import Task
 from qwell.errors import InputError, suggestion
+from qwell.runs import settings as user_settings
 
 METHODS: dict[str, dict[str, Any]] = {
     "td": {"algo": "q-learning", "learning_rate": 0.1, "anneal": True},

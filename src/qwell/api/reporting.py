@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent, load
-from qwell.api import concluding
 from qwell.api.evaluation import task_for
-from qwell.api.settings import UNRECORDED
-from qwell.config import checked
+from qwell.config import UNRECORDED, checked
 from qwell.envs import sources
 from qwell.errors import InputError
 from qwell.report.arena import AGENT, Arena
 from qwell.report.evidence import REPORT_FILE, Evidence, Standing
 from qwell.report.pages import destination
 from qwell.report.run_page import Run, write_runs
+from qwell.runs import concluding
 from qwell.storage import tensors
 from qwell.storage.run_folder import AGENT_FILE, CONFIG_FILE, read_metrics
 from qwell.storage.settings_file import read_settings

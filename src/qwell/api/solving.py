@@ -1,58 +1,29 @@
 """Exact values, for a task whose transitions are known."""
 
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from qwell.agent import Agent, Origin
-from qwell.api.settings import gather, open_task
 from qwell.envs.model import Model
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops.collect import random_play
-from qwell.models.linear import state_numbers, table_of
-from qwell.planning import value_iteration
+from qwell.models.linear import table_of
+from qwell.runs.settings import gather, open_task
 from qwell.score import standard_error
 from qwell.storage.run_folder import AGENT_FILE, require_unused
-from qwell.types import Array
 
-MOST_UNDISCOUNTED_SWEEPS = 20_000
 CHECKED_STEPS = 1000
-
-
-def action_values(model: Model, gamma: float, policy: Array | None = None) -> Array:
-    """[state, action], −inf where illegal: the best values, or those of `policy`."""
-    listed, pairs = model.outcomes, model.states * model.actions
-    pair = listed["pair"] % model.actions * np.int32(model.states) + listed["pair"] // model.actions
-    reward = np.bincount(pair, listed["probability"] * listed["reward"], pairs)
-    reward = np.where(model.legal().T, reward.reshape(model.actions, -1), -np.inf)
-    onward = (listed["probability"] * ~listed["ends"], (pair, listed["next"]))
-    moves = scipy.sparse.csr_array(onward, (pairs, model.states))
-    del pair, onward
-    most = sys.maxsize if gamma < 1 else MOST_UNDISCOUNTED_SWEEPS + model.states
-    weights = None if policy is None else policy.T
-    sweeps = value_iteration(moves, reward, gamma, np.zeros(model.states), most, weights)
-    if not sweeps.settled:
-        raise InputError(
-            "With gamma=1 the values never settle: rewards go on for ever. Lower gamma."
-        )
-    return sweeps.q.T
-
-
-def states_of(task: Task, observations: Array) -> Array:
-    seen = task.layout.observations
-    return state_numbers(observations, seen.low, seen.sizes or ())
 
 
 def _require_faithful(task: Task, model: Model) -> None:
     """Play a little, since the exact answer to the wrong model would be believed."""
     task.layout.observations.require_bounds()
     steps, first = random_play(task, CHECKED_STEPS, 0, hold=False), model.first_outcomes()
-    here, there = states_of(task, steps.observation), states_of(task, steps.next_observation)
+    here, there = map(task.layout.observations.states, (steps.observation, steps.next_observation))
     surprises = steps.reward.copy()
     for index, state in enumerate(here):
         pair = state * model.actions + steps.action[index]
@@ -81,7 +52,7 @@ def exact_agent(task: Task, gamma: float, origin: Origin) -> Agent:
             "with no wrapper that changes them. Learn it with `qwell train` instead."
         )
     _require_faithful(task, task.model)
-    values = action_values(task.model, gamma)
+    values = task.model.action_values(gamma)
     values[np.isinf(values).all(-1)] = 0  # where an episode ends, nothing more is to be had
     return Agent(*table_of(values, seen.low, seen.sizes), task.layout, origin)
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from qwell.api import settings as user_settings
 from qwell.config import Config
 from qwell.envs.task import Task
 from qwell.errors import InputError, RunError
@@ -18,6 +17,7 @@ from qwell.loops.training import Training
 from qwell.presets import PRESETS
 from qwell.report.pages import destination, write_page
 from qwell.report.survey import every_state, values_at
+from qwell.runs import settings as user_settings
 from qwell.types import Array, Parameters, Trajectory
 
 # Small and plain, so that each number can be checked by hand.

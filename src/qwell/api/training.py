@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from qwell.api import settings as user_settings
-from qwell.api.running import continue_run, start_run
-from qwell.api.session import Callback
 from qwell.errors import InputError
 from qwell.loops.checkpoint import CODE_SETTINGS, FREE_SETTINGS
+from qwell.runs import settings as user_settings
+from qwell.runs.running import continue_run, start_run
+from qwell.runs.session import Callback
 from qwell.storage.run_folder import (
     CONFIG_FILE,
     SEEDS_FILE,
@@ -44,7 +44,7 @@ def train(
     given, path = user_settings.gather(config, settings), None if out is None else Path(out)
     if "seeds" not in given and ("ray" not in given or "actors" in given):
         return start_run(env, given, path, callback, progress, report)
-    from qwell.api.seeds import train_seeds
+    from qwell.runs.seeds import train_seeds
 
     return train_seeds(env, given, path, callback, progress, report)
 
@@ -74,7 +74,7 @@ def resume(
     for name in changed - FREE_SETTINGS - CODE_SETTINGS - {"env_args", "ray"}:
         raise InputError(f"{name} cannot change in mid-run. Leave it out, or start a new run.")
     if (path / SEEDS_FILE).is_file():
-        from qwell.api.seeds import resume_seeds
+        from qwell.runs.seeds import resume_seeds
 
         return resume_seeds(path, env, settings, callback, progress, report)
     if not (path / CONFIG_FILE).is_file():

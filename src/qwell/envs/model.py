@@ -1,5 +1,6 @@
 """A task whose every transition is known, held sparsely."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from qwell.errors import InputError
+from qwell.maths.planning import value_iteration
 from qwell.types import Array
 
+MOST_UNDISCOUNTED_SWEEPS = 20_000
 OUTCOME = np.dtype(
     [("pair", "i4"), ("probability", "f8"), ("next", "i4"), ("reward", "f8"), ("ends", "?")]
 )
@@ -45,6 +48,28 @@ class Model:
     def legal(self) -> Array:
         """[state, action]. An action with no outcome is illegal."""
         return (np.diff(self.first_outcomes()) > 0).reshape(self.states, self.actions)
+
+    def action_values(self, gamma: float, policy: Array | None = None) -> Array:
+        """[state, action], −inf where illegal: the best values, or those of `policy`."""
+        import scipy.sparse  # slow to import
+
+        listed, pairs = self.outcomes, self.states * self.actions
+        pair = (
+            listed["pair"] % self.actions * np.int32(self.states) + listed["pair"] // self.actions
+        )
+        reward = np.bincount(pair, listed["probability"] * listed["reward"], pairs)
+        reward = np.where(self.legal().T, reward.reshape(self.actions, -1), -np.inf)
+        onward = (listed["probability"] * ~listed["ends"], (pair, listed["next"]))
+        moves = scipy.sparse.csr_array(onward, (pairs, self.states))
+        del pair, onward
+        most = sys.maxsize if gamma < 1 else MOST_UNDISCOUNTED_SWEEPS + self.states
+        weights = None if policy is None else policy.T
+        sweeps = value_iteration(moves, reward, gamma, np.zeros(self.states), most, weights)
+        if not sweeps.settled:
+            raise InputError(
+                "With gamma=1 the values never settle: rewards go on for ever. Lower gamma."
+            )
+        return sweeps.q.T
 
 
 def _entries(table: Any, key: int) -> Any:

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from qwell.envs.spaces import Space, describe, rebuild
+from qwell.envs.layout.spaces import Space, describe, rebuild
 from qwell.errors import InputError
 
 LAST = 2  # the step type that closes an episode

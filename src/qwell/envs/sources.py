@@ -18,7 +18,7 @@ from gymnasium.envs.registration import (
     parse_env_id,
 )
 
-from qwell.envs import atari
+from qwell.envs.copies import atari
 from qwell.errors import InputError, missing_extra, suggestion
 
 

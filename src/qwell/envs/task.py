@@ -13,19 +13,19 @@ import numpy as np
 
 from qwell.config import name_of
 from qwell.envs import sources
-from qwell.envs.actions import Actions
-from qwell.envs.atari import AtariCopies, AtariGame, Screen
 from qwell.envs.compiled import CompiledEnv
-from qwell.envs.featured import observations_of
+from qwell.envs.copies.atari import AtariCopies, AtariGame, Screen
+from qwell.envs.copies.serial import SerialCopies, find_mask, mask_method
+from qwell.envs.copies.vector import VectorCopies, has_mask_method
+from qwell.envs.layout.actions import Actions
+from qwell.envs.layout.featured import observations_of
+from qwell.envs.layout.observations import MASK_KEY, Observations
+from qwell.envs.layout.rows import Copies, Layout, at_step, ended
 from qwell.envs.model import Model, from_table
-from qwell.envs.observations import MASK_KEY, Observations
 from qwell.envs.protocols import LooseGym, as_gymnasium, five_values, is_jax_env, split_reset
-from qwell.envs.rows import Copies, Layout, at_step, ended
-from qwell.envs.serial import SerialCopies, find_mask, mask_method
-from qwell.envs.vector import VectorCopies, has_mask_method
 from qwell.errors import InputError
-from qwell.memory import usable_cores
-from qwell.processes import WorkerError
+from qwell.system.machine import usable_cores
+from qwell.system.processes import WorkerError
 
 # Beyond this, a step outweighs the round trip to a worker process many times over.
 SLOW_STEP_SECONDS = 2e-4
@@ -105,7 +105,7 @@ class Task:
     def _adapt(self, made: Any, action_bins: int | None) -> Any:
         if not is_jax_env(made[0] if isinstance(made, tuple) and made else made):
             return as_gymnasium(made)
-        from qwell.envs.jax_envs import PythonView, adapt
+        from qwell.envs.compiled.jax_envs import PythonView, adapt
 
         self.jax_env = adapt(made, action_bins)
         return PythonView(self.jax_env)
@@ -159,8 +159,8 @@ class Task:
     @cached_property
     def twin(self) -> CompiledEnv | None:
         """A compiled stand-in, for a task given by name whose class Qwell knows exactly."""
-        from qwell.envs.model_twin import ModelTwin
-        from qwell.envs.twins import TWINS
+        from qwell.envs.compiled.model_twin import ModelTwin
+        from qwell.envs.compiled.twins import TWINS
 
         layout, spec, inner = self.layout, self._spec, self.env.unwrapped
         if not self._by_id or layout.goal or layout.observations.function:
@@ -244,7 +244,7 @@ class Task:
         cores = usable_cores()
         if workers == 0 or (workers is None and (min(cores, count) < 2 or not self._is_slow)):
             return None
-        from qwell.envs.workers import WorkerCopies
+        from qwell.envs.copies.workers import WorkerCopies
 
         assert self._make is not None
         try:

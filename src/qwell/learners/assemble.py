@@ -10,13 +10,13 @@ from qwell.learners.explorer import Explorer, family
 from qwell.learners.sequences import Sequences
 from qwell.learners.target_rule import TargetRule
 from qwell.learners.transitions import Transitions
+from qwell.maths.values import Scalar, value_kind
 from qwell.models.network import NetworkQ
 from qwell.models.recurrent import RecurrentQ
 from qwell.models.scaling import LARGEST_OUTPUT
 from qwell.replay import frames
 from qwell.replay.samplers import Latest, Prioritized, Sampler, Uniform
 from qwell.types import Picture, frame_bytes
-from qwell.values import Scalar, value_kind
 
 
 def _sampler(config: Config) -> Sampler:

@@ -7,17 +7,17 @@ from typing import TypeAlias
 import numpy as np
 
 from qwell.config import Config
-from qwell.envs.observations import Observations
-from qwell.envs.rows import Layout
+from qwell.envs.layout.observations import Observations
+from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError
 from qwell.learners import Learner
 from qwell.learners.assemble import deep_learner
 from qwell.learners.counting import Collector
 from qwell.learners.deep import DeepLearner
 from qwell.learners.linear import LinearLearner
-from qwell.memory import require_memory
 from qwell.models.linear import LinearQ
 from qwell.models.mlp import Mlp
+from qwell.system.machine import require_memory
 from qwell.types import Array, Parameters
 
 MOST_INPUTS = 100_000

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell.models.linear import LinearQ, state_numbers
-from qwell.planning import Sweeps, value_iteration
+from qwell.maths.planning import Sweeps, state_numbers, value_iteration
+from qwell.models.linear import LinearQ
 from qwell.replay import ring
 from qwell.types import Array, Parameters, Plan, Stats, Trajectory
 

@@ -11,6 +11,7 @@ import numpy as np
 from qwell.learners.descent import Descent
 from qwell.learners.explorer import PARAMETERS as EXPLORING
 from qwell.learners.explorer import Explorer, ExplorerState
+from qwell.maths.values import Units
 from qwell.models import scaling
 from qwell.models.mlp import Mlp, draw_noise
 from qwell.models.network import NetworkQ
@@ -18,7 +19,6 @@ from qwell.replay import frames, ring
 from qwell.replay.frames import FrameStore
 from qwell.replay.samplers import Memory, Prioritized, Sampler
 from qwell.types import Array, Parameters, Plan, Stats, Trajectory
-from qwell.values import Units
 
 NO_SLOT = 2**30  # beyond any replay, so that a write to it is dropped
 

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from qwell import bandit, novelty, policies
 from qwell.learners.descent import Descent
+from qwell.maths import bandit, novelty, policies
 from qwell.models.mlp import Mlp
 from qwell.models.network import NetworkQ
 from qwell.models.recurrent import DISTILLED, RecurrentQ

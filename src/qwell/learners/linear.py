@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell import policies, targets
 from qwell.config import Config
+from qwell.maths import policies, targets
 from qwell.models.linear import LinearQ
 from qwell.replay import ring
 from qwell.replay.samplers import Memory, Uniform

@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell import policies, targets
 from qwell.learners.deep import DeepState, Exercise, Marks
 from qwell.learners.explorer import Explorer
+from qwell.maths import policies, targets
+from qwell.maths.values import Scalar, Units
 from qwell.models.recurrent import NO_REWARDS, RecurrentQ
 from qwell.replay import frames, ring
 from qwell.types import Array, Cue, Parameters, Plan, Trajectory
-from qwell.values import Scalar, Units
 
 MAX_SHARE = 0.9  # η: a sequence's priority is this much its largest error, and the rest its mean
 

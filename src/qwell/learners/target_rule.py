@@ -5,11 +5,11 @@ from typing import Any
 
 import jax
 
-from qwell import policies, targets
+from qwell.maths import policies, targets
+from qwell.maths.values import Scalar, Units
 from qwell.models.network import NetworkQ
 from qwell.replay import frames, ring
 from qwell.types import Array, Parameters, Trajectory
-from qwell.values import Scalar, Units
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import jax
 
-from qwell import policies
 from qwell.learners.deep import DeepState, Exercise, Marks
 from qwell.learners.target_rule import TargetRule
+from qwell.maths import policies
+from qwell.maths.values import Units, ValueKind
 from qwell.replay import frames, ring
 from qwell.types import Array, Parameters, Plan, Trajectory
-from qwell.values import Units, ValueKind
 
 
 @dataclass(frozen=True)

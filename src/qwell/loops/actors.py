@@ -13,7 +13,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from qwell import runtime
 from qwell.envs.task import Task
 from qwell.errors import RunError
 from qwell.learners import Learner
@@ -22,6 +21,7 @@ from qwell.loops.host import Digestion
 from qwell.loops.player import Player, Round
 from qwell.parallel import cluster
 from qwell.parallel.parcel import pack
+from qwell.system import runtime
 from qwell.types import Array, Parameters, Plan
 
 AHEAD = 2  # rounds that an actor may have been asked for

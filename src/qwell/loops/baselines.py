@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qwell.envs.rows import Layout
+from qwell.envs.layout.rows import Layout
 from qwell.envs.task import Task
 from qwell.loops.evaluate import Chooser, episode_seeds, play
 from qwell.score import Score

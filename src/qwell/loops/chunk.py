@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from qwell import mind as minds
-from qwell import policies
-from qwell.envs.rows import Layout
+from qwell.envs.layout.rows import Layout
 from qwell.learners import Learner
+from qwell.maths import policies
+from qwell.models import mind as minds
 from qwell.types import Array, Cue, Dice, Parameters, Plan, Stats, Trajectory
 
 # Told the steps taken so far, between rounds; it returns True to cut the chunk short.

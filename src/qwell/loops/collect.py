@@ -3,12 +3,12 @@
 import jax
 import numpy as np
 
-from qwell import exploration, policies
-from qwell.envs import rows
-from qwell.envs.rows import REWARD, TERMINATED, TRUNCATED, Layout
+from qwell.envs.layout import rows
+from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED, Layout
 from qwell.envs.task import Task
 from qwell.loops.chunk import known_mask
 from qwell.loops.evaluate import Tick, episode_seeds, play
+from qwell.maths import exploration, policies
 from qwell.types import Array, Trajectory
 
 COPIES = 20

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell import mind as minds
-from qwell.envs import rows
 from qwell.envs.compiled import CompiledEnv
+from qwell.envs.layout import rows
 from qwell.learners import Learner
 from qwell.loops.chunk import Chunk, Pulse, choose, known_mask
+from qwell.models import mind as minds
 from qwell.types import Array, Dice, Plan, Stats, Trajectory
 
 NO_LIMIT = 2**31 - 1

@@ -13,15 +13,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell import mind as minds
-from qwell import policies, runtime
-from qwell.agent import recall, recall_program, values_program
-from qwell.envs import rows
+from qwell.agent.programs import recall, recall_program, values_program
 from qwell.envs.compiled import CompiledEnv
-from qwell.envs.rows import GOAL, REWARD, SKIP, TERMINATED, Copies, Layout
+from qwell.envs.layout import rows
+from qwell.envs.layout.rows import GOAL, REWARD, SKIP, TERMINATED, Copies, Layout
 from qwell.errors import InputError
 from qwell.loops.compiled import begin, move, replace_where
+from qwell.maths import policies
+from qwell.models import mind as minds
 from qwell.score import Score, joined
+from qwell.system import runtime
 from qwell.types import Array, Parameters
 
 LONGEST_EPISODE = 10_000  # where the environment has no time limit

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell.envs import rows
-from qwell.envs.rows import IDLE, REWARD, Copies, Layout
+from qwell.envs.layout import rows
+from qwell.envs.layout.rows import IDLE, REWARD, Copies, Layout
 from qwell.learners import Learner
 from qwell.loops.chunk import Chunk, Pulse
 from qwell.loops.player import Player, Round, Ticks

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell import mind as minds
-from qwell import runtime
-from qwell.envs import rows
-from qwell.envs.rows import IDLE, REWARD, TERMINATED, TRUNCATED, Copies, Layout
+from qwell.envs.layout import rows
+from qwell.envs.layout.rows import IDLE, REWARD, TERMINATED, TRUNCATED, Copies, Layout
 from qwell.errors import InputError
 from qwell.loops.chunk import choose, known_mask
+from qwell.models import mind as minds
+from qwell.system import runtime
 from qwell.types import Array, Cue, Dice, Parameters, Trajectory
 
 # After its view, a copy is told its dice, and then the last step's reward and whether that ended.

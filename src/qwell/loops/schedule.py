@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qwell import exploration
 from qwell.config import Config
 from qwell.learners import Learner
+from qwell.maths import exploration
 from qwell.types import Array, Dice, Plan
 
 SLOWDOWN_STEPS = 50_000  # the rate falls as 1/√(1 + steps / this), for want of a known end

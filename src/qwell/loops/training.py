@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from qwell import runtime
 from qwell.agent import Agent, Origin
 from qwell.config import Config
 from qwell.envs.task import Task
@@ -25,6 +24,7 @@ from qwell.loops.evaluate import CompiledEvaluator, Evaluator, HostEvaluator, Ti
 from qwell.loops.host import HostLoop
 from qwell.loops.judge import Judge
 from qwell.loops.tally import Unfinished, tally
+from qwell.system import runtime
 from qwell.types import Array, Parameters, Plan
 
 CHUNK_STEPS = 2000

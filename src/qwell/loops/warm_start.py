@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 
-from qwell.envs.rows import Layout
+from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError
 from qwell.loops.schedule import Clock, make_plan
 from qwell.loops.training import Training

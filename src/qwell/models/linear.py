@@ -72,8 +72,3 @@ def table_of(
     q = LinearQ(name, tuple(sizes))
     weights = np.asarray(values, np.float32).reshape(1, math.prod(sizes), -1)
     return q, q.placement(lowest - 0.5, lowest - 0.5 + sizes) | {"weights": weights}
-
-
-def state_numbers(observations: Array, lowest: Array, sizes: tuple[int, ...]) -> Array:
-    """Each row's place in a table of whole numbers."""
-    return np.ravel_multi_index(tuple((observations - lowest).astype(int).T), sizes)

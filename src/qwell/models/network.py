@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from qwell.maths.values import Units, ValueKind, value_kind
 from qwell.models.convolutions import Convolutions
 from qwell.models.mlp import Mlp, unflatten
 from qwell.models.senses import Frames, Senses
 from qwell.types import Array, Cue, Parameters, Picture
-from qwell.values import Units, ValueKind, value_kind
 
 
 class Head(Protocol):

@@ -10,12 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell import novelty
+from qwell.maths import novelty
+from qwell.maths.values import Units
 from qwell.models.mlp import Mlp, activate, product, unflatten
 from qwell.models.network import NetworkQ
 from qwell.models.senses import Frames
 from qwell.types import Array, Cue, Parameters
-from qwell.values import Units
 
 LONGEST_MEMORY = 100  # steps that the slowest unit starts out remembering for
 NOVEL_REWARD = 30.0  # about what a new state earns; values that hold such rewards are scaled by it

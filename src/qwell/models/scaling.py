@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qwell.maths.values import Units
 from qwell.types import Array, Trajectory
-from qwell.values import Units
 
 LARGEST_OUTPUT = 10.0  # what the largest return seen comes to, in the network's units
 LARGEST_INPUT = 8.0  # no value seen lies further than this many spreads from the centre

@@ -11,8 +11,7 @@ import jax
 import numpy as np
 import optax
 
-from qwell import runtime
-from qwell.agent import values_program
+from qwell.agent.programs import values_program
 from qwell.config import Config
 from qwell.errors import RunError
 from qwell.learners.assemble import deep_learner
@@ -21,6 +20,7 @@ from qwell.loops.schedule import Clock, make_plan
 from qwell.models.supported import SupportedQ, imitator_for
 from qwell.replay import ring
 from qwell.replay.samplers import Memory
+from qwell.system import runtime
 from qwell.types import Array, Parameters, Plan, Trajectory
 
 CHUNK_ROUNDS = 25

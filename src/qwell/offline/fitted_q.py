@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from qwell import targets
 from qwell.errors import import_extra
+from qwell.maths import targets
 from qwell.models.regressors import FAR, ForestQ, NeighboursQ
 from qwell.types import Array, Parameters, Trajectory
 

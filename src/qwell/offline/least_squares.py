@@ -7,9 +7,10 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import lsqr, spsolve
 
-from qwell import runtime, targets
 from qwell.learners.counting import below
+from qwell.maths import targets
 from qwell.models.linear import LinearQ
+from qwell.system import runtime
 from qwell.types import Array, Parameters, Trajectory
 
 MOST_ITERATIONS = 40

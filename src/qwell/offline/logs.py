@@ -10,9 +10,9 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
-from qwell.envs.actions import MOST_ACTIONS, Actions
-from qwell.envs.observations import LARGEST_NUMBER, Observations
-from qwell.envs.rows import Layout
+from qwell.envs.layout.actions import MOST_ACTIONS, Actions
+from qwell.envs.layout.observations import LARGEST_NUMBER, Observations
+from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError, import_extra, suggestion
 from qwell.loops.chunk import known_mask
 from qwell.offline.columns import Table, tidy

@@ -9,13 +9,14 @@ import numpy as np
 
 from qwell import presets
 from qwell.config import Config
-from qwell.envs.rows import Layout
+from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError
 from qwell.learners.build import linear_q
 from qwell.learners.counting import Counts
-from qwell.memory import require_memory
-from qwell.models.linear import LinearQ, state_numbers, table_of
+from qwell.maths.planning import state_numbers
+from qwell.models.linear import LinearQ, table_of
 from qwell.offline.deep import DeepFit
+from qwell.system.machine import require_memory
 from qwell.types import Array, Parameters, Trajectory
 
 NOT_FOR_LOGS: tuple[str, ...] = (

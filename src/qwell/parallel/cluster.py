@@ -18,8 +18,8 @@ import cloudpickle
 import psutil
 
 from qwell.errors import InputError, RunError, import_extra
-from qwell.memory import CORES_VARIABLE
 from qwell.parallel.parcel import attempt, unpack
+from qwell.system.machine import CORES_VARIABLE
 
 LOCAL = "local"
 ANSWER_SECONDS = 10

@@ -20,9 +20,10 @@ import cloudpickle
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from qwell.envs import atari, sources
+from qwell.envs import sources
+from qwell.envs.copies import atari
 from qwell.errors import InputError, RunError
-from qwell.processes import WorkerError
+from qwell.system.processes import WorkerError
 
 
 def _own_modules(folders: list[Path]) -> list[ModuleType]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qwell.agent import Agent
-from qwell.envs.rows import Copies, Layout
+from qwell.envs.layout.rows import Copies, Layout
 from qwell.envs.task import Task
 from qwell.loops.baselines import MOST_CONSTANTS, constant_chooser
 from qwell.loops.collect import RandomChooser, Recorder

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from qwell.envs.rows import REWARD
-from qwell.envs.serial import SerialCopies
+from qwell.envs.copies.serial import SerialCopies
+from qwell.envs.layout.rows import REWARD
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops.evaluate import Tick, play

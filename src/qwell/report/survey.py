@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from qwell import runtime
-from qwell.agent import values_program
+from qwell.agent.programs import values_program
 from qwell.envs.model import Model
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.learners.build import UNBOUNDED
-from qwell.mind import remembers
+from qwell.models.mind import remembers
 from qwell.report.evidence import Axis, ExactError, StateMap
+from qwell.system import runtime
 from qwell.types import Array, Parameters
 
 SIDE = 40  # cells along a continuous value

@@ -9,9 +9,9 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from qwell.envs.layout.observations import MASK_KEY, Observations
+from qwell.envs.layout.spaces import Space
 from qwell.envs.model import Model
-from qwell.envs.observations import MASK_KEY, Observations
-from qwell.envs.spaces import Space
 from qwell.errors import InputError
 from qwell.types import Array
 

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from qwell.envs.builtin.base import GOAL, HERE, PLAIN, ModelEnv, Picture
-from qwell.envs.matrix_file import read_matrix
+from qwell.envs.builtin.matrix_file import read_matrix
 from qwell.envs.model import Model
 from qwell.errors import InputError
 from qwell.types import Array

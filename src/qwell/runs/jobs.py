@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import jax
 
-from qwell import runtime
+from qwell.system import runtime
 from qwell.agent import Agent
-from qwell.api.running import continue_run, start_run
+from qwell.runs.running import continue_run, start_run
 from qwell.config import BATCH_LEARNERS, Config, is_code
 from qwell.envs.task import Task
 from qwell.errors import InputError, RunError
 from qwell.loops.checkpoint import FREE_SETTINGS
-from qwell.memory import CORES_VARIABLE, available_bytes, usable_cores
+from qwell.system.machine import CORES_VARIABLE, available_bytes, usable_cores
 from qwell.models.senses import input_width
 from qwell.parallel import parcel
 from qwell.parallel.pool import Pool

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from qwell.envs.rows import REWARD, SKIP, TERMINATED, TRUNCATED
+from qwell.envs.layout.rows import REWARD, SKIP, TERMINATED, TRUNCATED
 from qwell.errors import InputError, import_extra, suggestion
 from qwell.types import PAPER_SIDE, Array
 

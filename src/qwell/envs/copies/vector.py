@@ -5,8 +5,17 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from qwell.envs.observations import MASK_KEY
-from qwell.envs.rows import GOAL, IDLE, NO_LEGAL_ACTION, REWARD, SKIP, TERMINATED, TRUNCATED, Layout
+from qwell.envs.layout.observations import MASK_KEY
+from qwell.envs.layout.rows import (
+    GOAL,
+    IDLE,
+    NO_LEGAL_ACTION,
+    REWARD,
+    SKIP,
+    TERMINATED,
+    TRUNCATED,
+    Layout,
+)
 from qwell.errors import InputError
 from qwell.types import Array
 

@@ -35,9 +35,7 @@ def exact_values(task: Task, gamma: float) -> Exact | None:
         )
         model = task.model if pairs < MOST_PAIRS else None
         if model and len(model.outcomes) / (1 - gamma or 1e-3) <= MOST_WORK:
-            from qwell.api.solving import action_values  # SciPy is slow to import
-
-            return Exact(task, action_values(model, gamma))
+            return Exact(task, model.action_values(gamma))
     return None
 
 
@@ -47,9 +45,7 @@ def add_findings(arena: Arena) -> None:
     def is_optimal(steps: Trajectory) -> bool:
         if (exact := exact_values(task, agent.origin.gamma)) is None:
             return False
-        from qwell.api.solving import states_of
-
-        return bool(exact.optimal[states_of(task, steps.observation), steps.action].all())
+        return bool(exact.optimal[task.layout.observations.states(steps.observation), steps.action].all())
 
     known = {finding.kind for finding in agent.findings}
     agent.findings += [each for each in diagnose(arena, is_optimal) if each.kind not in known]

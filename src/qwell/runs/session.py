@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from qwell.agent import Agent
-from qwell.api.concluding import conclude
-from qwell.api.diary import Diary
-from qwell.api.progress import ProgressBar
+from qwell.runs.concluding import conclude
+from qwell.runs.diary import Diary
+from qwell.runs.progress import ProgressBar
 from qwell.loops.checkpoint import save_checkpoint
 from qwell.loops.training import Training
 from qwell.report.arena import Arena, Footage

@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell import runtime
-from qwell.envs.actions import Actions
-from qwell.envs.observations import MASK_KEY, Observations
-from qwell.envs.spaces import describe, rebuild
+from qwell.envs.layout.actions import Actions
+from qwell.envs.layout.observations import MASK_KEY, Observations
+from qwell.envs.layout.spaces import describe, rebuild
 from qwell.errors import InputError
+from qwell.system import runtime
 from qwell.types import Array
 
 KEY_DRAWS = 2

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qwell.config import Config
+    from qwell.config.declared import Config
 
 BINNED = ("grid", "tiles", "rbf", "one-hot")
 

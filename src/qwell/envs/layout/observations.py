@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from qwell.envs.pictures import Shrink, picture_of, wants_convolutions
-from qwell.envs.spaces import Space, describe, rebuild
+from qwell.envs.layout.pictures import Shrink, picture_of, wants_convolutions
+from qwell.envs.layout.spaces import Space, describe, rebuild
 from qwell.errors import InputError
+from qwell.maths.planning import state_numbers
 from qwell.types import Array
 
 MASK_KEY = "action_mask"
@@ -108,6 +109,10 @@ class Observations:
     def sizes(self) -> tuple[int, ...] | None:
         """How many values each column can take, if they are all whole numbers."""
         return tuple(map(int, self.high - self.low + 1)) if self.whole.all() else None
+
+    def states(self, rows: Array) -> Array:
+        """Each row's place in a table of those sizes."""
+        return state_numbers(rows, self.low, self.sizes or ())
 
     def require_bounds(self) -> None:
         """Refuse whole numbers outside their Box from now on: a table has no place for them."""

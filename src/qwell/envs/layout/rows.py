@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from qwell.envs.actions import Actions
-from qwell.envs.observations import LARGEST_NUMBER, Observations
+from qwell.envs.layout.actions import Actions
+from qwell.envs.layout.observations import LARGEST_NUMBER, Observations
 from qwell.errors import InputError
 from qwell.types import Array, frame_bytes
 

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import utils
 
-from qwell.envs.observations import Observations
+from qwell.envs.layout.observations import Observations
 from qwell.errors import InputError
 from qwell.types import Array
 

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from qwell import presets, runtime
-from qwell.config import FIELDS, Config, checked, is_code
+from qwell import presets
+from qwell.system import runtime
+from qwell.config import UNRECORDED, FIELDS, Config, checked, is_code
 from qwell.envs import sources
 from qwell.envs.task import Task
 from qwell.errors import InputError
@@ -19,7 +20,7 @@ from qwell.loops.collect import sample_of
 from qwell.storage.settings_file import read_settings
 
 MOST_MASKED_ACTIONS = 64
-UNRECORDED = re.compile(r"<[\w.]+:[^\s\"]+>")  # what `config.name_of` makes of an object
+
 
 
 def gather(file: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent
-from qwell.api import settings as user_settings
-from qwell.api.concluding import conclude
-from qwell.api.session import Callback, run_to_end
+from qwell.runs import settings as user_settings
+from qwell.runs.concluding import conclude
+from qwell.runs.session import Callback, run_to_end
 from qwell.config import BATCH_LEARNERS, Config
 from qwell.envs.task import Task
 from qwell.errors import InputError, import_extra
@@ -55,7 +55,7 @@ def start_run(
         import_extra("tensorboardX", "tensorboard", "TensorBoard logging")
     with _opened(env, given) as (task, chosen):
         if chosen.learner in BATCH_LEARNERS:
-            from qwell.api.fitting import train_on_batch
+            from qwell.runs.batch import train_on_batch
 
             return conclude(train_on_batch(task, chosen, out), task, out, report)
         training = Training(task, chosen)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qwell.api.concluding import exact_values
+from qwell.runs.concluding import exact_values
 from qwell.errors import InputError
 from qwell.learners.linear import LinearLearner
 from qwell.loops.training import Training

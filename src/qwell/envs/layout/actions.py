@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from qwell.envs.spaces import describe, rebuild
+from qwell.envs.layout.spaces import describe, rebuild
 from qwell.errors import InputError
 from qwell.types import Array
 

@@ -10,11 +10,11 @@ from typing import IO, Any
 import cloudpickle
 import numpy as np
 
+from qwell.envs.copies.serial import SerialCopies
+from qwell.envs.layout.rows import Layout
 from qwell.envs.protocols import as_gymnasium
-from qwell.envs.rows import Layout
-from qwell.envs.serial import SerialCopies
 from qwell.errors import InputError
-from qwell.processes import Worker, WorkerError, connect_to_parent, send
+from qwell.system.processes import Worker, WorkerError, connect_to_parent, send
 from qwell.types import Array
 
 REMEDY = "while running the environment. Set workers=0 to run it in this process."

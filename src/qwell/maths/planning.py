@@ -1,4 +1,4 @@
-"""Value iteration on a sparse model."""
+"""Value iteration on a sparse model, and the numbering of its states."""
 
 from typing import Any, NamedTuple
 
@@ -52,3 +52,8 @@ def value_iteration(
         if settled := change <= tolerance * np.abs(values).max(initial=0):
             break
     return Sweeps(q, values, change, bool(settled))
+
+
+def state_numbers(observations: Array, lowest: Array, sizes: tuple[int, ...]) -> Array:
+    """Each row's place in a table of whole numbers."""
+    return np.ravel_multi_index(tuple((observations - lowest).astype(int).T), sizes)

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent
-from qwell.api import settings as user_settings
-from qwell.api.jobs import Job, Runner, failure
-from qwell.api.session import Callback
+from qwell.runs import settings as user_settings
+from qwell.runs.jobs import Job, Runner, failure
+from qwell.runs.session import Callback
 from qwell.errors import InputError
 from qwell.loops.checkpoint import FREE_SETTINGS
 from qwell.storage.run_folder import SEEDS_FILE, RunFolder, read_metrics, require_unused

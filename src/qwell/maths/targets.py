@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell import policies
+from qwell.maths import policies
 from qwell.types import Array, Trajectory
 
 MUNCHAUSEN_SCALE = 0.9

@@ -5,9 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from qwell.envs.observations import MASK_KEY
+from qwell.envs.layout.observations import MASK_KEY
+from qwell.envs.layout.rows import (
+    GOAL,
+    NO_LEGAL_ACTION,
+    REWARD,
+    SKIP,
+    TERMINATED,
+    TRUNCATED,
+    Layout,
+)
 from qwell.envs.protocols import five_values, split_reset
-from qwell.envs.rows import GOAL, NO_LEGAL_ACTION, REWARD, SKIP, TERMINATED, TRUNCATED, Layout
 from qwell.errors import InputError
 from qwell.types import Array
 

@@ -1,20 +1,16 @@
 """Every setting, once: the same names serve Python keywords, flags and TOML files."""
 
-import ast
-import contextlib
 import dataclasses
-import json
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-import msgspec
 from msgspec import Meta
 
-from qwell.conflicts import conflicts
-from qwell.errors import InputError, suggestion
+from qwell.config.conflicts import conflicts
+from qwell.config.recording import name_of, storable
+from qwell.errors import InputError
 
 Count = Annotated[int, Meta(ge=1)]
 Natural = Annotated[int, Meta(ge=0)]
@@ -260,12 +256,12 @@ class Config:
 
     def as_table(self) -> dict[str, Any]:
         """The settings that have a value and that this run's learner uses, as plain data."""
-        return {
-            name: name_of(value) if is_code(name, value) else storable(value)
+        return recorded({
+            name: value
             for name, field in FIELDS.items()
             if (value := getattr(self, name)) is not None and applies(field, self.learner)
             and vars(self).get(field.metadata["needs"], True)
-        }
+        })
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
@@ -288,74 +284,5 @@ def is_code(name: str, value: Any) -> bool:
     )
 
 
-def name_of(source: Any) -> str:
-    """How a file records an environment or a function: as the user's text, or as <module:name>."""
-    if isinstance(source, str | os.PathLike):
-        return os.fspath(source)
-    named = source if hasattr(source, "__qualname__") else type(source)
-    return f"<{named.__module__}:{named.__qualname__}>"
-
-
-def storable(value: Any) -> Any:
-    """A setting as TOML and JSON can both hold it.
-
-    Where they would change `env_args` (a tuple, a number as a key, None), it becomes the text of
-    a Python literal. An object that has no literal leaves only the name of its type.
-    """
-    if not isinstance(value, dict):
-        return list(value) if isinstance(value, tuple) else value
-    literals = {name: _literal_or_name(each) for name, each in value.items()}
-    text = repr(literals)
-    with contextlib.suppress(TypeError):
-        if repr(json.loads(json.dumps(literals))) == text and "None" not in text:
-            return literals
-    return text
-
-
-def _literal_or_name(value: Any) -> Any:
-    value = value.item() if getattr(value, "shape", None) == () else value
-    text = repr(value)
-    return name_of(type(value)) if parse_literal(text) is text else value
-
-
-def parse_literal(text: str) -> Any:
-    """A Python or JSON value, or else the text itself."""
-    for read in (ast.literal_eval, json.loads):
-        with contextlib.suppress(ValueError, SyntaxError, TypeError):
-            return read(text)
-    return text
-
-
-def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that are not None, each converted to its type or refused."""
-    for name in settings.keys() - FIELDS.keys():
-        advice = suggestion(name, FIELDS) or " `qwell train --help` lists the settings."
-        raise InputError(f"There is no setting {name}.{advice}")
-    return {name: _converted(name, value) for name, value in settings.items() if value is not None}
-
-
-def _converted(name: str, value: Any) -> Any:
-    if is_code(name, value):
-        return value
-    field = FIELDS[name]
-    value = os.fspath(value) if isinstance(value, os.PathLike) else value
-    plain = value.tolist() if hasattr(value, "tolist") else value
-    if name in LISTS and isinstance(plain, int | float):
-        plain = [plain]
-    try:
-        if name == "env_args" and isinstance(plain, str):
-            plain = parse_literal(plain)
-        converted = msgspec.convert(plain, field.type, strict=False)
-        if isinstance(converted, float) and not math.isfinite(converted):
-            raise msgspec.ValidationError("Expected a finite number")
-        return converted
-    except msgspec.ValidationError as error:
-        reason = f"Choose from {', '.join(choices(field))}" if choices(field) else str(error)
-        reason = reason.replace(" | null", "").replace("`", "")
-        raise InputError(f"{name}={value!r} is impossible. {reason}.") from None
-
-
-def choices(field: dataclasses.Field[Any]) -> list[str]:
-    kinds: list[Any] = [field.type, *getattr(field.type, "__args__", ())]
-    literals = (kind for kind in kinds if getattr(kind, "__origin__", None) is Literal)
-    return [choice for literal in literals for choice in literal.__args__]
+def recorded(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {k: name_of(v) if is_code(k, v) else storable(v) for k, v in settings.items()}

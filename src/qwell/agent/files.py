@@ -1,0 +1,125 @@
+"""What an agent is made of, to a file and back."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium import spaces
+
+from qwell.config import Config, checked, name_of, storable
+from qwell.envs import sources
+from qwell.envs.layout.actions import Actions
+from qwell.envs.layout.featured import observations_of
+from qwell.envs.layout.rows import Layout
+from qwell.envs.layout.spaces import rebuild
+from qwell.errors import InputError
+from qwell.models.linear import LinearQ
+from qwell.models.network import NetworkQ
+from qwell.models.recurrent import RecurrentQ
+from qwell.models.regressors import ForestQ, NeighboursQ
+from qwell.models.supported import SupportedQ
+from qwell.storage import tensors
+from qwell.storage.run_folder import AGENT_FILE, SEEDS_FILE
+from qwell.storage.table_file import read_table
+from qwell.types import Parameters
+
+Q_FUNCTIONS: dict[str, Any] = {
+    kind.tag: kind for kind in (NetworkQ, RecurrentQ, LinearQ, SupportedQ, ForestQ, NeighboursQ)
+}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where an agent came from."""
+
+    algo: str
+    gamma: float
+    steps: int
+    env: str | None = None
+    env_args: dict[str, Any] | None = None
+    max_episode_steps: int | None = None
+    columns: list[str] | None = None  # the observation's, in the log that it was fitted to
+    clip_rewards: bool = False  # its values are then sums of rewards between −1 and 1
+
+    @classmethod
+    def of(cls, config: Config, steps: int) -> "Origin":
+        environment = (config.env, config.env_args, config.max_episode_steps)
+        return cls(config.algo, config.gamma, steps, *environment, None, config.clip_rewards)
+
+
+Parts = tuple[Any, Parameters, Layout, Origin]
+
+
+def write(path: Path, q: Any, parameters: Parameters, layout: Layout, origin: Origin) -> None:
+    fields = {field.name: getattr(q, field.name) for field in dataclasses.fields(q)}
+    code = {name: name_of(value) for name, value in fields.items() if callable(value)}
+    fields |= dict.fromkeys(code)
+    if function := layout.observations.function:
+        code["features"] = name_of(function)
+    record = {
+        "q": {"tag": q.tag, "fields": fields, "code": code},
+        "layout": layout.describe(),
+        "origin": vars(origin) | {"env_args": storable(origin.env_args)},
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tensors.write(path, "agent", parameters, record)
+
+
+def read(path: Path, code: dict[str, Any]) -> Parts:
+    if (path / SEEDS_FILE).is_file():
+        raise InputError(f"{path} holds a run for each seed. Name one of its seed-N folders.")
+    file = path / AGENT_FILE if path.is_dir() else path
+    if file.suffix.lower() in (".csv", ".tsv"):
+        return _from_table(file)
+    parameters, record = tensors.read(file, "agent")
+    saved, stored = record["q"], record["layout"]
+    code = {name: value for name, value in code.items() if value is not None}
+    for name in saved["code"].keys() - code.keys():
+        raise InputError(
+            f"{file} was trained with its own {name}, {saved['code'][name]}. Give it again, as "
+            f"{name}=... or --{name} file.py:Name."
+        )
+    for name in code.keys() - saved["code"].keys():
+        raise InputError(f"{file} was not trained with its own {name}. Leave {name} out.")
+    code = {k: sources.load_object(v) if isinstance(v, str) else v for k, v in code.items()}
+    fields = {name: _frozen(value) for name, value in saved["fields"].items()}
+    q = Q_FUNCTIONS[saved["tag"]](**{name: code.get(name, v) for name, v in fields.items()})
+    layout = Layout(
+        observations_of(
+            rebuild(stored["observation_space"]), code.get("features"), stored.get("picture_size")
+        ),
+        Actions(rebuild(stored["action_space"]), stored["action_bins"]),
+        stored["masked"],
+    )
+    origin = Origin(**record["origin"] | checked({"env_args": record["origin"]["env_args"]}))
+    if code:
+        _require_fit(q, parameters, layout, file)
+    return q, parameters, layout, origin
+
+
+def _from_table(file: Path) -> Parts:
+    """The file holds no spaces, so the agent takes any vector of the right length."""
+    levels, values, first_action = read_table(file)
+    q = LinearQ("grid", tuple(map(len, levels)))
+    low, high = (np.array([level[end] for level in levels]) for end in (0, -1))
+    half = np.array([np.diff(level).mean() / 2 if len(level) > 1 else 0.5 for level in levels])
+    parameters = q.placement(low - half, high + half) | {"weights": values[None].astype(np.float32)}
+    seen = observations_of(spaces.Box(-np.inf, np.inf, (len(levels),), np.float32), None)
+    actions = Actions(spaces.Discrete(values.shape[1], start=first_action))
+    return q, parameters, Layout(seen, actions, False), Origin("table", 1.0, 0)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def _require_fit(q: Any, parameters: Parameters, layout: Layout, file: Path) -> None:
+    try:
+        jax.eval_shape(q, parameters, np.zeros((1, layout.width), np.float32))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The code given does not fit the weights in {file}. Give the same as in training."
+        ) from error

@@ -1,0 +1,142 @@
+"""A trained agent: a Q-function, its parameters, and the spaces that it speaks in."""
+
+import os
+import warnings
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from qwell.agent import files
+from qwell.agent.files import Origin
+from qwell.agent.programs import recall_program, values_program
+from qwell.config import Config
+from qwell.envs.layout.observations import LARGEST_NUMBER, MASK_KEY
+from qwell.envs.layout.rows import BAD_REWARD, Layout
+from qwell.errors import InputError
+from qwell.findings import Finding
+from qwell.models import mind as minds
+from qwell.score import Score
+from qwell.system import runtime
+from qwell.types import Array, Parameters
+
+
+class Agent:
+    """Call `act` for an action, or `q_values` for what each action is worth."""
+
+    def __init__(self, q: Any, parameters: Parameters, layout: Layout, origin: Origin) -> None:
+        runtime.configure()
+        self.q, self.layout, self.origin = q, layout, origin
+        self.parameters: Parameters = runtime.placed(parameters, q)
+        if getattr(q, "basis_name", None) == "table":
+            layout.observations.require_bounds()
+        self._values = values_program(q, layout.width)
+        self.reset()
+        # What training found out. A loaded agent has none of these.
+        self.score: Score | None = None
+        self.findings: list[Finding] = []
+        self.history: list[dict[str, Any]] = []
+        self.config: Config | None = None
+        self.chosen_step: int | None = None
+        self.stop_reason: str | None = None
+        self.on_twin = False
+        self.estimate: Any = None  # from `fit`
+
+    def __reduce__(self) -> Any:
+        """For the way back from a worker process, which a compiled program cannot make."""
+        made_from = ("q", "parameters", "layout", "origin")
+        state = {k: v for k, v in vars(self).items() if k not in made_from and k[0] != "_"}
+        return Agent, (self.q, jax.device_get(self.parameters), self.layout, self.origin), state
+
+    @property
+    def steps(self) -> int:
+        return self.origin.steps
+
+    def q_values(self, observation: Any, mask: Any = None, reward: float | None = None) -> Array:
+        """Each action's discounted return in the environment's units; −inf where it is illegal.
+
+        An agent with memory gives what `act` would go by now, and its memory does not move on.
+        """
+        return self._consider(observation, mask, reward)[0]
+
+    def _consider(self, observation: Any, mask: Any, reward: float | None) -> tuple[Array, Any]:
+        layout = self.layout
+        if mask is None and layout.observations.has_mask and isinstance(observation, dict):
+            mask = observation.get(MASK_KEY)
+        view = np.empty((1, layout.width + (mask is not None) * layout.actions.count))
+        layout.observations.write(observation, view[0])
+        if problem := layout.problem(view, None):
+            raise InputError(problem[1])
+        if mask is not None:
+            view[0, layout.width :] = layout.actions.mask(mask)
+        elif layout.masked and getattr(self.q, "basis_name", None) not in ("table", "grid"):
+            warnings.warn(
+                "This agent was trained with action masks, so it never learnt what illegal "
+                "actions are worth. Pass mask=.",
+                stacklevel=3,
+            )
+        view = view.astype(np.float32)
+        if self._mind is None:
+            return np.array(self._values(self.parameters, view))[0], None
+        program = recall_program(self.q, layout.width)
+        values, mind = program(self.parameters, view, self._mind, self._told(reward))
+        return np.array(values)[0], mind
+
+    def _told(self, reward: float | None) -> Array:
+        if reward is not None and not abs(reward) < LARGEST_NUMBER:
+            raise InputError(BAD_REWARD.format(reward))
+        usual, varies = self.usual_reward
+        if reward is None and varies and not isinstance(self._mind, np.ndarray):
+            warnings.warn(
+                "This agent was told each step's reward in training, and they varied. Pass the "
+                f"last one as reward=, or it is taken to be {usual:g}.",
+                stacklevel=4,
+            )
+        return np.array([usual if reward is None else reward], np.float32)
+
+    @cached_property
+    def usual_reward(self) -> tuple[float, bool]:
+        """What stands in for a reward that is not given, and whether training met any other."""
+        least, most = np.asarray(self.parameters.get("rewards", (0, 0))).tolist()
+        return (min(max(0.0, least), most), least < most) if least <= most else (0.0, False)
+
+    def act(self, observation: Any, mask: Any = None, reward: float | None = None) -> Any:
+        """The best legal action, and the first of them in a tie.
+
+        An agent with memory takes it that you do as it says. `reward` is that of the last step.
+        """
+        values, mind = self._consider(observation, mask, reward)
+        best = int(values.argmax())
+        if values[best] == -np.inf:
+            raise InputError("The mask allows no action. Do not act once an episode is over.")
+        self._mind = mind
+        return self.layout.actions.element(best)
+
+    __call__ = act
+
+    def reset(self) -> None:
+        """Mark the start of an episode. It does nothing for an agent without memory."""
+        self._mind = minds.blank(self.q, 1) if minds.remembers(self.q) else None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        files.write(Path(path), self.q, self.parameters, self.layout, self.origin)
+
+    def _repr_html_(self) -> str:
+        from qwell.report.notebook import agent_html
+
+        return agent_html(self)
+
+    def __repr__(self) -> str:
+        scored = f", scoring {self.score}" if self.score else ""
+        return f"<Agent {self.origin.algo} on {self.origin.env}, {self.steps:,} steps{scored}>"
+
+
+def load(path: str | os.PathLike[str], **code: Any) -> Agent:
+    """Open an agent file, a run folder, or a Q-table in CSV.
+
+    No code in a file is ever run, so an agent with its own `network` or `features` needs the
+    same function again, as a keyword.
+    """
+    return Agent(*files.read(Path(path), code))

@@ -1,0 +1,31 @@
+"""The settings: declared once, checked on the way in, and recorded on the way out."""
+
+from qwell.config.checking import checked, choices
+from qwell.config.declared import (
+    BATCH_LEARNERS,
+    FIELDS,
+    LISTS,
+    Config,
+    applies,
+    is_code,
+    keeps_frames,
+    recorded,
+)
+from qwell.config.recording import UNRECORDED, name_of, parse_literal, storable
+
+__all__ = [
+    "BATCH_LEARNERS",
+    "FIELDS",
+    "LISTS",
+    "UNRECORDED",
+    "Config",
+    "applies",
+    "checked",
+    "choices",
+    "is_code",
+    "keeps_frames",
+    "name_of",
+    "parse_literal",
+    "recorded",
+    "storable",
+]

@@ -1,0 +1,48 @@
+"""From what a user typed or passed to a value of the right type, or a refusal."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from qwell.config.declared import FIELDS, LISTS, is_code
+from qwell.config.recording import parse_literal
+from qwell.errors import InputError, suggestion
+
+
+def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that are not None, each converted to its type or refused."""
+    for name in settings.keys() - FIELDS.keys():
+        advice = suggestion(name, FIELDS) or " `qwell train --help` lists the settings."
+        raise InputError(f"There is no setting {name}.{advice}")
+    return {name: _converted(name, value) for name, value in settings.items() if value is not None}
+
+
+def _converted(name: str, value: Any) -> Any:
+    if is_code(name, value):
+        return value
+    field = FIELDS[name]
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    if name in LISTS and isinstance(plain, int | float):
+        plain = [plain]
+    try:
+        if name == "env_args" and isinstance(plain, str):
+            plain = parse_literal(plain)
+        converted = msgspec.convert(plain, field.type, strict=False)
+        if isinstance(converted, float) and not math.isfinite(converted):
+            raise msgspec.ValidationError("Expected a finite number")
+        return converted
+    except msgspec.ValidationError as error:
+        reason = f"Choose from {', '.join(choices(field))}" if choices(field) else str(error)
+        reason = reason.replace(" | null", "").replace("`", "")
+        raise InputError(f"{name}={value!r} is impossible. {reason}.") from None
+
+
+def choices(field: dataclasses.Field[Any]) -> list[str]:
+    kinds: list[Any] = [field.type, *getattr(field.type, "__args__", ())]
+    literals = (kind for kind in kinds if getattr(kind, "__origin__", None) is Literal)
+    return [choice for literal in literals for choice in literal.__args__]

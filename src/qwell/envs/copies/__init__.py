@@ -1,0 +1,1 @@
+"""The ways of stepping many copies of an environment from Python."""

@@ -1,0 +1,1 @@
+"""Observations, actions and masks of any space as rows of numbers, and back."""

@@ -1,0 +1,1 @@
+"""The mathematics, as pure functions that know nothing of networks or environments."""

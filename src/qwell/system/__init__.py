@@ -1,0 +1,1 @@
+"""The machine, its processes, and how JAX is set up on it."""
