@@ -107,3 +107,41 @@ class KnownFerry(Ferry):
     def step(self, action):
         _, *outcome = super().step(action)
         return self._number(self.state), *outcome
+
+
+def as_panel(state, numbers):
+    """The same gauges as a Dict, with a mask against sailing on an empty tank."""
+    queue, cars, fuel = state[:3]
+    legal = numbers.array([True, fuel >= 3, True], np.int8)
+    return {"queue": queue, "boat": {"cars": cars[None], "fuel": fuel}, "action_mask": legal}
+
+
+PANEL = spaces.Dict(
+    queue=spaces.Discrete(16),
+    boat=spaces.Dict(cars=spaces.Box(0, DECK, (1,), np.int32), fuel=spaces.Discrete(TANK + 1)),
+    action_mask=spaces.MultiBinary(3),
+)
+
+
+class PanelFerry(gymnasium.ObservationWrapper):
+    def __init__(self):
+        super().__init__(Ferry(countable=True))
+        self.observation_space = PANEL
+
+    def observation(self, observation):
+        return as_panel(observation, np)
+
+    def step(self, action):
+        assert action != SAIL or self.env.state[2] >= 3, "A masked action was taken."
+        return super().step(action)
+
+
+class CompiledPanelFerry(CompiledFerry):
+    def __init__(self):
+        super().__init__()
+        self.observation_space = PANEL
+
+    def observation(self, state, key, params=None):
+        import jax.numpy as jnp
+
+        return as_panel(state, jnp)

@@ -6,6 +6,7 @@ Each peer is installed on first use, in a virtual environment of its own under `
 import argparse
 
 from blackjack import blackjack
+from crossing import crossing
 from exploring import curiosity, deep_sea, memory
 from learning import ablation, own, presets, tables
 from logs import fitting, reading
@@ -30,7 +31,7 @@ SUITES = (
     *(pong, games, pixel_work, pixel_memory, small_games),
     *(memory, deep_sea, curiosity),
     *(seeds, feeding, actors, tuning),
-    *(preset_times, command_times),
+    *(preset_times, command_times, crossing),
 )
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def killings(folder):
 
 def checkpoint_share(folder, task):
     import qwell
-    from qwell.runs import session
+    from qwell.engine import session
 
     spent, save = [], session.save_checkpoint
 

@@ -30,6 +30,15 @@ def one_core(monkeypatch):
     monkeypatch.setenv("QWELL_CORES", "1")
 
 
+@pytest.fixture
+def full_precision():
+    """For checks of arithmetic, which training on a GPU rounds more coarsely."""
+    from qwell.system import runtime
+
+    with runtime.full_precision():
+        yield
+
+
 class Ran(NamedTuple):
     status: int
     out: str

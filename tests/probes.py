@@ -9,8 +9,8 @@ from gymnasium.experimental.functional import FuncEnv
 
 from qwell import presets
 from qwell.config import checked
+from qwell.engine import settings as user_settings
 from qwell.loops.training import Training
-from qwell.runs import settings as user_settings
 from qwell.types import Trajectory
 
 # Two states, cut off after four steps. Action 1 in state 1 pays 5 for ever, and action 2 there

@@ -9,9 +9,9 @@ from PIL import Image
 from test_exporting import exported
 
 import qwell
+from qwell.engine import settings as user_settings
 from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED, ended
 from qwell.envs.task import Task
-from qwell.runs import settings as user_settings
 
 
 def config_for(env, **given):

@@ -16,6 +16,7 @@ def score(returns, discounted=None):
         returns if discounted is None else np.array(discounted, float),
         10 * same,
         same < 0,
+        same < 0,
         same,
         same,
     )

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import qwell
-from qwell.runs import settings as user_settings
+from qwell.engine import settings as user_settings
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

@@ -65,6 +65,8 @@ def test_an_id_registered_here_and_an_instance_both_work(monkeypatch):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_the_command_saves_its_runs_and_ends_its_workers(stop):
     line = "train CartPole-v1 --seeds 2 --steps 900000000 --out run"
+    # A background job is started with Ctrl-C ignored, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen([sys.executable, "-m", "qwell", *line.split()]) as process:
         metrics, deadline = Path("run/seed-0/metrics.jsonl"), time.monotonic() + 120
         while not (metrics.exists() and metrics.stat().st_size) and time.monotonic() < deadline:

@@ -133,6 +133,7 @@ ROW = st.fixed_dictionaries(
     ],
 )
 @given(rows=st.lists(ROW, min_size=12, max_size=12), seed=st.integers(0, 999))
+@pytest.mark.usefixtures("full_precision")
 def test_targets_agree_with_a_naive_oracle(
     rows, seed, n, double, munchausen, trace_decay, cut_traces
 ):

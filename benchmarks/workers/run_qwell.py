@@ -77,10 +77,10 @@ def feeding(env, algo, rounds):
     """What crosses between an actor and the learner, and the learner's pace on it alone."""
     import jax
 
+    from qwell.engine.settings import config_for, open_task
     from qwell.loops.host import Digestion
     from qwell.loops.player import Player
     from qwell.loops.training import Training
-    from qwell.runs.settings import config_for, open_task
 
     given = {"algo": algo, "twin": False, "steps": 10**7, "evaluate_every": 0}
     with open_task(env, given) as task:
@@ -108,9 +108,9 @@ def chunk_pace(vectorised, seeds=8):
     """Whether `vmap` over seeds would pay: the compiled loop alone, in total steps a second."""
     import jax
 
+    from qwell.engine.settings import config_for, open_task
     from qwell.loops import compiled
     from qwell.loops.training import Training
-    from qwell.runs.settings import config_for, open_task
 
     given = {"algo": "dqn", "steps": 10**7, **same_work(compiled=True)}
     with open_task("CartPole-v1", given) as task:
@@ -182,8 +182,8 @@ def atari(steps):
 def footprint(env, algo, steps):
     import jax
 
+    from qwell.engine.settings import config_for, open_task
     from qwell.loops.training import Training
-    from qwell.runs.settings import config_for, open_task
 
     given = {"algo": algo, "warmup": 1000, "steps": 10**8, "evaluate_every": 0}
     with open_task(env, given) as task:

@@ -7,12 +7,13 @@ from qwell.envs import builtin
 from qwell.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from qwell.agent import Agent, load
+    from qwell.agent import Agent
     from qwell.api.checking import check
     from qwell.api.comparing import ablate, compare
     from qwell.api.evaluation import environment, evaluate
     from qwell.api.exporting import export
     from qwell.api.fitting import fit
+    from qwell.api.loading import load
     from qwell.api.online import Learner
     from qwell.api.prediction import predict
     from qwell.api.reporting import write_report
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from qwell.api.training import resume, train
     from qwell.api.tuning import tune
     from qwell.api.watching import watch
-    from qwell.runs.session import Progress
+    from qwell.engine.session import Progress
     from qwell.score import Score
 
 __version__ = "0.2.0"
@@ -66,7 +67,7 @@ _HOMES = {
     "evaluate": "api.evaluation",
     "export": "api.exporting",
     "fit": "api.fitting",
-    "load": "agent",
+    "load": "api.loading",
     "predict": "api.prediction",
     "resume": "api.training",
     "solve": "api.solving",

@@ -14,11 +14,11 @@ class RunError(RuntimeError):
     """A run failed for a reason that its message explains; the command line exits with 1."""
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """' Did you mean …?' for the known name nearest to a misspelt one, or nothing."""
+def suggestion(name: str, known: Iterable[str], otherwise: str = "") -> str:
+    """' Did you mean …?' for the known name nearest to a misspelt one, or else other advice."""
     by_lower = {candidate.lower(): candidate for candidate in sorted(known)}
     nearest = difflib.get_close_matches(name.lower(), by_lower, n=1)
-    return f" Did you mean {by_lower[nearest[0]]}?" if nearest else ""
+    return f" Did you mean {by_lower[nearest[0]]}?" if nearest else otherwise and f" {otherwise}"
 
 
 def missing_extra(purpose: str, extra: str) -> InputError:

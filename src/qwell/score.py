@@ -18,6 +18,7 @@ class Score:
     discounted: Array  # the returns under the agent's γ
     lengths: Array
     capped: Array  # Qwell stopped the episode, because nothing else did
+    truncated: Array  # a time limit or the cap ended it
     predicted: Array  # the agent's value of the first state; NaN for a plain function
     goals: Array  # the last value of the `goal` key; NaN where there is none
 

@@ -89,3 +89,8 @@ class Numbers:
             return None if "_" in text else float(text.replace(self.mark, "."))
         except ValueError:
             return None
+
+
+def as_text(cell: str) -> str:
+    """A user's words, kept from being taken for a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -15,7 +15,11 @@ def kinds(agent):
 
 def score_of(**columns):
     zeros = {field.name: np.zeros(20) for field in dataclasses.fields(Score)}
-    plain = zeros | {"capped": np.zeros(20, bool), "lengths": np.ones(20, int)}
+    plain = (
+        zeros
+        | dict.fromkeys(("capped", "truncated"), np.zeros(20, bool))
+        | {"lengths": np.ones(20, int)}
+    )
     return Score(**plain | {name: np.full(20, value) for name, value in columns.items()})
 
 
@@ -87,9 +91,9 @@ def test_overestimation():
 
 
 def test_a_time_limit_is_not_mistaken_for_overestimation():
-    score = score_of(predicted=10.0, discounted=(1 - 0.9**3) / 0.1, lengths=3)
-    assert diagnosis.overestimation(score, [], 0.9, time_limit=3) is None
-    assert diagnosis.overestimation(score, [], 0.9, time_limit=50)
+    columns = {"predicted": 10.0, "discounted": (1 - 0.9**3) / 0.1, "lengths": 3}
+    assert diagnosis.overestimation(score_of(**columns, truncated=True), [], 0.9) is None
+    assert diagnosis.overestimation(score_of(**columns), [], 0.9)
 
 
 def test_divergence():

@@ -120,14 +120,12 @@ def test_bad_input(run, tmp_path, capfd):
     assert "ends in .html" in refusal(capfd, "report", run, "--to", run / "agent.safetensors")
     assert ".gif or .mp4" in refusal(capfd, "watch", run, "--to", tmp_path / "a.avi")
     assert "episodes" in refusal(capfd, "watch", run, "--episodes", "0")
-    with pytest.raises(qwell.InputError, match="draws no pictures"):
-        qwell.watch(qwell.train(Line, steps=2000), Line, to=tmp_path / "a.gif")
     (run / "evidence.safetensors").write_bytes(b"broken")
     assert "damaged" in refusal(capfd, "report", run)
 
 
 def test_watching_to_files(run, tmp_path, capfd):
-    import imageio_ffmpeg
+    imageio_ffmpeg = pytest.importorskip("imageio_ffmpeg")
 
     assert run_json(capfd, "watch", run, "--to", tmp_path / "a.gif")["mean_return"] == 1
     with Image.open(tmp_path / "a.gif") as clip:

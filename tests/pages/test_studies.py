@@ -7,8 +7,8 @@ import scipy.stats
 from page_tasks import refusal, run_json
 
 import qwell
+from qwell.engine import jobs, running
 from qwell.presets import Traits, resolve
-from qwell.runs import jobs, running
 from qwell.studies import statistics
 from qwell.studies.study import Study, Trial
 from qwell.studies.variants import ablations
@@ -47,7 +47,7 @@ def test_conclusions():
     study = study_of(a=range(10), b=range(20, 30), c=range(1, 11))
     assert study.conclusions == [
         "“b” ends above “a”.",
-        "10 seeds are too few to tell “c” from “a”.",
+        "10 seeds show no clear difference between “c” and “a”.",
     ]
     assert study.rows[1].during.value == pytest.approx(24.5 / 2)
     assert "24.5" in study._repr_html_()
@@ -80,13 +80,13 @@ def test_a_stopped_study_continues_to_the_same_result(tmp_path, monkeypatch, cap
     whole = qwell.compare(CORRIDOR, ALGOS, 2, **settings)
     started = []
 
-    def start_run(env, given, out, callback, progress, report):
+    def start_run(env, given, out, audience):
         def stop(progress):
             if len(started) == 3 and progress.step > 1200:
                 raise KeyboardInterrupt
 
         started.append((given["algo"], given["seed"]))
-        return running.start_run(env, given, out, stop, progress, report)
+        return running.start_run(env, given, out, audience._replace(callback=stop))
 
     monkeypatch.setattr(jobs, "start_run", start_run)
     with pytest.raises(KeyboardInterrupt, match="same command"):

@@ -78,3 +78,15 @@ def test_double_targets_with_masks_and_priorities():
 )
 def test_what_a_trace_cannot_show_is_refused(words, message, tmp_path, capfd):
     assert message in refusal(capfd, "trace", CORRIDOR, "--to", tmp_path / "a.html", *words.split())
+
+
+def test_a_tables_trace_is_the_textbooks_rule():
+    trace = qwell.trace("qwell/Rooms-v0", algo="q-learning", steps=40, to="a.html")
+    q = np.zeros((6, 6))
+    for step, shown in zip(trace["steps"], trace["networks"][1:], strict=True):
+        pair, (sample,) = (int(step["state"]), step["action"]), step["batch"]
+        target = step["reward"] + 0.9 * q[int(step["next"])].max()
+        assert [sample["target"], sample["value"]] == pytest.approx([target, q[pair]], abs=1e-4)
+        q[pair] += 0.5 * (target - q[pair])
+        assert q == pytest.approx(np.array(shown["online"]), abs=1e-4)
+    assert q.max() > 90

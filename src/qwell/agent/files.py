@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
-from qwell.config import Config, checked, name_of, storable
+from qwell.config import Config, checked, code_name, storable
 from qwell.envs import sources
 from qwell.envs.layout.actions import Actions
 from qwell.envs.layout.featured import observations_of
@@ -55,10 +55,10 @@ Parts = tuple[Any, Parameters, Layout, Origin]
 
 def write(path: Path, q: Any, parameters: Parameters, layout: Layout, origin: Origin) -> None:
     fields = {field.name: getattr(q, field.name) for field in dataclasses.fields(q)}
-    code = {name: name_of(value) for name, value in fields.items() if callable(value)}
+    code = {name: code_name(value) for name, value in fields.items() if callable(value)}
     fields |= dict.fromkeys(code)
     if function := layout.observations.function:
-        code["features"] = name_of(function)
+        code["features"] = code_name(function)
     record = {
         "q": {"tag": q.tag, "fields": fields, "code": code},
         "layout": layout.describe(),

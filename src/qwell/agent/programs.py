@@ -9,6 +9,7 @@ import jax
 from qwell.envs.layout.rows import split_view
 from qwell.maths import policies
 from qwell.models import mind as minds
+from qwell.system import runtime
 from qwell.types import Array, Parameters
 
 
@@ -16,9 +17,10 @@ def recall(
     q: Any, parameters: Parameters, observation: Array, mask: Array | None, mind: Array | None
 ) -> tuple[Array, Array | None]:
     """Values, with −inf for illegal actions, and the mind once the best of them is taken."""
-    if mind is None:
-        return policies.legal(q(parameters, observation), mask), None
-    values, cue, carry = minds.think(q, parameters, observation, mind)
+    with runtime.full_precision():
+        if mind is None:
+            return policies.legal(q(parameters, observation), mask), None
+        values, cue, carry = minds.think(q, parameters, observation, mind)
     values = policies.legal(values, mask)
     return values, minds.after_action(cue, carry, values.argmax(-1))
 

@@ -34,7 +34,7 @@ class Agent:
             layout.observations.require_bounds()
         self._values = values_program(q, layout.width)
         self.reset()
-        # What training found out. A loaded agent has none of these.
+        # What training found out. An agent from a lone file has none of these.
         self.score: Score | None = None
         self.findings: list[Finding] = []
         self.history: list[dict[str, Any]] = []
@@ -71,7 +71,7 @@ class Agent:
             raise InputError(problem[1])
         if mask is not None:
             view[0, layout.width :] = layout.actions.mask(mask)
-        elif layout.masked and getattr(self.q, "basis_name", None) not in ("table", "grid"):
+        elif layout.masked and not self.is_table:
             warnings.warn(
                 "This agent was trained with action masks, so it never learnt what illegal "
                 "actions are worth. Pass mask=.",
@@ -116,6 +116,19 @@ class Agent:
 
     __call__ = act
 
+    @property
+    def is_table(self) -> bool:
+        return getattr(self.q, "basis_name", None) in ("table", "grid")
+
+    def q_table(self) -> tuple[Array, Array]:
+        """A table's states, [state, observed value], and their values, [state, action]."""
+        if not self.is_table:
+            raise InputError("This agent is not a table. Ask q_values, or export it to .onnx.")
+        parameters, start = jax.device_get(self.parameters), self.layout.observations.start
+        cells = np.indices(self.q.bins).reshape(self.layout.width, -1).T
+        states = parameters["corner"] + (cells + 0.5) / parameters["density"] + start
+        return states, parameters["weights"].mean(0)
+
     def reset(self) -> None:
         """Mark the start of an episode. It does nothing for an agent without memory."""
         self._mind = minds.blank(self.q, 1) if minds.remembers(self.q) else None
@@ -134,9 +147,5 @@ class Agent:
 
 
 def load(path: str | os.PathLike[str], **code: Any) -> Agent:
-    """Open an agent file, a run folder, or a Q-table in CSV.
-
-    No code in a file is ever run, so an agent with its own `network` or `features` needs the
-    same function again, as a keyword.
-    """
+    """The agent alone, from a file or a run folder."""
     return Agent(*files.read(Path(path), code))

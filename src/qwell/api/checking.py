@@ -2,13 +2,17 @@
 
 import dataclasses
 import math
+import sysconfig
 import time
+import traceback
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from qwell.engine import settings as user_settings
 from qwell.envs.layout.rows import REWARD
 from qwell.envs.task import Task
 from qwell.errors import InputError
@@ -17,7 +21,6 @@ from qwell.loops.baselines import constant_scores
 from qwell.loops.collect import RandomChooser, Recorder
 from qwell.loops.evaluate import episode_seeds, play
 from qwell.report import inspection
-from qwell.runs import settings as user_settings
 from qwell.score import Score, joined
 from qwell.system import runtime
 
@@ -59,7 +62,13 @@ def _show(value: Any) -> str:
         return ", ".join(f"{name}: {_show(part)}" for name, part in value.items())
     if isinstance(value, float):
         return f"{value:.5g}"
-    return f"{value:,}" if type(value) is int else "none" if value is None else str(value)
+    return (
+        f"{value:,}"
+        if type(value) is int
+        else "none: the states cannot be counted"
+        if value is None
+        else str(value)
+    )
 
 
 def check(env: Any, **settings: Any) -> Check:
@@ -89,12 +98,25 @@ def check(env: Any, **settings: Any) -> Check:
             _examine(task, given.get("seed", 0), result)
         except InputError as error:
             result.findings.append(
-                Finding("mask" if "mask" in str(error) else "invalid", str(error))
+                Finding(
+                    "mask" if "mask" in str(error) else "invalid",
+                    str(error).replace("an evaluation episode", "random play"),
+                )
             )
         except Exception as error:  # the environment's own, on an action that it calls legal
-            message = f"reset or step raised {error!r} in random play. Fix it, or mask the action."
+            message = (
+                f"{_culprit(error)} raised {error!r} in random play. Fix it, or mask the action."
+            )
             result.findings.append(Finding("crash", message))
         return result
+
+
+def _culprit(error: Exception) -> str:
+    """The innermost place that is not in a library, if there is one."""
+    libraries = (str(Path(__file__).parents[1]), *map(sysconfig.get_path, ("stdlib", "purelib")))
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = ([each for each in frames if not each.filename.startswith(libraries)] or frames)[-1]
+    return f"{frame.name}, at line {frame.lineno} of {frame.filename},"
 
 
 def _examine(task: Task, seed: int, result: Check) -> None:

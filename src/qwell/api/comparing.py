@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from qwell.engine import settings as user_settings
+from qwell.engine.studying import File, run_study, shared_settings
 from qwell.errors import InputError
-from qwell.runs import settings as user_settings
-from qwell.runs.studying import File, run_study, shared_settings
 from qwell.studies.study import Study
-from qwell.studies.variants import ablations
+from qwell.studies.variants import ablations, parse_variant
 
 
 def compare(
@@ -24,7 +24,8 @@ def compare(
 
     Args:
         env: As for `train`.
-        algos: Presets, or a name for each variant with the settings that make it differ.
+        algos: Texts such as `dqn`, `dqn,n_step=3` or `mine.toml`; or a name for each variant
+            with the settings that make it differ.
         seeds: How many, counted from `seed`; 10 unless given.
         out: A folder for the runs and the page. Given again, the study continues.
         config: A TOML file of settings.
@@ -32,19 +33,15 @@ def compare(
         **settings: As for `train`, for every variant. `steps` is 100,000 unless given.
     """
     given = shared_settings(config, settings | {"seeds": seeds})
-    if isinstance(algos, Mapping):
-        variants = {str(name): user_settings.gather(None, each) for name, each in algos.items()}
-    else:
-        variants = {name: {"algo": name} for name in ([algos] if isinstance(algos, str) else algos)}
+    if not isinstance(algos, Mapping):
+        algos = dict(map(parse_variant, [algos] if isinstance(algos, str) else algos))
+    variants = {}
+    for name, each in algos.items():
+        changes = dict(each)
+        variants[str(name)] = user_settings.gather(changes.pop("config", None), changes)
     if len(variants) < 2:
         raise InputError("A comparison needs two different variants, such as dqn and double-dqn.")
-    for name in {name for each in variants.values() for name in each} & {
-        "steps",
-        "seed",
-        "seeds",
-        "ray",
-        "env",
-    }:
+    for name in set().union(*variants.values()) & {"steps", "seed", "seeds", "ray", "env"}:
         raise InputError(f"{name} must be the same for every variant. Give it once, for all.")
     return run_study(env, variants, given, out, progress)
 

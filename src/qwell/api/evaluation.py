@@ -1,25 +1,20 @@
 """Score an agent, or any function from observations to actions."""
 
 import os
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent, load
-from qwell.config import checked, name_of
+from qwell.config import checked, last_name, name_of
+from qwell.engine.settings import environment as named_or_recorded
+from qwell.engine.settings import require_recorded
 from qwell.envs import sources
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops.collect import Recorder
 from qwell.loops.scoring import score_on
-from qwell.runs.settings import environment as named_or_recorded
-from qwell.runs.settings import require_recorded
 from qwell.score import Score
-
-
-def _last_name(name: str) -> str:
-    return re.split(r"[:.]", name.rstrip(">"))[-1]
 
 
 def task_for(agent: Agent, env: Any, settings: Mapping[str, Any]) -> Task:
@@ -34,13 +29,13 @@ def task_for(agent: Agent, env: Any, settings: Mapping[str, Any]) -> Task:
     if sources.is_matrix(name):
         same = Path(name).name == Path(recorded).name
     else:
-        same = sources.names_code(name) and _last_name(name) == _last_name(recorded)
+        same = sources.names_code(name) and last_name(name) == last_name(recorded)
     given = checked(settings)
     if env is None or same:
         given.setdefault("max_episode_steps", origin.max_episode_steps)
-        if "env_args" not in given and not sources.is_instance(source):
-            require_recorded(origin.env_args)
-            given["env_args"] = origin.env_args
+        if not sources.is_instance(source):
+            given["env_args"] = (origin.env_args or {}) | given.get("env_args", {})
+            require_recorded(given["env_args"])
     given.setdefault("action_bins", agent.layout.actions.bins)
     seen = agent.layout.observations
     task = Task(source, **given, features=seen.function, picture_size=seen.picture_size)
@@ -54,6 +49,15 @@ def task_for(agent: Agent, env: Any, settings: Mapping[str, Any]) -> Task:
             "environment, and the env_args, that it was trained on."
         )
     return task
+
+
+def rule_from(rule: Callable[[Any], Any] | str) -> Callable[[Any], Any]:
+    """A function, a class whose instances are one, or the `file.py:Name` of either."""
+    policy = sources.load_object(rule) if isinstance(rule, str) else rule
+    policy = policy() if isinstance(policy, type) else policy
+    if not callable(policy):
+        raise InputError(f"The rule {rule!r:.80} is not a function of an observation. Give one.")
+    return policy
 
 
 def environment(agent: Agent | str | os.PathLike[str], env: Any = None) -> Any:
@@ -81,7 +85,8 @@ def evaluate(
 
     Args:
         agent: An agent, the path of one, or any function from an observation to an action. A
-            function's `reset` method, if it has one, is called before each episode.
+            function's `reset` method, if it has one, is called before each episode, and a
+            parameter named `mask` is given the legal actions.
         env: As for `train`. An agent's own is used if it is left out.
         episodes: How many to play. One that has no time limit is capped at 10,000 steps.
         seed: Decides the episodes.
@@ -90,12 +95,8 @@ def evaluate(
     """
     given = checked({"episodes": episodes, "seed": seed, "workers": workers})
     episodes, seed = given["episodes"], given["seed"]
-    settings: dict[str, Any] = {
-        "env_args": env_args,
-        "max_episode_steps": max_episode_steps,
-        "goal": goal,
-    }
-    settings["action_bins"] = action_bins
+    settings: dict[str, Any] = {"env_args": env_args, "max_episode_steps": max_episode_steps}
+    settings |= {"goal": goal, "action_bins": action_bins}
     policy = load(agent) if isinstance(agent, str | os.PathLike) else agent
     if isinstance(policy, Agent):
         task = task_for(policy, env, settings)
@@ -113,3 +114,12 @@ def evaluate(
         score = score_on(task, policy, episodes, seed, workers, recorder)
         write_log(Path(record), recorder.steps(), task.layout)
         return score
+
+
+def evaluate_rule(
+    rule: Any, agent: Agent, env: Any = None, episodes: int = 100, seed: int = 0, **settings: Any
+) -> Score:
+    """A rule's score on the very episodes that `evaluate` gives the agent."""
+    given, _ = checked({"episodes": episodes, "seed": seed}), settings.pop("workers", None)
+    with task_for(agent, env, settings) as task:
+        return score_on(task, rule_from(rule), given["episodes"], given["seed"])

@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
@@ -17,35 +16,32 @@ from qwell.config import storable
 from qwell.envs.layout.observations import MASK_KEY
 from qwell.errors import InputError, import_extra
 from qwell.models import mind as minds
+from qwell.report.pages import destination
 from qwell.storage.table_file import write_table
 from qwell.storage.tensors import FORMAT_VERSION, replace_file
+from qwell.studies.folder import STUDY_FILE, read_study
 from qwell.types import Array
 
 OUTPUTS = ["q_values", "action", "next_state"]
 
 
 def export(agent: Agent | str | os.PathLike[str], to: str | os.PathLike[str]) -> None:
-    """Write an agent as `.onnx`, preprocessing included, or a table as `.csv`."""
-    agent, path = agent if isinstance(agent, Agent) else load(agent), Path(to)
-    writers = {".onnx": _write_onnx, ".csv": _write_csv}
-    if path.suffix.lower() not in writers:
+    """Write an agent as `.onnx`, preprocessing included, or a table or a study as `.csv`."""
+    path, kind = Path(to), Path(to).suffix.lower()
+    if kind not in (".onnx", ".csv"):
         raise InputError(f"Qwell exports to .onnx, or a table to .csv, and {path} is neither.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    writers[path.suffix.lower()](agent, path)
-
-
-def _write_csv(agent: Agent, path: Path) -> None:
-    if getattr(agent.q, "basis_name", None) not in ("table", "grid"):
+    if not isinstance(agent, Agent) and (Path(agent) / STUDY_FILE).is_file():
+        return read_study(Path(agent)).write(destination(path, ".csv"))
+    agent = agent if isinstance(agent, Agent) else load(agent)
+    if kind == ".csv" and not agent.is_table:
         raise InputError("Only a table can be written as CSV. Export this agent to .onnx.")
-    layout, parameters = agent.layout, jax.device_get(agent.parameters)
-    cells = np.indices(agent.q.bins).reshape(layout.width, -1).T
-    states = (
-        parameters["corner"] + (cells + 0.5) / parameters["density"] + layout.observations.start
-    )
-    write_table(path, states, parameters["weights"].mean(0), layout.actions.first)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if kind == ".csv":
+        return write_table(path, *agent.q_table(), agent.layout.actions.first)
+    _write_onnx(agent, path)
 
 
-def _inputs(agent: Agent) -> dict[str, tuple[int, ...]]:
+def onnx_inputs(agent: Agent) -> dict[str, tuple[int, ...]]:
     """Each input's name and the shape of one sample."""
     seen = agent.layout.observations
     if isinstance(seen.space, spaces.Dict):
@@ -71,7 +67,7 @@ def _optional(agent: Agent) -> dict[str, Array]:
 
 
 def _write_onnx(agent: Agent, path: Path) -> None:
-    layout, parameters, shapes = agent.layout, agent.parameters, _inputs(agent)
+    layout, parameters, shapes = agent.layout, agent.parameters, onnx_inputs(agent)
     if layout.observations.function:
         raise InputError(
             "This agent's features are a Python function, which ONNX cannot hold. Train with "

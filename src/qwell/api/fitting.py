@@ -11,6 +11,9 @@ import numpy as np
 from qwell.agent import Agent
 from qwell.api.evaluation import evaluate
 from qwell.config import name_of
+from qwell.engine import settings as user_settings
+from qwell.engine.batch import fitted_agent, write_run
+from qwell.engine.concluding import record_fit
 from qwell.envs.layout.featured import Featured
 from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError
@@ -18,9 +21,6 @@ from qwell.offline import estimate as estimating
 from qwell.offline.deep import DeepFit
 from qwell.offline.logs import Log, read_log
 from qwell.offline.methods import categories_for, config_for_log, fit_steps
-from qwell.runs import settings as user_settings
-from qwell.runs.batch import fitted_agent, write_run
-from qwell.runs.concluding import record_fit
 from qwell.storage.run_folder import require_unused
 from qwell.system import runtime
 

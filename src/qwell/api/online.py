@@ -8,12 +8,12 @@ import numpy as np
 
 from qwell.agent import Agent
 from qwell.config import BATCH_LEARNERS
+from qwell.engine import settings as user_settings
 from qwell.envs.layout.observations import MASK_KEY
 from qwell.envs.layout.rows import at_step
 from qwell.errors import InputError, RunError
 from qwell.loops.host import HostLoop
 from qwell.loops.training import Training
-from qwell.runs import settings as user_settings
 from qwell.types import Array
 
 

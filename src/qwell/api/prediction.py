@@ -14,11 +14,11 @@ import numpy as np
 
 from qwell.agent import Agent
 from qwell.api.training import train
+from qwell.engine import settings as user_settings
 from qwell.envs.layout import rows
 from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED
 from qwell.envs.task import Task
 from qwell.errors import InputError, suggestion
-from qwell.runs import settings as user_settings
 
 METHODS: dict[str, dict[str, Any]] = {
     "td": {"algo": "q-learning", "learning_rate": 0.1, "anneal": True},
@@ -98,7 +98,7 @@ def predict(
     given = user_settings.gather(None, settings)
     methods = NETWORK_METHODS if "hidden" in given else METHODS
     if method not in methods:
-        advice = suggestion(method, methods) or f" Choose from {', '.join(methods)}."
+        advice = suggestion(method, methods, f"Choose from {', '.join(methods)}.")
         raise InputError(f"There is no such prediction method as {method} here.{advice}")
     of_env = ("env_args", "max_episode_steps", "action_bins")
     # The policy must see what it would see in play: whole pictures, or an agent's own.

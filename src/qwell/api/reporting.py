@@ -7,19 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent, load
-from qwell.api.evaluation import task_for
+from qwell.api.evaluation import rule_from, task_for
 from qwell.config import UNRECORDED, checked
+from qwell.engine import concluding
 from qwell.envs import sources
 from qwell.errors import InputError
 from qwell.report.arena import AGENT, Arena
 from qwell.report.evidence import REPORT_FILE, Evidence, Standing
 from qwell.report.pages import destination
 from qwell.report.run_page import Run, write_runs
-from qwell.runs import concluding
 from qwell.storage import tensors
 from qwell.storage.run_folder import AGENT_FILE, CONFIG_FILE, read_metrics
 from qwell.storage.settings_file import read_settings
 from qwell.studies.folder import STUDY_FILE, read_study
+from qwell.studies.study import Study
 
 STEPS = 60_000  # that the agent and its rivals play
 SCORE_STEPS = 20_000
@@ -76,7 +77,7 @@ def _replay(
     changed = env is not None or any(value is not None for value in playing.values())
     if not sources.is_matrix(str(run.settings.get("env"))):
         playing["goal"] = playing["goal"] or run.settings.get("goal")
-    with task_for(agent, env, playing) as task:
+    with task_for(agent, env, playing | {"life_loss": run.settings.get("life_loss")}) as task:
         arena = Arena(task, agent, seed=given.get("seed", 0))
         agent.history, agent.chosen_step = run.history, evidence.chosen_step
         if changed or evidence.score is None:
@@ -95,6 +96,7 @@ def _replay(
 class Report:
     file: Path
     runs: list[Run]
+    study: Study | None = None
 
 
 def write_report(
@@ -121,14 +123,16 @@ def write_report(
     home = paths[0] if len(paths) == 1 and paths[0].is_dir() else Path()
     if len(paths) == 1 and (paths[0] / STUDY_FILE).is_file():
         page = destination(to or home / REPORT_FILE, ".html", ".htm")
-        read_study(paths[0]).write(page)
-        return Report(page, [])
+        (study := read_study(paths[0])).write(page)
+        return Report(page, [], study)
     stored = [_stored(folder) for path in paths for folder in _folders(path)]
+    if len({run.name for run, _ in stored}) < len(stored):
+        stored = [
+            (run._replace(name=f"{file.resolve().parents[1].name}/{run.name}"), file)
+            for run, file in stored
+        ]
     page = destination(to or home / REPORT_FILE, ".html", ".htm")
-    policy = sources.load_object(rule) if isinstance(rule, str) else rule
-    policy = policy() if isinstance(policy, type) else policy
-    if not (policy is None or callable(policy)):
-        raise InputError(f"The rule {rule!r:.80} is not a function of an observation. Give one.")
+    policy = None if rule is None else rule_from(rule)
     shown = []
     for run, file in stored:
         obstacle = _obstacle(run, file, env, given)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from qwell.agent import Agent, Origin
+from qwell.engine.settings import gather, open_task
 from qwell.envs.model import Model
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops.collect import random_play
 from qwell.models.linear import table_of
-from qwell.runs.settings import gather, open_task
 from qwell.score import standard_error
 from qwell.storage.run_folder import AGENT_FILE, require_unused
 
@@ -22,7 +22,7 @@ CHECKED_STEPS = 1000
 def _require_faithful(task: Task, model: Model) -> None:
     """Play a little, since the exact answer to the wrong model would be believed."""
     task.layout.observations.require_bounds()
-    steps, first = random_play(task, CHECKED_STEPS, 0, hold=False), model.first_outcomes()
+    steps, first = random_play(task, task.own_copy(), CHECKED_STEPS, 0), model.first_outcomes()
     here, there = map(task.layout.observations.states, (steps.observation, steps.next_observation))
     surprises = steps.reward.copy()
     for index, state in enumerate(here):

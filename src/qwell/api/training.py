@@ -4,15 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
+from qwell.engine import settings as user_settings
+from qwell.engine.running import continue_run, start_run
+from qwell.engine.session import Audience, Callback
 from qwell.errors import InputError
 from qwell.loops.checkpoint import CODE_SETTINGS, FREE_SETTINGS
-from qwell.runs import settings as user_settings
-from qwell.runs.running import continue_run, start_run
-from qwell.runs.session import Callback
-from qwell.storage.run_folder import (
-    CONFIG_FILE,
-    SEEDS_FILE,
-)
+from qwell.storage.run_folder import CONFIG_FILE, SEEDS_FILE
 
 
 def train(
@@ -42,11 +39,12 @@ def train(
         fresh episodes. With `seeds`, a list of them, one for each seed.
     """
     given, path = user_settings.gather(config, settings), None if out is None else Path(out)
+    audience = Audience(callback, progress, report)
     if "seeds" not in given and ("ray" not in given or "actors" in given):
-        return start_run(env, given, path, callback, progress, report)
-    from qwell.runs.seeds import train_seeds
+        return start_run(env, given, path, audience)
+    from qwell.engine.seeds import train_seeds
 
-    return train_seeds(env, given, path, callback, progress, report)
+    return train_seeds(env, given, path, audience)
 
 
 def resume(
@@ -69,14 +67,14 @@ def resume(
         report: As for `train`.
         **settings: `steps` or `episodes` is the new total. Those that shape learning are fixed.
     """
-    path = Path(run)
+    path, audience = Path(run), Audience(callback, progress, report)
     changed = {name for name, value in settings.items() if value is not None}
     for name in changed - FREE_SETTINGS - CODE_SETTINGS - {"env_args", "ray"}:
         raise InputError(f"{name} cannot change in mid-run. Leave it out, or start a new run.")
     if (path / SEEDS_FILE).is_file():
-        from qwell.runs.seeds import resume_seeds
+        from qwell.engine.seeds import resume_seeds
 
-        return resume_seeds(path, env, settings, callback, progress, report)
+        return resume_seeds(path, env, settings, audience)
     if not (path / CONFIG_FILE).is_file():
         raise InputError(f"{path} is not a run folder: it has no {CONFIG_FILE}.")
-    return continue_run(path, env, settings, callback, progress, report)
+    return continue_run(path, env, settings, audience)

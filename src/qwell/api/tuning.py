@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from qwell.config import checked, recorded
-from qwell.errors import InputError, RunError, import_extra
-from qwell.runs import settings as user_settings
-from qwell.runs.jobs import Runner
-from qwell.runs.studying import (
+from qwell.engine import settings as user_settings
+from qwell.engine.jobs import Runner
+from qwell.engine.studying import (
     MOST_SEEDS,
     File,
+    continuable,
     run_study,
     shared_settings,
 )
-from qwell.runs.trials import JOURNAL_FILE, MOST_TRIALS, Search
+from qwell.engine.trials import JOURNAL_FILE, MOST_TRIALS, Search
+from qwell.errors import InputError, RunError, import_extra
 from qwell.storage.run_folder import RunFolder, require_unused
 from qwell.storage.settings_file import write_settings
 from qwell.studies.search import as_settings, search_space
@@ -107,12 +108,9 @@ def tune(
         if folder:
             stack.enter_context(RunFolder(folder))
         search = Search(task, env, given | learner, space, seeds, folder)
-        try:
+        with continuable(folder):
             while (left := trials - len(search.study.trials)) > 0:
                 search.wave(runner, min(left, max(trials // WAVES, 2)), progress)
-        except KeyboardInterrupt:
-            advice = f" Run the same command with --out {folder} to continue." if folder else ""
-            raise KeyboardInterrupt(f"Stopped.{advice}") from None
         if not search.counts()["complete"]:
             raise RunError(
                 "Every trial failed. Check that `qwell train` works with these settings."

@@ -8,7 +8,7 @@ from qwell.agent import Agent, load
 from qwell.api.evaluation import task_for
 from qwell.config import checked
 from qwell.loops.evaluate import episode_seeds
-from qwell.report import clips
+from qwell.report import clips, screens
 from qwell.report.arena import Arena
 from qwell.report.pages import destination
 from qwell.score import Score
@@ -43,10 +43,10 @@ def watch(
     ) as task:
         arena, rate = Arena(task, player), clips.frame_rate(task)
         if path is None:
-            output = clips.window(f"Qwell: {task.name}", rate)
+            output = screens.window(f"Qwell: {task.name}", rate)
         else:
-            output = (clips.gif if path.suffix.lower() == ".gif" else clips.mp4)(path, rate)
-        with contextlib.suppress(clips.WindowClosed), output as screen:
+            output = (screens.gif if path.suffix.lower() == ".gif" else screens.mp4)(path, rate)
+        with contextlib.suppress(screens.WindowClosed), output as screen:
             seeds = episode_seeds(given["seed"], given["episodes"])
             return clips.perform(arena, seeds, screen, arena.cap)
     return None

@@ -1,28 +1,36 @@
 """A flag for each setting, made from its declaration in `Config`."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+import qwell
 from qwell.config import FIELDS, LISTS, choices, parse_literal
 from qwell.errors import InputError
 
+CODE = ("network", "features")  # that an agent needs again when it is loaded
 
-def add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
+
+def add_settings(
+    parser: argparse.ArgumentParser, names: Iterable[str], helps: Mapping[str, str]
+) -> None:
     """Values stay text: `config.checked` converts them, as it does those from Python and TOML."""
     groups: dict[str, Any] = {}
     for name in names:
         field = FIELDS[name]
         title = field.metadata["group"]
         group = groups[title] = groups.get(title) or parser.add_argument_group(title)
-        options: dict[str, Any] = {"metavar": "|".join(choices(field)) or "X"}
+        own = ["file.py:Name"] if field.metadata["code"] else []
+        options: dict[str, Any] = {"metavar": "|".join(choices(field) + own) or "X"}
         if field.type in (bool, bool | None):
             options = {"action": argparse.BooleanOptionalAction}
         elif name == "env_args":
             options = {"nargs": "+", "action": "extend", "metavar": "KEY=VALUE"}
         elif name in LISTS:
             options["nargs"] = "*"
-        group.add_argument("--" + name.replace("_", "-"), help=field.metadata["help"], **options)
+        group.add_argument(
+            "--" + name.replace("_", "-"), help=helps.get(name, field.metadata["help"]), **options
+        )
 
 
 def settings_in(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -42,3 +50,15 @@ def _keyword_arguments(words: list[str]) -> dict[str, Any]:
             key: parse_literal(value) for key, _, value in (word.partition("=") for word in words)
         }
     raise InputError(f"--env-args takes KEY=VALUE pairs or a JSON object, not {' '.join(words)}.")
+
+
+def environment_and_settings(arguments: argparse.Namespace) -> tuple[Any, dict[str, Any]]:
+    settings = settings_in(arguments)
+    named = settings.pop("env", None)
+    return arguments.source or named, settings
+
+
+def loaded(arguments: argparse.Namespace) -> tuple["qwell.Agent", dict[str, Any]]:
+    """The agent that a command names, and the settings that were not needed to load it."""
+    settings = settings_in(arguments)
+    return qwell.load(arguments.run, **{name: settings.pop(name, None) for name in CODE}), settings

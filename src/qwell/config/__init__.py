@@ -11,19 +11,30 @@ from qwell.config.declared import (
     keeps_frames,
     recorded,
 )
-from qwell.config.recording import UNRECORDED, name_of, parse_literal, storable
+from qwell.config.recording import (
+    FILE_MODULE,
+    UNRECORDED,
+    code_name,
+    last_name,
+    name_of,
+    parse_literal,
+    storable,
+)
 
 __all__ = [
     "BATCH_LEARNERS",
     "FIELDS",
+    "FILE_MODULE",
     "LISTS",
     "UNRECORDED",
     "Config",
     "applies",
     "checked",
     "choices",
+    "code_name",
     "is_code",
     "keeps_frames",
+    "last_name",
     "name_of",
     "parse_literal",
     "recorded",

@@ -12,11 +12,15 @@ from qwell.config.declared import FIELDS, LISTS, is_code
 from qwell.config.recording import parse_literal
 from qwell.errors import InputError, suggestion
 
+SHORT = {"lr": "learning_rate", "alpha": "learning_rate", "buffer_size": "replay_size"}
+
 
 def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that are not None, each converted to its type or refused."""
     for name in settings.keys() - FIELDS.keys():
-        advice = suggestion(name, FIELDS) or " `qwell train --help` lists the settings."
+        advice = suggestion(
+            SHORT.get(name, name), FIELDS, "`qwell train --help` lists the settings."
+        )
         raise InputError(f"There is no setting {name}.{advice}")
     return {name: _converted(name, value) for name, value in settings.items() if value is not None}
 
@@ -38,6 +42,10 @@ def _converted(name: str, value: Any) -> Any:
         return converted
     except msgspec.ValidationError as error:
         reason = f"Choose from {', '.join(choices(field))}" if choices(field) else str(error)
+        if field.metadata["code"]:
+            reason = (
+                f"{reason}, or name" if choices(field) else "Name"
+            ) + " your own as file.py:Name"
         reason = reason.replace(" | null", "").replace("`", "")
         raise InputError(f"{name}={value!r} is impossible. {reason}.") from None
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from qwell.config.conflicts import conflicts
-from qwell.config.recording import name_of, storable
+from qwell.config.recording import code_name, storable
 from qwell.errors import InputError
 
 Count = Annotated[int, Meta(ge=1)]
@@ -23,15 +23,22 @@ STEPWISE = "network linear"
 
 
 def setting(
-    default: Any, group: str, help: str, *, only: str = "", code: bool = False, needs: str = ""
+    default: Any,
+    group: str,
+    help: str,
+    *,
+    only: str = "",
+    code: bool = False,
+    needs: str = "",
+    part: str = "",
 ) -> Any:
     """`only` lists the learners that use it, and `needs` a setting that must be on for it to count.
 
-    With `code`, the user may give an object instead.
+    With `code`, the user may give an object instead. `part` is its name in an ablation.
     """
     only = "network" if needs else only
     metadata = {"group": group, "help": help, "only": only.split(), "code": code, "needs": needs}
-    return dataclasses.field(default_factory=lambda: default, metadata=metadata)
+    return dataclasses.field(default_factory=lambda: default, metadata=metadata | {"part": part})
 
 
 # fmt: off
@@ -55,7 +62,7 @@ class Config:
     ray: str | None = setting(None, "run",
         "A Ray cluster's address, or `local`, for seeds, trials and actors.")
     evaluate_every: Natural | None = setting(None, "run",
-        "Steps between evaluations; 0 for none. Unset, it goes by what they cost.")
+        "Steps between evaluations, 0 for none; unset, by their cost. It changes a seed's draws.")
     warm_start: str | None = setting(None, "run",
         "A log, as `fit` reads them, to learn from first.", only="network linear counts")
     checkpoint_every: Count | None = setting(None, "run",
@@ -73,7 +80,7 @@ class Config:
     workers: Annotated[int, Meta(ge=0, le=256)] | None = setting(None, "environment",
         "Processes that step the copies; 0 for none. Unset, a slow simulator gets one a core.")
     goal: str | None = setting(None, "environment",
-        "The `info` key that measures what you really want.")
+        "The `info` key that measures what you really want; for a reward matrix, the goal room.")
     twin: bool = setting(True, "environment", "Train on a compiled twin where one exists.")
     overlap: bool = setting(False, "environment",
         "Learn from one round in a thread while the next is played.", only="network")
@@ -101,12 +108,12 @@ class Config:
     batch_size: Count = setting(128, "learning", "Transitions in an update.",
         only=STEPWISE)
     optimizer: Literal["adam", "radam", "rmsprop", "centered-rmsprop", "sgd"] = setting(
-        "adam", "learning", "Or an Optax optimiser, which brings its own rate.",
+        "adam", "learning", "One of these, or an Optax optimiser, which brings its own rate.",
         only="network", code=True)
     optimizer_epsilon: Positive | None = setting(None, "learning",
         "What keeps the optimiser from dividing by zero; 1e-8 if unset.", only="network")
     loss: Literal["squared", "huber"] = setting("squared", "learning",
-        "Or a function of predictions and targets.", only="network", code=True)
+        "One of these, or a function of predictions and targets.", only="network", code=True)
     huber_width: Positive | None = setting(None, "learning",
         "Where the Huber loss turns straight. Unset, half the range of returns.", only="network")
     clip_rewards: bool = setting(False, "learning",
@@ -118,28 +125,31 @@ class Config:
 
     hidden: tuple[Count, ...] = setting((64, 64), "network", "Layer widths.", only="network")
     layer_norm: bool = setting(False, "network",
-        "RMS normalisation before each ReLU.", only="network")
+        "RMS normalisation before each ReLU.", only="network", part="layer norm")
     dueling: bool = setting(False, "network",
-        "Separate a state's value from its actions' advantages.", only="network")
-    noisy: bool = setting(False, "network", "Explore by learnt weight noise.", only="network")
+        "Separate a state's value from its actions' advantages.", only="network", part="dueling")
+    noisy: bool = setting(False, "network", "Explore by learnt weight noise.", only="network",
+        part="noise")
     distribution: Literal["scalar", "categorical", "quantile"] = setting("scalar", "network",
-        "Learn the mean return, or its distribution.", only="network")
+        "Learn the mean return, or its distribution.", only="network", part="distribution")
     atoms: Annotated[int, Meta(ge=2, le=1024)] = setting(51, "network",
         "Categories or quantiles in a distribution.", only="network")
     value_range: Positive | None = setting(None, "network",
         "Categories span ± this. Unset, the returns seen.", only="network")
     rescale_values: bool = setting(False, "network",
-        "Learn a square root of each value, so that large ones do not swamp small.", only="network")
+        "Learn a square root of each value, so that large ones do not swamp small.", only="network",
+        part="value rescaling")
     normalize: bool = setting(True, "network",
         "Scale observations, returns and features from the data.")
     average_over: Natural = setting(0, "network",
-        "Return weights averaged over about this many steps.", only="network")
+        "Return weights averaged over about this many steps.", only="network",
+        part="weight averaging")
     network: None = setting(None, "network",
         "A function (inputs, outputs, key) that makes an Equinox module.", only="network",
         code=True)
 
     recurrent: bool = setting(False, "memory",
-        "Add an LSTM. batch_size then counts sequences.", only="network")
+        "Add an LSTM. batch_size then counts sequences.", only="network", part="memory")
     memory_size: Annotated[int, Meta(ge=1, le=4096)] = setting(64, "memory",
         "The LSTM's units.", needs="recurrent")
     sequence_length: Annotated[int, Meta(ge=1, le=10_000)] = setting(40, "memory",
@@ -151,8 +161,8 @@ class Config:
         needs="recurrent")
 
     features: Literal["tiles", "rbf", "fourier", "polynomial", "grid", "one-hot"] | None = setting(
-        None, "features", "Or a function of the observation. Unset, a table.", only=LINEAR,
-        code=True)
+        None, "features", "One of these, or a function of the observation. Unset, a table.",
+        only=LINEAR, code=True)
     bins: tuple[Count, ...] | None = setting(None, "features",
         "Cells along each observed value, for a grid, tiles or rbf.", only=LINEAR)
     grid_step: tuple[Positive, ...] | None = setting(None, "features",
@@ -169,28 +179,29 @@ class Config:
     bootstrap: Literal["greedy", "taken", "expected", "none"] = setting("greedy", "targets",
         "Whose next value: Q-learning's, Sarsa's, Expected Sarsa's, or Monte Carlo.", only=LINEAR)
     double: bool = setting(False, "targets", "Choose the next action and value it separately.",
-        only=STEPWISE)
+        only=STEPWISE, part="double")
     n_step: Annotated[int, Meta(ge=1, le=10_000)] = setting(1, "targets",
         "Rewards summed before bootstrapping.",
-        only=STEPWISE)
+        only=STEPWISE, part="multi-step returns")
     trace_decay: Share | None = setting(None, "targets", "λ, for λ-returns.",
-        only=STEPWISE)
+        only=STEPWISE, part="λ-returns")
     cut_traces: bool = setting(False, "targets", "End a return before an exploring action.",
         only=STEPWISE)
     munchausen: bool = setting(False, "targets",
-        "Add the scaled log-policy to the reward.", only="network")
+        "Add the scaled log-policy to the reward.", only="network", part="Munchausen")
     target_network: bool = setting(True, "targets",
-        "Bootstrap from older weights.", only="network")
+        "Bootstrap from older weights.", only="network", part="target network")
     target_update: Literal["hard", "soft"] = setting("hard", "targets",
         "Copy the weights, or follow them smoothly.", only="network")
     target_every: Count = setting(500, "targets",
         "Steps between copies, or the time constant of following.", only="network")
 
     replay: bool = setting(True, "replay", "Learn from stored steps, not just the latest.",
-        only=STEPWISE)
+        only=STEPWISE, part="replay")
     replay_size: Count = setting(100_000, "replay", "Steps kept.",
         only=STEPWISE)
-    prioritized: bool = setting(False, "replay", "Replay by size of error.", only="network")
+    prioritized: bool = setting(False, "replay", "Replay by size of error.", only="network",
+        part="priorities")
     priority_exponent: Share = setting(0.5, "replay", "α; 0 is uniform.", only="network")
     importance_start: Share = setting(0.4, "replay",
         "β at the start; it rises to 1.", only="network")
@@ -205,12 +216,13 @@ class Config:
     epsilon_factor: Share = setting(0.995, "exploration",
         "What ε is multiplied by, per episode or per update.")
     hold_actions: bool = setting(False, "exploration",
-        "Repeat each random action for a random time.")
+        "Repeat each random action for a random time.", part="held actions")
     await_reward: bool = setting(False, "exploration",
         "Hold the schedules at their start until some reward is seen.")
 
     curiosity: Annotated[float, Meta(ge=0)] = setting(0.0, "deep exploration",
-        "β, the most curious member's weight on the intrinsic reward.", needs="recurrent")
+        "β, the most curious member's weight on the intrinsic reward.", needs="recurrent",
+        part="curiosity")
     family: Annotated[int, Meta(ge=2, le=256)] = setting(8, "deep exploration",
         "Policies in one network, from the exploiting one to the most curious.", needs="curiosity")
     curious_gamma: Share = setting(0.99, "deep exploration",
@@ -222,9 +234,11 @@ class Config:
     cross_train: bool = setting(True, "deep exploration",
         "Replay each sequence for both the exploiting member and a curious one.", needs="curiosity")
     split_values: bool = setting(False, "deep exploration",
-        "A second network for the intrinsic reward's values.", needs="curiosity")
+        "A second network for the intrinsic reward's values.", needs="curiosity",
+        part="separate values")
     bandit: bool = setting(False, "deep exploration",
-        "Give each episode to the member that a bandit picks, not to any.", needs="curiosity")
+        "Give each episode to the member that a bandit picks, not to any.", needs="curiosity",
+        part="bandit")
 # fmt: on
 
     def __post_init__(self) -> None:
@@ -285,4 +299,4 @@ def is_code(name: str, value: Any) -> bool:
 
 
 def recorded(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {k: name_of(v) if is_code(k, v) else storable(v) for k, v in settings.items()}
+    return {k: code_name(v) if is_code(k, v) else storable(v) for k, v in settings.items()}

@@ -2,11 +2,13 @@
 
 import ast
 import contextlib
+import functools
 import json
 import os
 import re
 from typing import Any
 
+FILE_MODULE = "_qwell_user_"  # and a file's stem: a private name shadows no other module
 UNRECORDED = re.compile(r"<[\w.]+:[^\s\"]+>")  # what `name_of` makes of an object
 
 
@@ -16,6 +18,20 @@ def name_of(source: Any) -> str:
         return os.fspath(source)
     named = source if hasattr(source, "__qualname__") else type(source)
     return f"<{named.__module__}:{named.__qualname__}>"
+
+
+def code_name(source: Any) -> str:
+    """As `name_of`, with a partial's arguments, and a file by the name that the user knows."""
+    if not isinstance(source, functools.partial):
+        return re.sub(rf"^<{FILE_MODULE}(\w+):", r"<\1.py:", name_of(source))
+    arguments = storable(dict(enumerate(source.args)) | source.keywords)
+    return re.sub(r'[\s"]', "", f"{code_name(source.func)[:-1]}{arguments}>")
+
+
+def last_name(name: str) -> str:
+    """What stays the same when a script's own code is later named as `file.py:Name`."""
+    name, brace, arguments = name.rstrip(">").partition("{")
+    return re.split(r"[:.]", name)[-1] + brace + arguments
 
 
 def storable(value: Any) -> Any:

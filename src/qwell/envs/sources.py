@@ -12,14 +12,18 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import (
     find_highest_version,
     get_env_id,
     parse_env_id,
 )
 
+from qwell.config import FILE_MODULE
 from qwell.envs.copies import atari
 from qwell.errors import InputError, missing_extra, suggestion
+
+LARGEST_COPIED = 2**20  # bytes; a larger array among `env_args` is taken to be data, and is shared
 
 
 def names_code(name: str) -> bool:
@@ -47,10 +51,10 @@ def receive_code(found: Mapping[str, Any]) -> None:
 
 @cache
 def _import_file(path: Path, modified: int) -> ModuleType:
-    # As for a script, the file's folder is importable; a private name shadows no other module.
+    # As for a script, the file's folder is importable.
     sys.path.append(str(path.parent))
     imported_folders.append(path.parent)
-    spec = importlib.util.spec_from_file_location(f"_qwell_user_{path.stem}", path)
+    spec = importlib.util.spec_from_file_location(FILE_MODULE + path.stem, path)
     assert spec is not None
     assert spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -93,9 +97,8 @@ def _registered_id(name: str) -> str:
         if version is None:
             return current
         raise InputError(f"Gymnasium has no environment {name}. Did you mean {current}?")
-    advice = suggestion(name, gymnasium.registry) or (
-        " Name your own as file.py:Name, or one from a package as module:Id."
-    )
+    own = "Name your own as file.py:Name, or one from a package as module:Id."
+    advice = suggestion(name, gymnasium.registry, own)
     raise InputError(f"Gymnasium has no environment {name}.{advice}")
 
 
@@ -125,13 +128,24 @@ def is_instance(source: Any) -> bool:
     )
 
 
+def _unshared(value: Any) -> Any:
+    """Or a copy that works through its list of jobs would empty every other copy's too."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_unshared, value))
+    if type(value) is dict:
+        return {key: _unshared(each) for key, each in value.items()}
+    small_array = type(value) is np.ndarray and value.nbytes <= LARGEST_COPIED
+    return value.copy() if small_array or type(value) is set else value
+
+
 def _construct(build: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
     try:
-        return build(**arguments)
+        return build(**_unshared(dict(arguments)))
     except TypeError as error:
         if "argument" not in str(error):
             raise
-        raise InputError(f"The environment cannot be made: {error}. Check env_args.") from error
+        advice = "Check env_args, which as a flag is --env-args KEY=VALUE."
+        raise InputError(f"The environment cannot be made: {error}. {advice}") from error
 
 
 def factory(

@@ -53,16 +53,8 @@ class Task:
         life_loss: bool | None = None,
     ) -> None:
         self.name = name_of(source)
-        made_with = (
-            env_args,
-            max_episode_steps,
-            action_bins,
-            goal,
-            features,
-            picture_size,
-            life_loss,
-        )
-        self.again = partial(Task, source, *made_with)  # in another process, say
+        shaping = (action_bins, goal, features, picture_size, life_loss)
+        self.again = partial(Task, source, env_args, max_episode_steps, *shaping)  # for an actor
         if sources.is_matrix(self.name) and goal is not None:  # there, it names a room
             env_args, goal = {**(env_args or {}), "goal": goal}, None
         self.env_args = env_args or None
@@ -80,8 +72,7 @@ class Task:
             self.env_args = self.game.protocol
             if goal:
                 raise InputError("An Atari game has no info but its score. Leave goal unset.")
-        self._owned = self._make is not None
-        if self._owned:
+        if self._make:
             self._cleanup.callback(self.env.close)
         if self.is_vector and max_episode_steps:
             raise InputError(
@@ -94,7 +85,7 @@ class Task:
         observations = observations_of(
             getattr(self.env, prefix + "observation_space"), features, picture_size
         )
-        masked = observations.has_mask or self._gives_masks(observations, actions)
+        masked = self._gives_masks(observations, actions)
         self.layout = Layout(observations, actions, masked, goal)
         self._spec: Any = getattr(self.env, "spec", None)
         own = self.jax_env.inner if self.jax_env else self.game
@@ -111,6 +102,10 @@ class Task:
         return PythonView(self.jax_env)
 
     def _gives_masks(self, observations: Observations, actions: Actions) -> bool:
+        if self.jax_env:
+            return self.jax_env.is_masked()
+        if observations.has_mask:
+            return True
         if self.is_vector:
             return MASK_KEY in self.env.reset(seed=0)[1] or has_mask_method(self.env)
         _, info = split_reset(self.env.reset(seed=0), observations.space)
@@ -177,6 +172,12 @@ class Task:
             legal = np.array([inner.action_mask(state) for state in range(model.states)], bool)
         return ModelTwin.of(model, legal, layout.observations.low, layout.observations.high)
 
+    def compiled(self, twin: bool) -> CompiledEnv | None:
+        """What the compiled loop can run. Features in plain Python keep a task out of it."""
+        if self.layout.observations.function:
+            return None
+        return self.jax_env or (self.twin if twin else None)
+
     @cached_property
     def _spare(self) -> Any:
         """A second copy, unless there can be only one."""
@@ -228,17 +229,31 @@ class Task:
             self._cleanup.callback(games.close)
             return games
         if self.is_vector:
-            return VectorCopies(self.env, self.layout, owned=False)
+            return self.own_copy()
+        if self.jax_env and not self.layout.observations.function:
+            from qwell.envs.copies.batched import BatchedCopies
+
+            return BatchedCopies(self.jax_env, self.layout, count, self._imposed_limit)
         if self.jax_env:
             envs = [type(self.env)(self.jax_env) for _ in range(count)]
             return SerialCopies(envs, self.layout, self._imposed_limit)
         if self._make is None or self.fixed_copies:
-            return SerialCopies([self.env], self.layout, self._imposed_limit, owned=False)
+            return self.own_copy()
         copies = self._in_workers(count, workers) or SerialCopies(
             [as_gymnasium(self._make()) for _ in range(count)], self.layout, self._imposed_limit
         )
         self._cleanup.callback(copies.close)
         return copies
+
+    def wave(self, usual: int) -> int:
+        """The most copies that are worth playing at once."""
+        return usual * (10 if self.jax_env and not self.layout.observations.is_visual else 1)
+
+    def own_copy(self) -> Copies:
+        """The one that was made first, for a simulator may be slow to make."""
+        if self.is_vector:
+            return VectorCopies(self.env, self.layout)
+        return SerialCopies([self.env], self.layout, self._imposed_limit, owned=False)
 
     def _in_workers(self, count: int, workers: int | None) -> Copies | None:
         cores = usable_cores()

@@ -3,14 +3,18 @@
 import math
 from typing import Any
 
+import jax
+import numpy as np
+
 from qwell.config import Config
+from qwell.errors import InputError
 from qwell.learners.deep import DeepLearner, Lesson
 from qwell.learners.descent import Descent
 from qwell.learners.explorer import Explorer, family
 from qwell.learners.sequences import Sequences
 from qwell.learners.target_rule import TargetRule
 from qwell.learners.transitions import Transitions
-from qwell.maths.values import Scalar, value_kind
+from qwell.maths.values import Loss, Scalar, value_kind
 from qwell.models.network import NetworkQ
 from qwell.models.recurrent import RecurrentQ
 from qwell.models.scaling import LARGEST_OUTPUT
@@ -41,6 +45,19 @@ def _sequences(config: Config, network: dict[str, Any], kind: Scalar) -> Sequenc
     return Sequences(q, kind, gammas, burn_in, length, config.n_step, *returns, explorer)
 
 
+def _require_sound_loss(loss: Loss, batch: int) -> None:
+    errors = jax.ShapeDtypeStruct((batch,), np.float32)
+    advice = "Write it in jax.numpy, from (predictions, targets) to one loss for each."
+    try:
+        shape = np.shape(jax.eval_shape(loss, errors, errors))
+    except TypeError as error:  # as JAX's own complaints about NumPy calls and `if` are
+        raise InputError(
+            f"The loss cannot be compiled: {str(error).splitlines()[0]} {advice}"
+        ) from error
+    if shape != errors.shape:
+        raise InputError(f"The loss gives shape {shape} for a batch of {batch}. {advice}")
+
+
 def deep_learner(
     config: Config, categories: tuple[int, ...], actions: int, pictures: tuple[Picture, ...] = ()
 ) -> DeepLearner:
@@ -54,6 +71,8 @@ def deep_learner(
         LARGEST_OUTPUT if config.normalize else 1.0
     )
     kind = value_kind(config.distribution, config.atoms, config.loss, rescaled, config.huber_width)
+    if callable(config.loss):
+        _require_sound_loss(config.loss, config.batch_size)
     lesson: Lesson
     q: NetworkQ
     if config.recurrent:

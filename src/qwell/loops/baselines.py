@@ -13,7 +13,7 @@ from qwell.types import Array
 MOST_CONSTANTS = 10
 
 
-def constant_chooser(layout: Layout, action: int) -> Chooser:
+def _constant(layout: Layout, action: int) -> Chooser:
     """Where the action is illegal, it takes the first that is not."""
 
     def choose(views: Array, tick: int, rewards: Array) -> tuple[Array, Array]:
@@ -26,13 +26,14 @@ def constant_chooser(layout: Layout, action: int) -> Chooser:
     return choose
 
 
-def constant_scores(task: Task, episodes: int, seed: Any, cap: int) -> dict[str, Score]:
+def constant_choosers(layout: Layout) -> dict[str, Chooser]:
     """For each action, or for ten spread evenly among many."""
-    layout, copies = task.layout, task.copies(min(episodes, 20))
-    count, seeds = layout.actions.count, episode_seeds(seed, episodes)
-    return {
-        str(layout.actions.element(action)): play(
-            copies, layout, constant_chooser(layout, action), seeds, cap, 1.0
-        )
-        for action in np.linspace(0, count - 1, min(count, MOST_CONSTANTS)).astype(int)
-    }
+    count = layout.actions.count
+    actions = np.linspace(0, count - 1, min(count, MOST_CONSTANTS)).astype(int)
+    return {str(layout.actions.element(each)): _constant(layout, each) for each in actions}
+
+
+def constant_scores(task: Task, episodes: int, seed: Any, cap: int) -> dict[str, Score]:
+    copies, seeds = task.copies(min(episodes, 20)), episode_seeds(seed, episodes)
+    choosers = constant_choosers(task.layout).items()
+    return {name: play(copies, task.layout, each, seeds, cap, 1.0) for name, each in choosers}

@@ -7,7 +7,7 @@ import jax
 import msgspec
 import numpy as np
 
-from qwell.config import Config
+from qwell.config import Config, last_name
 from qwell.envs.sources import is_matrix
 from qwell.errors import InputError
 from qwell.loops.judge import Verdict
@@ -66,6 +66,15 @@ def save_checkpoint(training: Training, path: Path) -> None:
     tensors.write(path, "checkpoint", arrays, record)
 
 
+def _renamed(setting: str, *names: Any) -> bool:
+    """Whether two names may be of the same code. A loss leaves no other trace of being another."""
+    if setting not in CODE_SETTINGS or not all(":" in x or is_matrix(x) for x in map(str, names)):
+        return False
+    ends = {last_name(name) for name in names}
+    vague = ends & {"partial", "<lambda"} or sum("{" in name for name in names) == 1
+    return setting != "loss" or len(ends) == 1 or bool(vague)
+
+
 def load_checkpoint(training: Training, path: Path) -> None:
     """Put a saved run into a `Training` that has just been made."""
     shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), _trees(training))
@@ -75,9 +84,7 @@ def load_checkpoint(training: Training, path: Path) -> None:
     # A setting newer than the checkpoint was then what its default is now.
     then = {name: value for name, value in Config().as_table().items() if name in now} | then
     for name in sorted((then.keys() | now.keys()) - FREE_SETTINGS):
-        both = (str(now.get(name)), str(then.get(name)))
-        renamed = name in CODE_SETTINGS and all(":" in each or is_matrix(each) for each in both)
-        if now.get(name) != then.get(name) and not renamed:
+        if now.get(name) != then.get(name) and not _renamed(name, now.get(name), then.get(name)):
             raise InputError(
                 f"This run now has {name}={now.get(name)}, but the checkpoint was made with "
                 f"{then.get(name)}. Put it back, or start a new run."

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from qwell.envs.layout import rows
-from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED, Layout
+from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED, Copies, Layout
 from qwell.envs.task import Task
 from qwell.loops.chunk import known_mask
 from qwell.loops.evaluate import Tick, episode_seeds, play
@@ -64,11 +64,15 @@ class RandomChooser:
         return policies.any_of(mask, self._dice.pick[row]), np.full(len(views), np.nan)
 
 
+def copies_for(task: Task, steps: int, workers: int | None = 0) -> Copies:
+    return task.copies(min(task.wave(COPIES), steps // 200 + 1), workers)
+
+
 def random_play(
-    task: Task, steps: int, seed: int, hold: bool, workers: int | None = 0
+    task: Task, copies: Copies, steps: int, seed: int, hold: bool = False
 ) -> Trajectory:
     """So many steps of it, the last episode cut short if need be."""
-    layout, copies = task.layout, task.copies(min(COPIES, steps // 200 + 1), workers)
+    layout = task.layout
     choose = RandomChooser(layout, np.random.default_rng(seed), hold)
     cap = min(task.time_limit or LONGEST_RANDOM_EPISODE, steps)
     parts: list[Trajectory] = []
@@ -87,4 +91,4 @@ def random_play(
 
 def sample_of(task: Task, seed: int) -> Trajectory:
     """Enough random play to judge ranges and episode lengths by."""
-    return random_play(task, SAMPLE_STEPS, seed, hold=False)
+    return random_play(task, copies_for(task, SAMPLE_STEPS), SAMPLE_STEPS, seed)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell.envs.compiled import CompiledEnv
+from qwell.envs.compiled import CompiledEnv, replace_where
 from qwell.envs.layout import rows
 from qwell.learners import Learner
 from qwell.loops.chunk import Chunk, Pulse, choose, known_mask
@@ -39,13 +39,6 @@ def move(env: CompiledEnv, world: World, action: Array, uniforms: Array, limit: 
 
 def begin(env: CompiledEnv, uniforms: Array) -> World:
     return World(jax.vmap(env.reset)(uniforms), jnp.zeros(len(uniforms), jnp.int32))
-
-
-def replace_where(chosen: Array, new: World, old: World) -> World:
-    def replace(new: Array, old: Array) -> Array:
-        return jnp.where(chosen.reshape(-1, *[1] * (old.ndim - 1)), new, old).astype(old.dtype)
-
-    return jax.tree.map(replace, new, old)
 
 
 def _fault(steps: Trajectory) -> Array:

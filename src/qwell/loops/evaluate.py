@@ -4,6 +4,8 @@ Episodes run in waves, one to a copy and each with its seed given beforehand, so
 are not favoured and two policies can meet the same ones.
 """
 
+import contextlib
+import inspect
 import math
 from collections.abc import Callable
 from functools import partial
@@ -14,11 +16,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from qwell.agent.programs import recall, recall_program, values_program
-from qwell.envs.compiled import CompiledEnv
+from qwell.envs.compiled import CompiledEnv, replace_where
 from qwell.envs.layout import rows
 from qwell.envs.layout.rows import GOAL, REWARD, SKIP, TERMINATED, Copies, Layout
 from qwell.errors import InputError
-from qwell.loops.compiled import begin, move, replace_where
+from qwell.loops.compiled import begin, move
 from qwell.maths import policies
 from qwell.models import mind as minds
 from qwell.score import Score, joined
@@ -92,14 +94,19 @@ class FunctionChooser:
     """For the first copy alone, since the function may remember what it has seen."""
 
     def __init__(self, policy: Callable[[Any], Any], layout: Layout) -> None:
-        self._policy, self._layout = policy, layout
+        self._policy, self._layout, self._takes_mask = policy, layout, False
+        with contextlib.suppress(ValueError):  # some built-in functions have no signature
+            self._takes_mask = "mask" in inspect.signature(policy).parameters
 
     def __call__(self, views: Array, tick: int, rewards: Array) -> tuple[Array, Array]:
         layout = self._layout
         if tick == 0 and hasattr(self._policy, "reset"):
             self._policy.reset()
-        observation = layout.observations.restore(*rows.split_view(views[0], layout.width))
-        actions = np.full(len(views), layout.actions.index(self._policy(observation)))
+        row, mask = rows.split_view(views[0], layout.width)
+        legal = np.ones(layout.actions.count, bool) if mask is None else mask
+        told = {"mask": legal} if self._takes_mask else {}
+        action = self._policy(layout.observations.restore(row, mask), **told)
+        actions = np.full(len(views), layout.actions.index(action))
         return actions, np.full(len(views), np.nan)
 
 
@@ -132,7 +139,7 @@ def _play_wave(
     watch: Callable[[Tick], None] | None,
 ) -> Score:
     count = len(copies.views)
-    live = np.arange(count) < len(seeds)
+    live, finished = np.arange(count) < len(seeds), np.zeros(count, bool)
     returns, discounted, weight = np.zeros(count), np.zeros(count), np.ones(count)
     lengths, goals = np.zeros(count, int), np.full(count, np.nan)
     outcomes = np.zeros((count, layout.outcome_width), layout.row_type)
@@ -159,12 +166,13 @@ def _play_wave(
             if watch:
                 episodes = first + np.flatnonzero(live)
                 watch(Tick(episodes, views, actions[live], values[live], outcomes[live]))
+            finished |= live & (outcomes[:, TERMINATED] == 1)
             live &= ~rows.ended(outcomes)
             if not np.count_nonzero(live):
                 break
     except InputError as error:
         raise rows.at_step(tick + 1, doing, error) from error
-    columns = (returns, discounted, lengths, live, predicted, goals)
+    columns = (returns, discounted, lengths, live, ~finished, predicted, goals)
     return Score(*(column[: len(seeds)] for column in columns))
 
 
@@ -192,7 +200,7 @@ def _compiled_wave(
     limit: Array,
 ) -> Any:
     def tick(carry: Any) -> Any:
-        time, world, live, returns, discounted, predicted, mind = carry
+        time, world, live, finished, returns, discounted, predicted, mind = carry
         observation, mask = jax.vmap(env.observe)(world.state)
         values, mind = recall(q, parameters, observation, mask, mind)
         chance = jnp.zeros((COMPILED_WAVE, 0))
@@ -205,6 +213,7 @@ def _compiled_wave(
             time + 1,
             replace_where(live, moved.world, world),
             live & (moved.terminated < 1) & ~moved.truncated,
+            finished | (live & (moved.terminated == 1)),
             returns + reward,
             discounted + gamma**time * reward,
             jnp.where(time == 0, values.max(-1), predicted),
@@ -213,11 +222,11 @@ def _compiled_wave(
 
     zeros = jnp.zeros(COMPILED_WAVE, jnp.float32)
     mind = minds.blank(q, COMPILED_WAVE) if minds.remembers(q) else None
-    start = (0, begin(env, uniforms), zeros == 0, zeros, zeros, zeros, mind)
-    _, world, live, returns, discounted, predicted, _ = jax.lax.while_loop(
+    start = (0, begin(env, uniforms), zeros == 0, zeros > 0, zeros, zeros, zeros, mind)
+    _, world, live, finished, returns, discounted, predicted, _ = jax.lax.while_loop(
         lambda carry: carry[2].any() & (carry[0] < limit), tick, start
     )
-    return returns, discounted, world.age, live, predicted
+    return returns, discounted, world.age, live, ~finished, predicted
 
 
 class CompiledEvaluator:
@@ -236,12 +245,14 @@ class CompiledEvaluator:
         for _ in range(0, episodes, COMPILED_WAVE):
             uniforms = rng.random((COMPILED_WAVE, self._env.reset_draws), np.float32)
             key = rng.integers(2**32, size=2, dtype=np.uint32)
-            returns, discounted, lengths, live, predicted = jax.device_get(
+            returns, discounted, lengths, live, truncated, predicted = jax.device_get(
                 _compiled_wave(self._q, self._env, parameters, uniforms, key, self._gamma, limit)
             )
             capped = live & (limit != self._time_limit)
             goals = np.full(COMPILED_WAVE, np.nan)
             waves.append(
-                Score(returns.astype(float), discounted, lengths, capped, predicted, goals)
+                Score(
+                    returns.astype(float), discounted, lengths, capped, truncated, predicted, goals
+                )
             )
         return joined(waves, episodes)

@@ -24,6 +24,6 @@ def score_on(
     if not isinstance(policy, Agent):
         copy, choose = task.copies(1), playing.FunctionChooser(policy, layout)
         return playing.play(copy, layout, choose, seeds, cap, 1.0, wave=1, watch=watch)
-    copies = task.copies(min(episodes, MOST_COPIES), workers)
+    copies = task.copies(min(episodes, task.wave(MOST_COPIES)), workers)
     greedy = playing.GreedyChooser(policy.q, policy.parameters, layout, policy.layout)
     return playing.play(copies, layout, greedy, seeds, cap, policy.origin.gamma, watch=watch)

@@ -57,9 +57,8 @@ class Training:
         runtime.configure()
         self.task, self.config, self.record = task, config, Record()
         self.rng = np.random.default_rng(config.seed)
-        layout, twin = task.layout, task.twin if config.twin and not config.actors else None
-        self.on_twin = twin is not None
-        compiled = None if config.actors else task.jax_env or twin
+        layout, compiled = task.layout, None if config.actors else task.compiled(config.twin)
+        self.on_twin = compiled is not None and not task.jax_env
         quick = config.learner != "network" and compiled
         chunk_steps = QUICK_CHUNK_STEPS if quick else CHUNK_STEPS
         self._most_rounds = max(chunk_steps // config.round_steps, LEAST_ROUNDS if compiled else 1)
@@ -73,7 +72,7 @@ class Training:
                 )
             return (
                 sample_of(task, config.seed).observation
-                if needed or (started and not twin)
+                if needed or (started and not self.on_twin)
                 else None
             )
 

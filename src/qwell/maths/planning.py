@@ -7,6 +7,7 @@ import numpy as np
 from qwell.types import Array
 
 TOLERANCE = 1e-9  # of the largest value
+LEAP_EVERY = 20
 
 
 class Sweeps(NamedTuple):
@@ -14,6 +15,26 @@ class Sweeps(NamedTuple):
     values: Array
     change: float  # in the last sweep
     settled: bool
+
+
+class Leaps:
+    """Once each sweep's change is the last one's times ρ, adds the rest: ρ / (1 − ρ) of it."""
+
+    def __init__(self, gamma: float) -> None:
+        self._gamma, self._sweeps, self._least = gamma, 0, np.inf
+        self._earlier: Array = None
+
+    def __call__(self, values: Array, change: Array) -> Array:
+        earlier, self._earlier, self._sweeps = self._earlier, change, self._sweeps + 1
+        if self._sweeps % LEAP_EVERY or self._gamma == 1:
+            return values
+        size, overlap = float(np.vdot(change, change)), float(np.vdot(change, earlier))
+        ratio = min(overlap / np.vdot(earlier, earlier), self._gamma)
+        # Each leap must start nearer the end than the last, so that they cannot go round for ever.
+        if ratio * overlap < 0.99 * size or size > self._least / 2:
+            return values
+        self._least = size
+        return values + change * (ratio / (1 - ratio))
 
 
 def value_iteration(
@@ -38,7 +59,9 @@ def value_iteration(
     barred = illegal if situations is None else illegal[:, situations[0]] | ~situations[1]
     stuck = np.flatnonzero(barred.all(0))
     tolerance = TOLERANCE * max(1 - gamma, 1e-4)  # the error is within change · γ / (1 − γ)
+    leap, difference = Leaps(gamma), None
     for _ in range(most):
+        values = values if difference is None else leap(values, difference)
         q = (moves @ (gamma * values)).reshape(reward.shape)
         q += reward
         if policy is not None:
@@ -48,7 +71,8 @@ def value_iteration(
                 q if situations is None else np.where(barred, -np.inf, q[:, situations[0]])
             ).max(0)
         updated[stuck] = stuck_value
-        change, values = float(np.abs(updated - values).max(initial=0)), updated
+        difference, values = updated - values, updated
+        change = float(np.abs(difference).max(initial=0))
         if settled := change <= tolerance * np.abs(values).max(initial=0):
             break
     return Sweeps(q, values, change, bool(settled))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
@@ -46,7 +46,7 @@ class NetworkQ:
     noisy: bool
     kind: str
     atoms: int
-    network: Callable[..., Any] | None = field(default=None, metadata={"user_code": True})
+    network: Callable[..., Any] | None = None
     pictures: tuple[tuple[int, ...], ...] = ()
     convolutions: str = "none"
     stack: int = 1

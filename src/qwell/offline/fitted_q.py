@@ -11,6 +11,7 @@ import scipy.sparse
 
 from qwell.errors import import_extra
 from qwell.maths import targets
+from qwell.maths.planning import Leaps
 from qwell.models.regressors import FAR, ForestQ, NeighboursQ
 from qwell.types import Array, Parameters, Trajectory
 
@@ -18,7 +19,7 @@ TREES, SMALLEST_LEAF, REGROWINGS = 16, 8, 4
 NEIGHBOURS = 8  # steps that a value is averaged over, at least
 MOST_POINTS = 2000  # for each action
 MOST_ITERATIONS = 400
-TOLERANCE = 1e-4
+TOLERANCE, ROUGH = 1e-4, 0.03  # values that only guide the next growing may be rough
 
 
 def _averaging(columns: Array, width: int) -> Any:
@@ -26,8 +27,8 @@ def _averaging(columns: Array, width: int) -> Any:
     count = columns.shape[1]
     entries = (
         np.full(columns.size, 1 / count),
-        columns.ravel(),
-        np.arange(0, columns.size + 1, count),
+        columns.ravel().astype(np.int32),
+        np.arange(0, columns.size + 1, count, dtype=np.int32),
     )
     return scipy.sparse.csr_array(entries, (len(columns), width))
 
@@ -62,20 +63,28 @@ class _Neighbours:
 
 
 def _iterate(
-    groups: dict[int, Any], taken: list[Array], steps: Trajectory, gamma: float, wanted: Array
+    groups: dict[int, Any],
+    taken: list[Array],
+    reached: Array,
+    steps: Trajectory,
+    gamma: float,
+    wanted: Array,
+    tolerance: float,
 ) -> tuple[Array, float]:
-    discount = targets.discounts(steps, gamma)
+    """`reached` has each step's next observation, as a place among the queries."""
+    discount, leap = targets.discounts(steps, gamma), Leaps(gamma)
     for _ in range(MOST_ITERATIONS):
         best = np.full(len(wanted), -np.inf)
         for action, group in groups.items():
-            value = group.answer @ (group.summarise @ wanted[taken[action]])
+            value = (group.answer @ (group.summarise @ wanted[taken[action]]))[reached]
             legal = True if steps.next_mask is None else steps.next_mask[:, action]
             np.maximum(best, value, out=best, where=legal)
         updated = steps.reward + discount * np.where(np.isinf(best), 0, best)
-        change, wanted = np.abs(updated - wanted).max(), updated
-        if change <= TOLERANCE * (1 - gamma) * np.abs(wanted).max():
+        change = np.abs(difference := updated - wanted).max()
+        if change <= tolerance * (1 - gamma) * np.abs(updated).max():
             break
-    return wanted, float(0.5 * change**2)
+        wanted = leap(updated, difference)
+    return updated, float(0.5 * change**2)
 
 
 def fit_fitted_q(
@@ -88,7 +97,8 @@ def fit_fitted_q(
     if not trees:
         here, there = (here - centre) / spread, (there - centre) / spread
     wanted, losses, count = steps.reward.astype(float), [], NEIGHBOURS
-    for growing in range(REGROWINGS if trees else 1):
+    there, reached = np.unique(there, axis=0, return_inverse=True)
+    for growing, tolerance in enumerate([ROUGH] * (REGROWINGS - 1) * trees + [TOLERANCE]):
         grow: Any = _Forest if trees else _Neighbours
         groups = {
             action: grow(here[rows], wanted[rows], there, seed + growing)
@@ -100,7 +110,7 @@ def fit_fitted_q(
             count = max(round(NEIGHBOURS * points / len(wanted)), 1)
             for group in groups.values():
                 group.use(count)
-        wanted, loss = _iterate(groups, taken, steps, gamma, wanted)
+        wanted, loss = _iterate(groups, taken, reached, steps, gamma, wanted, tolerance)
         losses.append(loss)
     values = {action: group.summarise @ wanted[taken[action]] for action, group in groups.items()}
     untried = wanted.min() - np.ptp(wanted) - 1e-9

@@ -69,7 +69,7 @@ def _roles(table: Table, renamed: dict[str, list[str]]) -> dict[str, list[str]]:
 def _from_table(path: Path, columns: Mapping[str, Any]) -> Log:
     for role in columns.keys() - {*REQUIRED, *OPTIONAL}:
         known = (*REQUIRED, *OPTIONAL)
-        advice = suggestion(role, known) or f" Choose from {', '.join(known)}."
+        advice = suggestion(role, known, f"Choose from {', '.join(known)}.")
         raise InputError(f"A log has no column for {role}.{advice}")
     renamed = {
         role: [tidy(name) for name in (names.split(",") if isinstance(names, str) else names)]

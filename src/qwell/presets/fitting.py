@@ -35,7 +35,7 @@ def resolve(given: Mapping[str, Any], traits: Traits) -> Config:
     """The user's checked settings over the preset's, and the rest fitted around them."""
     algo = given.get("algo", "auto")
     if algo not in PRESETS:
-        advice = suggestion(algo, PRESETS) or " `qwell list` shows them."
+        advice = suggestion(algo, PRESETS, "`qwell list` shows them.")
         raise InputError(f"There is no algorithm {algo}.{advice}")
     preset = _auto(given, traits) if algo == "auto" else PRESETS[algo].settings
     if traits.picture_side and "learner" not in preset:

@@ -47,9 +47,13 @@ ON_ATARI = {
     | {"target_every": 8000, "warmup": 20_000},
     "pqn": AUTO_GAME | ON_ACCELERATOR | {"dueling": False, "average_over": 0},
     "r2d2": SEQUENCES,
-    "ngu": SEQUENCES,
-    "agent57": SEQUENCES,
 }
+
+
+def _on_atari(algo: str, preset: Mapping[str, Any]) -> dict[str, Any]:
+    """A preset with no paper of its own here takes after its nearest relative."""
+    relative = "r2d2" if preset.get("recurrent") else "c51" if preset.get("replay", True) else "pqn"
+    return ON_ATARI.get(algo, ON_ATARI[relative])
 
 
 def screen(given: Mapping[str, Any], accelerator: Callable[[], bool]) -> dict[str, Any]:
@@ -87,7 +91,7 @@ def for_pictures(
     if algo != "auto":
         fitted = {"learning_rate": preset["learning_rate"] / 3}
         fitted |= {"batch_size": 32} if preset.get("replay", True) and not recurrent else {}
-        return settings | (ON_ATARI[algo] if traits.atari else fitted)
+        return settings | (_on_atari(algo, preset) if traits.atari else fitted)
     replayed = any(
         map(given.get, ("replay", "replay_size", "prioritized", "double", "target_network"))
     )

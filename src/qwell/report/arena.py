@@ -9,7 +9,7 @@ import numpy as np
 from qwell.agent import Agent
 from qwell.envs.layout.rows import Copies, Layout
 from qwell.envs.task import Task
-from qwell.loops.baselines import MOST_CONSTANTS, constant_chooser
+from qwell.loops.baselines import constant_choosers
 from qwell.loops.collect import RandomChooser, Recorder
 from qwell.loops.evaluate import Chooser, FunctionChooser, GreedyChooser, Tick, episode_seeds, play
 from qwell.score import Score, joined
@@ -70,10 +70,7 @@ class Arena:
         choosers: dict[str, Chooser] = {AGENT: self.greedy, RANDOM: self.random()}
         if rule:
             choosers[RULE] = FunctionChooser(rule, layout)
-        count = layout.actions.count
-        for action in np.linspace(0, count - 1, min(count, MOST_CONSTANTS)).astype(int):
-            choosers[f"always {layout.actions.element(action)}"] = constant_chooser(layout, action)
-        return choosers
+        return choosers | {f"always {k}": each for k, each in constant_choosers(layout).items()}
 
     def _play(self, choose: Chooser, seeds: list[int], watch: Footage | None = None) -> Score:
         wave = 1 if isinstance(choose, FunctionChooser) else None

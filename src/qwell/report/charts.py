@@ -66,7 +66,7 @@ class Scale:
         known = self._raw(data)
         known = known[np.isfinite(known)]
         low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
-        flat = high - low <= 1e-3 * abs(high)
+        flat = high - low <= 6e-3 * abs(high)  # or neighbouring ticks would read alike
         margin = (0.05 * abs(high) or 1.0) if flat else 0.03 * (high - low)
         self._range = (low - margin, high + margin)
 

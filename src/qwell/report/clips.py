@@ -1,30 +1,27 @@
-"""An agent at play, with its Q-values beside the picture: as a GIF, an MP4 or a window."""
+"""An agent at play, with its Q-values beside the picture, frame by frame."""
 
 import contextlib
 import io
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from qwell.envs.copies.serial import SerialCopies
 from qwell.envs.layout.rows import REWARD
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops.evaluate import Tick, play
 from qwell.report.arena import Arena
+from qwell.report.screens import Screen, gif
 from qwell.score import Score
 from qwell.types import Array
 
-Screen: TypeAlias = Callable[[Image.Image], None]
-
-PANEL_WIDTH, ROW_HEIGHT, MOST_ROWS = 180, 20, 8
+PANEL_WIDTH, ROW_HEIGHT, MOST_ROWS, MOST_READINGS = 180, 20, 8, 20
 CLIP_FRAMES, CLIP_STEPS, CLIP_WIDTH = 30, 150, 320
 INK, CHOSEN, OTHER = "#1c2430", "#8fb8f5", "#e2e6ec"
 
@@ -54,18 +51,20 @@ def _off_screen() -> Iterator[None]:
             sys.modules["pygame"].display.quit()
 
 
-@contextlib.contextmanager
-def _rendering(task: Task) -> Iterator[None]:
-    """Switch the task's own copy to pictures for a while: an instance cannot be made again."""
+def _painter(task: Task) -> Any:
+    """The object that draws the task's pictures, if any does."""
     env = task.env.unwrapped
     owner = getattr(env, "env", env)  # an adapter passes `render` on to the user's object
     mode = getattr(owner, "render_mode", None)
     modes = getattr(owner, "metadata", {}).get("render_modes", ())
-    if task.is_vector or not (mode == "rgb_array" or (mode is None and "rgb_array" in modes)):
-        raise InputError(
-            f"{task.name} draws no pictures. List 'rgb_array' in its metadata['render_modes'], "
-            "and return an array from render."
-        )
+    draws = mode == "rgb_array" or (mode is None and "rgb_array" in modes)
+    return owner if draws and not task.is_vector else None
+
+
+@contextlib.contextmanager
+def _rendering(owner: Any) -> Iterator[None]:
+    """Switch the task's own copy to pictures for a while: an instance cannot be made again."""
+    mode = getattr(owner, "render_mode", None)
     owner.render_mode = "rgb_array"
     try:
         with _off_screen():
@@ -89,6 +88,20 @@ def _picture(task: Task, widest: int) -> Image.Image:
         size = (picture.width * zoom, picture.height * zoom)
         return picture.resize(size, Image.Resampling.NEAREST)
     return picture.reduce(max(round(picture.width / widest), 1))
+
+
+def _readings(task: Task, row: Array) -> Image.Image:
+    """The observation in figures, for a task that draws nothing."""
+    seen, lines = task.layout.observations, []
+    for field in seen.fields:
+        name = ".".join(map(str, field.path)) or "observation"
+        values = (row[: seen.width] + seen.start)[field.columns][:MOST_READINGS]
+        places = [f"[{index}]" for index in range(len(values))] if len(values) > 1 else [""]
+        lines += [f"{name[:20]}{at}: {value:.4g}" for at, value in zip(places, values, strict=True)]
+    lines = lines[:MOST_READINGS]
+    picture = Image.new("RGB", (PANEL_WIDTH + 40, ROW_HEIGHT * len(lines) + 8), OTHER)
+    ImageDraw.Draw(picture).text((8, 4), "\n".join(lines), INK, _font())
+    return picture
 
 
 def _beside(picture: Image.Image, task: Task, values: Array, heading: str) -> Image.Image:
@@ -118,9 +131,11 @@ def perform(
 ) -> Score:
     """Play greedy episodes, and show the screen every `stride`th step and each episode's end."""
     task, earned, taken = arena.task, 0.0, 0
+    painter = _painter(task)
 
-    def show(values: Array) -> None:
-        screen(_beside(_picture(task, widest), task, values, f"step {taken}, return {earned:.4g}"))
+    def show(values: Array, row: Array) -> None:
+        picture = _picture(task, widest) if painter else _readings(task, row)
+        screen(_beside(picture, task, values, f"step {taken}, return {earned:.4g}"))
 
     def choose(views: Array, tick: int, rewards: Array) -> tuple[Array, Array]:
         nonlocal earned, taken
@@ -128,89 +143,25 @@ def perform(
             earned, taken = 0.0, 0
         values = arena.greedy.values(views, tick, rewards)
         if tick % stride == 0:
-            show(values[0])
+            show(values[0], views[0])
         return values.argmax(-1), values.max(-1)
 
     def count(tick: Tick) -> None:
         nonlocal earned, taken
         earned, taken = earned + tick.outcomes[0, REWARD], taken + 1
         if tick.outcomes[0, REWARD + 1 : REWARD + 3].max() >= 1:
-            show(np.full(task.layout.actions.count, np.nan))
+            show(np.full(task.layout.actions.count, np.nan), tick.outcomes[0])
 
-    with _rendering(task):
-        copy = SerialCopies([task.env], task.layout, task.time_limit, owned=False)
-        return play(copy, task.layout, choose, seeds, cap, arena.agent.origin.gamma, watch=count)
-
-
-@contextlib.contextmanager
-def gif(file: Any, rate: float) -> Iterator[Screen]:
-    frames: list[Image.Image] = []
-    yield lambda frame: frames.append(frame.quantize(64, Image.Quantize.FASTOCTREE))
-    # Browsers slow down any frame shorter than 20 ms.
-    durations = [max(round(1000 / rate), 20)] * (len(frames) - 1) + [1000]
-    options = {"duration": durations, "loop": 0, "optimize": False}
-    frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], **options)
-
-
-@contextlib.contextmanager
-def mp4(path: Path, rate: float) -> Iterator[Screen]:
-    import imageio_ffmpeg
-
-    # Its way of shielding ffmpeg from Ctrl-C needs a fork, which JAX's threads make unsafe.
-    os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
-    writer, size = None, (0, 0)
-
-    def screen(frame: Image.Image) -> None:
-        nonlocal writer, size
-        if writer is None:
-            size = frame.size
-            name = str(path.absolute())  # or a leading dash would be read as an option
-            writer = imageio_ffmpeg.write_frames(name, size, fps=rate, macro_block_size=2)
-            writer.send(None)
-        writer.send(frame.resize(size).tobytes())
-
-    try:
-        yield screen
-    finally:
-        if writer:
-            writer.close()
-
-
-class WindowClosed(Exception):
-    pass
-
-
-@contextlib.contextmanager
-def window(title: str, rate: float) -> Iterator[Screen]:
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    import pygame
-
-    with contextlib.suppress(pygame.error):
-        pygame.display.init()
-    asked_for = os.environ.get("SDL_VIDEODRIVER")
-    driver = pygame.display.get_driver() if pygame.display.get_init() else None
-    if driver is None or (driver in ("dummy", "offscreen") and driver != asked_for):
-        raise InputError("There is no display to open a window on. Write a file: --to clip.gif")
-    pygame.display.set_caption(title)
-    clock = pygame.time.Clock()
-
-    def screen(frame: Image.Image) -> None:
-        surface = pygame.display.get_surface() or pygame.display.set_mode(frame.size)
-        surface.blit(pygame.image.frombytes(frame.tobytes(), frame.size, "RGB"), (0, 0))
-        pygame.display.flip()
-        if any(event.type == pygame.QUIT for event in pygame.event.get()):
-            raise WindowClosed
-        clock.tick(rate)
-
-    try:
-        yield screen
-    finally:
-        pygame.display.quit()
+    with _rendering(painter) if painter else contextlib.nullcontext():
+        gamma = arena.agent.origin.gamma
+        return play(task.own_copy(), task.layout, choose, seeds, cap, gamma, 1, count)
 
 
 def short_clip(arena: Arena) -> bytes | None:
     """The start of an episode as a small GIF, or None where it cannot be drawn."""
     if _has_display():  # the user's own, which closing an environment that has drawn would shut
+        return None
+    if not _painter(arena.task):
         return None
     steps, file = arena.steps, io.BytesIO()
     stride = math.ceil(min(len(steps.reward) / steps.ended.sum(), CLIP_STEPS) / CLIP_FRAMES)

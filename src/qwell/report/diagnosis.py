@@ -10,27 +10,25 @@ from typing import Any
 import numpy as np
 
 from qwell.findings import Finding
-from qwell.report import audit
+from qwell.report import audit, inspection
 from qwell.report.arena import AGENT, RANDOM, Arena
 from qwell.score import Score, beats, standard_error
-from qwell.types import Trajectory
 
 History = list[dict[str, Any]]
 
 LEAST_STEPS, MOST_STEPS = 1000, 8000  # of extra play
-MOST_EPISODES = 1000
+MOST_EPISODES, LIMIT_EPISODES = 1000, 8
 
 
-def diagnose(arena: Arena, is_optimal: Callable[[Trajectory], bool]) -> list[Finding]:
-    """`is_optimal` says whether a known model approves of every action in some steps."""
+def diagnose(arena: Arena, is_optimal: Callable[[Arena], bool]) -> list[Finding]:
+    """`is_optimal` says whether a known model approves of every action watched."""
     agent, task = arena.agent, arena.task
     score, history = agent.score, agent.history
     assert score is not None
     solved, goal = agent.stop_reason == "threshold", task.layout.goal
     found: list[Finding | None] = []
     if goal or not (solved or _far_above_start(score, history)):
-        budget = int(np.clip(agent.steps / 10, LEAST_STEPS, MOST_STEPS))
-        scores = arena.race({AGENT: arena.greedy, RANDOM: arena.random()}, budget, MOST_EPISODES)
+        scores = _against_random(arena)
         if goal:
             found.append(audit.against_goal(goal, scores[AGENT], scores[RANDOM], history))
         # Long episodes leave the race only a few, and then the final score is the better sample.
@@ -38,11 +36,33 @@ def diagnose(arena: Arena, is_optimal: Callable[[Trajectory], bool]) -> list[Fin
         found.append(None if solved else no_better_than_random(ours, scores[RANDOM]))
     if not solved:
         found.append(None if goal else audit.cycles(arena))
+        found.append(_hidden_time_limit(arena))
         found += [collapse(score, history, agent.chosen_step), _one_action(arena, is_optimal)]
     if not agent.origin.clip_rewards:  # or its values are of other rewards than those scored
-        found.append(overestimation(score, history, agent.origin.gamma, task.time_limit))
+        found.append(overestimation(score, history, agent.origin.gamma))
     found.append(capped(score))
     return [finding for finding in found if finding]
+
+
+def _against_random(arena: Arena) -> dict[str, Score]:
+    """A second, longer race, if the first is too short to show the agent ahead."""
+    budgets = np.clip(arena.agent.steps / np.array([10, 2]), LEAST_STEPS, MOST_STEPS).astype(int)
+    for budget in np.unique(budgets):
+        scores = arena.race({AGENT: arena.greedy, RANDOM: arena.random()}, budget, MOST_EPISODES)
+        if no_better_than_random(scores[AGENT], scores[RANDOM]) is None:
+            break
+    return scores
+
+
+def _hidden_time_limit(arena: Arena) -> Finding | None:
+    """A good agent may always finish at the same step, so it is random play that decides."""
+    score = arena.agent.score
+    assert score is not None
+    if arena.task.model or score.truncated.any() or np.ptp(score.lengths):
+        return None
+    if not inspection.SHORTEST_LIMIT <= score.lengths[0] <= MOST_STEPS / LIMIT_EPISODES:
+        return None
+    return inspection.hidden_time_limit(arena.film(arena.random(), LIMIT_EPISODES).steps())
 
 
 def _far_above_start(score: Score, history: History) -> bool:
@@ -62,7 +82,7 @@ def no_better_than_random(score: Score, random: Score) -> Finding | None:
         "no-better-than-random",
         f"The agent's mean return, {score.mean:.4g} over {len(score.returns)} episodes, is not "
         f"clearly above random play's {random.mean:.4g} over {len(random.returns)}. Train for "
-        "more steps, and run `qwell check` to see whether random play ever meets a reward.",
+        "more steps, and run `qwell check` on the environment.",
     )
 
 
@@ -87,11 +107,9 @@ def collapse(score: Score, history: History, chosen_step: int | None) -> Finding
     )
 
 
-def overestimation(
-    score: Score, history: History, gamma: float, time_limit: int | None
-) -> Finding | None:
+def overestimation(score: Score, history: History, gamma: float) -> Finding | None:
     # Values look past a time limit, so a cut episode is taken to go on as it began.
-    cut = score.capped | (score.lengths >= (time_limit or math.inf))
+    cut = score.truncated
     if gamma == 1 and cut.any():
         return None
     continued = score.discounted / np.where(cut, 1 - gamma**score.lengths, 1)
@@ -107,14 +125,14 @@ def overestimation(
         "overestimation",
         f"The agent expects {score.predicted.mean():.4g} from its first states, but its "
         f"discounted return is {realised.mean():.4g}. Do not read its values as forecasts: train "
-        "for longer, with double=True, or with a lower learning_rate.",
+        "for longer, lower learning_rate, or switch double on if it is off.",
     )
 
 
-def _one_action(arena: Arena, is_optimal: Callable[[Trajectory], bool]) -> Finding | None:
+def _one_action(arena: Arena, is_optimal: Callable[[Arena], bool]) -> Finding | None:
     steps, actions = arena.steps, arena.task.layout.actions
     had_choice = actions.count > 1 if steps.mask is None else (steps.mask.sum(-1) > 1).any()
-    if not had_choice or (steps.action != steps.action[0]).any() or is_optimal(steps):
+    if not had_choice or (steps.action != steps.action[0]).any() or is_optimal(arena):
         return None
     return Finding(
         "one-action",

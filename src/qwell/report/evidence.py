@@ -1,5 +1,6 @@
 """What a run stores for its report, so that the page can be made with no environment."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import msgspec
 
 from qwell.errors import InputError
 from qwell.findings import Finding
-from qwell.score import Score
+from qwell.score import Score, standard_error
 from qwell.storage import tensors
 
 EVIDENCE_FILE = "evidence.safetensors"
@@ -24,10 +25,20 @@ class Standing:
     high: float
     episodes: int
     goal: float | None = None
+    discounted: tuple[float, float] | None = None  # the mean, and its standard error
 
     @classmethod
     def of(cls, name: str, score: Score) -> "Standing":
-        return cls(name, score.mean, *score.interval, len(score.returns), score.mean_goal)
+        discounted = (float(score.discounted.mean()), standard_error(score.discounted))
+        return cls(
+            name, score.mean, *score.interval, len(score.returns), score.mean_goal, discounted
+        )
+
+    def earns_sooner(self, other: "Standing") -> bool:
+        if not (self.discounted and other.discounted):
+            return False
+        (ours, our_error), (theirs, their_error) = self.discounted, other.discounted
+        return ours - theirs > 2 * math.hypot(our_error, their_error) + 1e-6 * abs(theirs)
 
 
 @dataclass
@@ -65,6 +76,7 @@ class Evidence:
     stop_reason: str | None = None
     chosen_step: int | None = None
     on_twin: bool = False
+    optimal: bool = False  # the task's model approves of every action that was watched
     threshold: float | None = None
     score: Standing | None = None
     estimate: str | None = None  # from a log

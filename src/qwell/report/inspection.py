@@ -15,7 +15,10 @@ from qwell.findings import Finding
 from qwell.loops.collect import RandomChooser, Recorder
 from qwell.loops.evaluate import play
 from qwell.score import Score
-from qwell.types import Trajectory
+from qwell.types import Array, Trajectory
+
+SHORTEST_LIMIT = 5
+MASK_LIKE = re.compile("mask|legal|valid_action", re.IGNORECASE)
 
 
 def space_findings(task: Task, steps: Trajectory) -> Iterator[Finding]:
@@ -41,27 +44,35 @@ def space_findings(task: Task, steps: Trajectory) -> Iterator[Finding]:
         )
 
 
+def hidden_time_limit(steps: Trajectory) -> Finding | None:
+    """Episodes that end at one fixed step, though the observation does not foretell it."""
+    last = np.flatnonzero(steps.ended)
+    lengths, terminated = np.diff(last, prepend=-1), steps.terminated[last] == 1
+    at_limit = last[(lengths == lengths.max()) & terminated]
+    if len(at_limit) < max(4, 0.2 * terminated.sum()) or lengths.max() < SHORTEST_LIMIT:
+        return None
+    final, earlier = steps.observation[at_limit], steps.observation[~steps.ended]
+    counted = np.ptp(final.sum(-1)) == 0 and final[0].sum() not in earlier.sum(-1)
+    shown = _stands_apart(steps.next_observation[at_limit], steps.observation)
+    if counted or shown or _stands_apart(final, earlier):
+        return None
+    return Finding(
+        "time-limit",
+        f"{len(at_limit)} of {len(last)} episodes reported terminated=True at exactly step "
+        f"{lengths.max()}, which the observation does not foretell. That looks like a time "
+        "limit: report it as truncated, or put the time into the observation.",
+    )
+
+
+def _stands_apart(rows: Array, others: Array) -> bool:
+    """Whether some column is extreme only in these rows."""
+    return bool(((rows.min(0) > others.max(0)) | (rows.max(0) < others.min(0))).any())
+
+
 def play_findings(score: Score, steps: Trajectory, cap: int) -> Iterator[Finding]:
-    rewards, last = steps.reward, np.flatnonzero(steps.ended)
-    ends = score.lengths[steps.terminated[last] == 1]
-    longest = score.lengths.max()
-    at_limit = last[(score.lengths == longest) & (steps.terminated[last] == 1)]
-    if len(at_limit) >= max(4, 0.2 * len(ends)) and longest >= 5:
-        # An end that the observation foretells is real: some column is extreme only there.
-        final, earlier = steps.observation[at_limit], steps.observation[~steps.ended]
-        foretold = (final.min(0) > earlier.max(0)) | (final.max(0) < earlier.min(0))
-        shown = steps.next_observation[at_limit]
-        foretold |= (shown.min(0) > steps.observation.max(0)) | (
-            shown.max(0) < steps.observation.min(0)
-        )
-        counted = np.ptp(final.sum(-1)) == 0 and final[0].sum() not in earlier.sum(-1)
-        if not (foretold.any() or counted):
-            yield Finding(
-                "time-limit",
-                f"{len(at_limit)} of {len(last)} episodes reported terminated=True at exactly step "
-                f"{longest}, which the observation does not foretell. That looks like a time "
-                "limit: report it as truncated, or put the time into the observation.",
-            )
+    rewards = steps.reward
+    if finding := hidden_time_limit(steps):
+        yield finding
     if score.capped.all():
         yield Finding(
             "endless",
@@ -118,8 +129,14 @@ def protocol_findings(task: Task, in_bounds: bool) -> Iterator[Finding]:
             "reset(seed=...) with the same actions gave different episodes, so runs cannot be "
             "repeated. Call super().reset(seed=seed), and draw only from self.np_random.",
         )
-    if task.is_vector:
+    if task.is_vector or task.jax_env:
         return
+    info = split_reset(task.env.reset(seed=0), task.layout.observations.space)[1]
+    for key in () if task.layout.masked else filter(MASK_LIKE.search, map(str, info)):
+        yield Finding(
+            "unread-mask",
+            f"info[{key!r}] looks like a mask, but only {MASK_KEY!r} is read. Rename it.",
+        )
     if _reuses_arrays(task):
         yield Finding(
             "reused-array",

@@ -70,11 +70,15 @@ def verdict(evidence: Evidence) -> tuple[str, str]:
             tone,
             f"The agent {reach} the task's threshold of {number(evidence.threshold)}{caveat}",
         )
+    if evidence.optimal and evidence.threshold is None:
+        return tone, f"By the task's own model, every action watched was optimal for this γ{caveat}"
     if not evidence.rivals:
         return "mixed", "The agent was scored, but not compared with simpler policies."
     ours, *others = evidence.rivals
     best = max(others, key=lambda each: each.mean)
     rival = "random play" if best.name == RANDOM else f"“{best.name}”"
+    if ours.mean <= best.mean and all(map(ours.earns_sooner, others)):
+        return "mixed", f"The agent earns sooner than {rival}, as γ asks, but no more in all."
     if ours.mean < best.mean and ours.high < best.low:
         return "bad", f"The agent does worse than {rival}."
     if ours.mean <= best.mean or max(ours.low, score.low) <= best.high:

@@ -1,9 +1,12 @@
 """A Q-table as CSV: a row for each state, its observed values and then one for each action."""
 
 import csv
+import itertools
 import math
 import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,21 +18,25 @@ from qwell.types import Array
 ACTION_COLUMN = re.compile(r"action[ _]?(-?\d+)", re.IGNORECASE)
 
 
+def write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
+    def write(temporary: Path) -> None:
+        with temporary.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows(rows)
+
+    replace_file(path, write)
+
+
 def write_table(path: Path, states: Array, values: Array, first_action: int) -> None:
     """An action that is not legal leaves an empty cell."""
     width = states.shape[1]
     header = ["state"] if width == 1 else [f"state_{column}" for column in range(width)]
     header += [f"action_{first_action + action}" for action in range(values.shape[1])]
-
-    def write(temporary: Path) -> None:
-        with temporary.open("w", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(header)
-            for state, row in zip(states, values, strict=True):
-                cells = [str(value) if value > -math.inf else "" for value in row]
-                writer.writerow([f"{value:.9g}" for value in state] + cells)
-
-    replace_file(path, write)
+    rows = (
+        [f"{value:.9g}" for value in state]
+        + [str(value) if value > -math.inf else "" for value in row]
+        for state, row in zip(states, values, strict=True)
+    )
+    write_csv(path, itertools.chain([header], rows))
 
 
 def read_table(path: Path) -> tuple[list[Array], Array, int]:

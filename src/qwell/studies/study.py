@@ -1,15 +1,17 @@
 """The outcome of variants over seeds: as data, a terminal table and a page."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qwell.report import charts
-from qwell.report.pages import number, render, write_page
+from qwell.report.pages import destination, number, render, write_page
+from qwell.spreadsheet import as_text
+from qwell.storage.table_file import write_csv
 from qwell.studies.statistics import LEAST_SEEDS, Estimate, improvement, typical
 from qwell.types import Array
 
@@ -91,7 +93,7 @@ class Study:
             if len({*row.scores, *self.rows[0].scores}) == 1:
                 lines.append(f"{ours} ends level with {theirs} on every seed.")
             elif chance.low <= 0.5 <= chance.high:
-                lines.append(f"{count} seeds are too few to tell {ours} from {theirs}.")
+                lines.append(f"{count} seeds show no clear difference between {ours} and {theirs}.")
             else:
                 lines.append(f"{ours} ends {'above' if chance.low > 0.5 else 'below'} {theirs}.")
         return lines
@@ -144,8 +146,17 @@ class Study:
         profile = charts.plot(dots, "seeds from worst to best, %")
         return {"study": self, "curves": charts.plot(curves), "profile": profile}
 
-    def write(self, path: Path) -> None:
-        write_page(path, "study.html", **self._content())
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """The page, or to a `.csv` a row for each evaluation of each run."""
+        path = destination(path, ".html", ".htm", ".csv")
+        if path.suffix.lower() != ".csv":
+            return write_page(path, "study.html", **self._content())
+        rows: list[list[Any]] = [["variant", "seed", "final_return", "step", "eval_return"]]
+        for name, trials in self.trials.items():
+            for seed, trial in zip(self.seeds, trials, strict=True):
+                looks: list[Any] = list(zip(trial.steps, trial.returns, strict=True))
+                rows += [[as_text(name), seed, trial.score, *look] for look in looks or [("", "")]]
+        write_csv(path, rows)
 
     def _repr_html_(self) -> str:
         return render("study_body.html", **self._content())

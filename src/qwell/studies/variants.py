@@ -1,48 +1,45 @@
-"""The variants of an ablation: an algorithm, and then itself without each of its parts."""
+"""A study's variants: as the user writes them, or an algorithm without each of its parts."""
 
+import re
+from pathlib import Path
 from typing import Any
 
-from qwell.config import FIELDS, Config, applies
+from qwell.config import FIELDS, Config, applies, is_code, parse_literal
 from qwell.errors import InputError
 
 Variants = dict[str, dict[str, Any]]
 
-# Each part's name, and the value of its setting that switches it off.
-PARTS: dict[str, tuple[str, Any]] = {
-    "replay": ("replay", False),
-    "target_network": ("target network", False),
-    "double": ("double", False),
-    "dueling": ("dueling", False),
-    "prioritized": ("priorities", False),
-    "noisy": ("noise", False),
-    "distribution": ("distribution", "scalar"),
-    "n_step": ("multi-step returns", 1),
-    "trace_decay": ("λ-returns", 0.0),
-    "munchausen": ("Munchausen", False),
-    "layer_norm": ("layer norm", False),
-    "hold_actions": ("held actions", False),
-    "recurrent": ("memory", False),
-    "rescale_values": ("value rescaling", False),
-    "curiosity": ("curiosity", 0.0),
-    "split_values": ("separate values", False),
-    "bandit": ("bandit", False),
-    "average_over": ("weight averaging", 0),
-}
+# A part is off at False, or at its base value, unless it is here.
+OFF = {"trace_decay": 0.0}
 
 
 def ablations(config: Config) -> Variants:
-    present = {
-        name: (label, off)
-        for name, (label, off) in PARTS.items()
-        if applies(FIELDS[name], config.learner) and getattr(config, name) not in (off, None)
-    }
-    if not present:
+    """In a variant, None takes back a setting that the user gave."""
+    variants: Variants = {}
+    for name in sorted(FIELDS, key=lambda name: name != "replay"):
+        field, value, base = FIELDS[name], getattr(config, name), getattr(Config(), name)
+        off = OFF.get(name, False if base is True else base)
+        if is_code(name, value):
+            variants[f"built-in {name}"] = {name: None}
+        elif field.metadata["part"] and applies(field, config.learner) and value not in (off, None):
+            variants[f"no {field.metadata['part']}"] = {name: off}
+    if not variants:
         raise InputError(f"{config.algo} has no part to switch off. Use `qwell compare` instead.")
-    variants: Variants = {config.algo: {}}
-    variants |= {f"no {label}": {name: off} for name, (label, off) in present.items()}
     if config.recurrent and config.convolutions != "none":  # whose defaults would change with it
         pinned = ("picture_size", "convolutions", "hidden", "life_loss")
         variants["no memory"] |= {k: v for k in pinned if (v := getattr(config, k)) is not None}
-    if present.keys() == {"replay", "target_network"}:
-        variants["neither"] = {"replay": False, "target_network": False}
-    return variants
+    if variants.keys() == {"no replay", "no target network"}:
+        variants["neither"] = variants["no replay"] | variants["no target network"]
+    return {config.algo: {}} | variants
+
+
+def parse_variant(text: str) -> tuple[str, dict[str, Any]]:
+    """The name and settings of `dqn`, `dqn,n_step=3`, `loss=huber` or `mine.toml`."""
+    if text.lower().endswith(".toml"):
+        return Path(text).stem, {"config": text}
+    settings = {}
+    for term in re.split(r",\s*(?=[\w-]+=)", text):
+        name, equals, value = term.partition("=")
+        name, value = (name.replace("-", "_"), value) if equals else ("algo", name)
+        settings[name] = parse_literal(value)
+    return text, settings

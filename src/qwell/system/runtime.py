@@ -1,6 +1,7 @@
 """The process-wide JAX settings that short runs and quick single actions depend on."""
 
 import os
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -28,6 +29,11 @@ def configure() -> None:
 def has_accelerator() -> bool:
     configure()
     return jax.default_backend() != "cpu"
+
+
+def full_precision() -> Any:
+    """A GPU would round products to 10 bits, and so disagree with a CPU and with ONNX."""
+    return jax.default_matmul_precision("float32") if has_accelerator() else nullcontext()
 
 
 def host() -> Any:

@@ -2,6 +2,9 @@
 
 from typing import Any, Protocol
 
+import jax
+import jax.numpy as jnp
+
 from qwell.types import Array
 
 
@@ -25,3 +28,12 @@ class CompiledEnv(Protocol):
 
     def observe(self, state: Any) -> tuple[Array, Array | None]:
         """The observation's row and the mask."""
+
+
+def replace_where(chosen: Array, new: Any, old: Any) -> Any:
+    """The chosen copies' states from `new`, and the rest from `old`."""
+
+    def replace(new: Array, old: Array) -> Array:
+        return jnp.where(chosen.reshape(-1, *[1] * (old.ndim - 1)), new, old).astype(old.dtype)
+
+    return jax.tree.map(replace, new, old)

@@ -1,7 +1,11 @@
 """gymnax environments and Gymnasium's functional ones, for the compiled loop."""
 
+import contextlib
+import pickle
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import gymnasium
@@ -17,6 +21,7 @@ from qwell.system import runtime
 from qwell.types import Array
 
 KEY_DRAWS = 2
+_study: ContextVar[str] = ContextVar("study", default="")
 
 
 def _key(uniforms: Array) -> Array:
@@ -105,8 +110,41 @@ class JaxEnv:
         return row, None if mask is None else jnp.ravel(mask) != 0
 
     @cached_property
+    def state_shapes(self) -> Any:
+        return jax.eval_shape(self.reset, np.zeros(KEY_DRAWS, np.float32))
+
+    def is_masked(self) -> bool:
+        """It also refuses a wrong shape, which would only be a puzzle once compiled."""
+        _, observation, mask = jax.tree.map(lambda x: np.zeros(x.shape), self.state_shapes)
+        self.observations.write(observation, np.empty(self.observations.width))
+        if mask is not None and mask.size != self.actions.count:
+            raise InputError(
+                f"The action mask has {mask.size} flags, but needs one for each of the "
+                f"{self.actions.count} actions."
+            )
+        return mask is not None
+
+    @cached_property
     def programs(self) -> tuple[Any, Any]:
         return jax.jit(self.reset), jax.jit(self.step)
+
+
+@contextlib.contextmanager
+def sharing(study: str) -> Iterator[None]:
+    """Equal environments of one study become one, whose programs are then traced only once.
+
+    Beyond a study that is unsafe: a global that the environment reads may have been changed.
+    """
+    before = _study.set(study)
+    try:
+        yield
+    finally:
+        _study.reset(before)
+
+
+@lru_cache(maxsize=8)
+def _first_of(*identity: Any) -> list[JaxEnv]:
+    return []
 
 
 def adapt(made: Any, action_bins: int | None) -> JaxEnv:
@@ -114,11 +152,18 @@ def adapt(made: Any, action_bins: int | None) -> JaxEnv:
     runtime.configure()
     env, params = made if isinstance(made, tuple) else (made, getattr(made, "default_params", None))
     inner = Gymnax(env, params) if hasattr(env, "step_env") else Functional(env, params)
-    return JaxEnv(inner, Observations(inner.spaces[0]), Actions(inner.spaces[1], action_bins))
+    first = []
+    with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
+        if study := _study.get():
+            first = _first_of(study, pickle.dumps((env, params)), action_bins)
+    if not first:
+        seen, actions = inner.spaces
+        first.append(JaxEnv(inner, Observations(seen), Actions(actions, action_bins)))
+    return first[0]
 
 
 class PythonView(gymnasium.Env[Any, Any]):
-    """One copy, stepped from Python: for checks, and for policies that are plain functions."""
+    """One copy, stepped from Python: for `qwell.environment`, and for features in plain Python."""
 
     def __init__(self, compiled: JaxEnv) -> None:
         self.compiled = compiled

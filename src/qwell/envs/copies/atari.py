@@ -42,7 +42,7 @@ class AtariGame(gymnasium.Env[Any, Any]):
     def __init__(self, spec: Any, screen: Screen, arguments: Mapping[str, Any]) -> None:
         self.protocol = PROTOCOL | {name: spec.kwargs[name] for name in FROM_THE_ID}
         for name in arguments.keys() - self.protocol.keys():
-            advice = suggestion(name, self.protocol) or f" It takes {', '.join(self.protocol)}."
+            advice = suggestion(name, self.protocol, f"It takes {', '.join(self.protocol)}.")
             raise InputError(f"ale-py's vector environment has no {name}.{advice}")
         self.protocol |= arguments
         self.name, self.life_loss = spec.kwargs["game"], screen.life_loss

@@ -33,8 +33,8 @@ def _per_copy(info: dict[str, Any], key: str, count: int) -> list[Any]:
 
 
 class VectorCopies:
-    def __init__(self, env: VectorEnv[Any, Any, Any], layout: Layout, owned: bool) -> None:
-        self._env, self._layout, self._owned = env, layout, owned
+    def __init__(self, env: VectorEnv[Any, Any, Any], layout: Layout) -> None:
+        self._env, self._layout = env, layout
         self._count = env.num_envs
         self.views = np.zeros((self._count, layout.view_width), layout.row_type)
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
@@ -105,5 +105,4 @@ class VectorCopies:
         outcomes[:, GOAL] = np.where(over, self._goals(last_info), outcomes[:, GOAL])
 
     def close(self) -> None:
-        if self._owned:
-            self._env.close()
+        pass  # the environment is its task's to close

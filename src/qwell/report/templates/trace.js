@@ -51,7 +51,7 @@ function showBatch(step) {
   const next = settings.double ? "Q⁻(s′, the action best by Q)" : `max ${old}(s′, ·)`;
   const width = step.huber_width;
   const losses = { squared: "½ error²", huber: `½ error² up to ${width}, and ${width} · (|error| − ${width / 2}) beyond` };
-  part("rule").textContent = `target = r + ${settings.gamma} · (1 − end) · ${next};  error = target − Q(s, a);  loss = ${losses[settings.loss] ?? "your own function"}`;
+  part("rule").textContent = `target = r + ${settings.gamma} · (1 − end) · ${next};  error = target − Q(s, a);  loss = ${losses[settings.loss ?? "squared"] ?? "your own function"}`;
   const nextHeads = (name) => actions.map((action) => `${name}(s′, ${action})`);
   const header = ["slot", "s", "a", "r", "s′", "end", ...nextHeads(old), ...(settings.double ? nextHeads("Q") : []),
     "target", "Q(s, a)", "error", "loss", ...(settings.prioritized ? ["weight"] : [])];
@@ -60,7 +60,8 @@ function showBatch(step) {
     ...[...each.next_values, ...(settings.double ? each.next_online : []),
       each.target, each.value, each.error, each.loss, ...(settings.prioritized ? [each.weight] : [])].map(figure),
   ])));
-  part("loss").textContent = `The ${settings.prioritized ? "weighted " : ""}mean loss is ${figure(step.loss)}. The weights take one step down its gradient, at rate ${step.learning_rate}.`;
+  part("loss").textContent = settings.learner === "linear" ? `Q(s, a) moves ${step.learning_rate} of the way to the target.`
+    : `The ${settings.prioritized ? "weighted " : ""}mean loss is ${figure(step.loss)}. The weights take one step down its gradient, at rate ${step.learning_rate}.`;
 }
 
 function showValues(step, before, after) {

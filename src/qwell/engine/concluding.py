@@ -18,7 +18,6 @@ from qwell.report.arena import AGENT, Arena
 from qwell.report.diagnosis import diagnose
 from qwell.report.evidence import REPORT_FILE, Evidence, Standing
 from qwell.report.survey import Atlas, Exact
-from qwell.types import Trajectory
 
 # The largest model that is solved unasked: its Q-values, and its outcomes times the horizon.
 MOST_PAIRS, MOST_WORK = 100_000, 40_000_000
@@ -39,16 +38,17 @@ def exact_values(task: Task, gamma: float) -> Exact | None:
     return None
 
 
+def _is_optimal(arena: Arena) -> bool:
+    task, steps = arena.task, arena.steps
+    exact = exact_values(task, arena.agent.origin.gamma)
+    states = exact and task.layout.observations.states(steps.observation)
+    return bool(exact and exact.optimal[states, steps.action].all())
+
+
 def add_findings(arena: Arena) -> None:
-    agent, task = arena.agent, arena.task
-
-    def is_optimal(steps: Trajectory) -> bool:
-        if (exact := exact_values(task, agent.origin.gamma)) is None:
-            return False
-        return bool(exact.optimal[task.layout.observations.states(steps.observation), steps.action].all())
-
+    agent = arena.agent
     known = {finding.kind for finding in agent.findings}
-    agent.findings += [each for each in diagnose(arena, is_optimal) if each.kind not in known]
+    agent.findings += [each for each in diagnose(arena, _is_optimal) if each.kind not in known]
 
 
 def summarise(agent: Agent, evidence: Evidence) -> Evidence:
@@ -89,7 +89,7 @@ def gather(
     agent, task, actions = arena.agent, arena.task, arena.task.layout.actions
     scores = arena.race(arena.everyone(rule), budget, MOST_EPISODES)
     evidence.rivals = [Standing.of(name, score) for name, score in scores.items()]
-    evidence.threshold = task.threshold
+    evidence.threshold, evidence.optimal = task.threshold, _is_optimal(arena)
     taken = arena.steps.action
     evidence.action_names = [str(actions.element(index)) for index in range(actions.count)]
     evidence.action_shares = (np.bincount(taken, minlength=actions.count) / len(taken)).tolist()

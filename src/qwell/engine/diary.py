@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qwell.runs.concluding import exact_values
+from qwell.engine.concluding import exact_values
 from qwell.errors import InputError
 from qwell.learners.linear import LinearLearner
 from qwell.loops.training import Training

@@ -6,14 +6,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from qwell.agent import Agent
-from qwell.runs.concluding import conclude
-from qwell.runs.diary import Diary
-from qwell.runs.progress import ProgressBar
+from qwell.engine.concluding import conclude
+from qwell.engine.diary import Diary
+from qwell.engine.progress import ProgressBar
 from qwell.loops.checkpoint import save_checkpoint
 from qwell.loops.training import Training
 from qwell.report.arena import Arena, Footage
@@ -33,6 +33,14 @@ class Progress:
 
 
 Callback: TypeAlias = Callable[[Progress], bool | None]
+
+
+class Audience(NamedTuple):
+    """Who follows a run: the user's callback, a progress bar, and the report."""
+
+    callback: Callback | None = None
+    progress: bool = False
+    report: bool = False
 
 
 @contextlib.contextmanager
@@ -80,13 +88,8 @@ class _Saver:
         self._saved_step = training.clock.steps
 
 
-def run_to_end(
-    training: Training,
-    folder: RunFolder | None,
-    callback: Callback | None,
-    progress: bool,
-    report: bool = True,
-) -> Agent:
+def run_to_end(training: Training, folder: RunFolder | None, audience: Audience) -> Agent:
+    callback, progress, report = audience
     history = read_metrics(folder.path) if folder else []
     diary = Diary(training, folder.path) if folder else None
     saver = _Saver(training, folder, diary) if folder and diary else None

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent
-from qwell.runs import settings as user_settings
-from qwell.runs.concluding import conclude
-from qwell.runs.session import Callback, run_to_end
 from qwell.config import BATCH_LEARNERS, Config
+from qwell.engine import settings as user_settings
+from qwell.engine.concluding import conclude
+from qwell.engine.session import Audience, run_to_end
 from qwell.envs.task import Task
 from qwell.errors import InputError, import_extra
 from qwell.loops.checkpoint import load_checkpoint, save_checkpoint
@@ -39,14 +39,7 @@ def _opened(env: Any, given: Mapping[str, Any]) -> Iterator[tuple[Task, Config]]
         yield task, config
 
 
-def start_run(
-    env: Any,
-    given: Mapping[str, Any],
-    out: Path | None,
-    callback: Callback | None,
-    progress: bool,
-    report: bool,
-) -> Agent:
+def start_run(env: Any, given: Mapping[str, Any], out: Path | None, audience: Audience) -> Agent:
     if out is not None:
         require_unused(out)
     if given.get("tensorboard"):
@@ -55,9 +48,9 @@ def start_run(
         import_extra("tensorboardX", "tensorboard", "TensorBoard logging")
     with _opened(env, given) as (task, chosen):
         if chosen.learner in BATCH_LEARNERS:
-            from qwell.runs.batch import train_on_batch
+            from qwell.engine.batch import train_on_batch
 
-            return conclude(train_on_batch(task, chosen, out), task, out, report)
+            return conclude(train_on_batch(task, chosen, out), task, out, audience.report)
         training = Training(task, chosen)
         if chosen.warm_start:
             from qwell.loops.warm_start import feed
@@ -67,23 +60,16 @@ def start_run(
             task.layout.require_order(log.columns)
             feed(training, log.steps, log.layout)
         if out is None:
-            return run_to_end(training, None, callback, progress)
+            return run_to_end(training, None, audience)
         with RunFolder(out) as folder:
             require_unused(folder.path)  # another process may have got there first
             folder.begin(training.config)
             if chosen.warm_start:  # or a resume would start without it
                 save_checkpoint(training, folder.path / CHECKPOINT_FILE)
-            return run_to_end(training, folder, callback, progress, report)
+            return run_to_end(training, folder, audience)
 
 
-def continue_run(
-    path: Path,
-    env: Any,
-    settings: Mapping[str, Any],
-    callback: Callback | None,
-    progress: bool,
-    report: bool,
-) -> Agent:
+def continue_run(path: Path, env: Any, settings: Mapping[str, Any], audience: Audience) -> Agent:
     changed = {name for name, value in settings.items() if value is not None}
     with RunFolder(path) as folder:
         if (path / AGENT_FILE).exists() and not (path / CHECKPOINT_FILE).exists():
@@ -99,4 +85,4 @@ def continue_run(
             if changed & {"steps", "episodes", "stop_at"}:
                 training.reopen()
             folder.begin(training.config, training.clock.steps)
-            return run_to_end(training, folder, callback, progress, report)
+            return run_to_end(training, folder, audience)

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -11,16 +10,15 @@ from typing import Any
 import numpy as np
 
 from qwell import presets
-from qwell.system import runtime
-from qwell.config import UNRECORDED, FIELDS, Config, checked, is_code
+from qwell.config import FIELDS, UNRECORDED, Config, checked, is_code
 from qwell.envs import sources
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops.collect import sample_of
 from qwell.storage.settings_file import read_settings
+from qwell.system import runtime
 
 MOST_MASKED_ACTIONS = 64
-
 
 
 def gather(file: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -130,7 +128,7 @@ def _traits(task: Task, given: Mapping[str, Any]) -> presets.Traits:
         return 3 * int(np.diff(ends, prepend=-1).max())
 
     layout, seen = task.layout, task.layout.observations
-    compiled = bool(task.jax_env or (given.get("twin", True) and task.twin))
+    compiled = task.compiled(given.get("twin", True)) is not None
     sizes = None if seen.is_visual else seen.sizes
     cells = math.prod(sizes) * layout.actions.count if sizes else None
     if layout.masked and not compiled and layout.actions.count > MOST_MASKED_ACTIONS:

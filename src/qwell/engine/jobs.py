@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import tempfile
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,14 +12,14 @@ from typing import Any, NamedTuple
 
 import jax
 
-from qwell.system import runtime
 from qwell.agent import Agent
-from qwell.runs.running import continue_run, start_run
 from qwell.config import BATCH_LEARNERS, Config, is_code
+from qwell.engine.running import continue_run, start_run
+from qwell.engine.session import Audience
+from qwell.envs.compiled import jax_envs
 from qwell.envs.task import Task
 from qwell.errors import InputError, RunError
 from qwell.loops.checkpoint import FREE_SETTINGS
-from qwell.system.machine import CORES_VARIABLE, available_bytes, usable_cores
 from qwell.models.senses import input_width
 from qwell.parallel import parcel
 from qwell.parallel.pool import Pool
@@ -26,6 +27,8 @@ from qwell.report.evidence import EVIDENCE_FILE
 from qwell.storage.run_folder import AGENT_FILE, CHECKPOINT_FILE, CONFIG_FILE, LOCK_FILE, RunFolder
 from qwell.storage.settings_file import read_settings
 from qwell.storage.tensors import replace_file
+from qwell.system import runtime
+from qwell.system.machine import CORES_VARIABLE, available_bytes, usable_cores
 
 PROCESS_BYTES = 600_000_000  # that a worker takes before its replay
 
@@ -35,12 +38,19 @@ class Job(NamedTuple):
     settings: dict[str, Any]
     path: Path | None = None  # a run that is already there goes on
     report: bool = False
+    study: str = ""  # the same for the jobs of one runner
 
 
 def run_job(job: Job, callback: Any = None) -> Agent:
-    env, settings, path, report = job
+    with jax_envs.sharing(job.study):
+        return _start_or_continue(job, callback)
+
+
+def _start_or_continue(job: Job, callback: Any) -> Agent:
+    env, settings, path, report, _ = job
+    audience = Audience(callback, report=report)
     if not (path and (path / CONFIG_FILE).exists()):
-        return start_run(env, settings, path, callback, progress=False, report=report)
+        return start_run(env, settings, path, audience)
     stored = read_settings(path / CONFIG_FILE)
     # A batch method cannot go on, and has ended only once its evidence is there.
     marks = (
@@ -51,7 +61,7 @@ def run_job(job: Job, callback: Any = None) -> Agent:
     if not any((path / mark).exists() for mark in marks):
         with RunFolder(path):
             shutil.rmtree(path)
-        return start_run(env, settings, path, callback, progress=False, report=report)
+        return start_run(env, settings, path, audience)
     again = {
         name: value
         for name, value in settings.items()
@@ -59,7 +69,7 @@ def run_job(job: Job, callback: Any = None) -> Agent:
         or name == "env_args"
         or (name in FREE_SETTINGS and value != stored.get(name))
     }
-    return continue_run(path, env, again, callback, progress=False, report=report)
+    return continue_run(path, env, again, audience)
 
 
 def _read_folder(path: Path | None) -> dict[str, bytes]:
@@ -136,6 +146,7 @@ class Runner(contextlib.ExitStack):
 
     def __init__(self, task: Task, configs: Sequence[Config], most: int, ray: str | None) -> None:
         super().__init__()
+        self._study = uuid.uuid4().hex
         self._pool: Pool | None = None
         self._afar = ray is not None and not any(config.actors for config in configs)
         if ray is not None or any(config.actors for config in configs):
@@ -152,6 +163,7 @@ class Runner(contextlib.ExitStack):
         self, jobs: Sequence[Job], callback: Any = None
     ) -> Iterator[tuple[int, Agent | Exception]]:
         """Each job's number with its agent, or the reason that there is none, as they finish."""
+        jobs = [job._replace(study=self._study) for job in jobs]
         if self._afar:
             yield from self._on_cluster(jobs)
             return

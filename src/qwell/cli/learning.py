@@ -1,24 +1,28 @@
-"""Each command: a call to the library, and its outcome as data and as text."""
+"""The commands that make an agent."""
 
 import dataclasses
 import shlex
 import statistics
 import time
 from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import qwell
-from qwell.cli.flags import settings_in
-from qwell.envs.builtin import BUILT_IN
+from qwell.cli.flags import CODE, environment_and_settings, settings_in
+from qwell.cli.outcome import (
+    SHOWN_ACTIONS,
+    SHOWN_STATES,
+    Outcome,
+    findings_of,
+    new_folder,
+    table_lines,
+)
 from qwell.errors import InputError
-from qwell.presets import PRESETS
 
 if TYPE_CHECKING:
     from qwell.agent import Agent
-
-CODE = ("network", "features")
-SHOWN_STATES, SHOWN_ACTIONS = 20, 10
 
 STOPS = {
     "threshold": "the threshold was confirmed",
@@ -28,18 +32,12 @@ STOPS = {
 }
 
 
-class Outcome(NamedTuple):
-    data: dict[str, Any]
-    text: str
-    status: int = 0
-
-
-def _own_code_flags(agent: "Agent", arguments: Namespace) -> str:
+def _own_code_flags(agent: "Agent", arguments: Namespace, names: Iterable[str] = CODE) -> str:
     from qwell.envs.sources import names_code
 
     env = agent.origin.env or ""
     named = {"env": env} if names_code(env) else {}
-    named |= {name: value for name in CODE if ":" in (value := getattr(arguments, name, "") or "")}
+    named |= {name: value for name in names if ":" in (value := getattr(arguments, name, "") or "")}
     return "".join(f" --{name} {shlex.quote(value)}" for name, value in named.items())
 
 
@@ -78,7 +76,7 @@ def _trained(
     seconds, origin = time.perf_counter() - started, agent.origin
     data = agent.score.as_json() | {
         "steps": agent.steps,
-        "findings": [dataclasses.asdict(finding) for finding in agent.findings],
+        "findings": findings_of(agent.findings),
         "env": origin.env,
         "algo": origin.algo,
         "stopped": agent.stop_reason,
@@ -88,8 +86,8 @@ def _trained(
         "run": str(folder),
     }
     lines = [
-        f"Trained {origin.algo} on {origin.env} for {agent.steps:,} steps in {seconds:.1f} s, "
-        f"until {STOPS[agent.stop_reason or 'budget']}."
+        f"Trained {origin.algo} on {origin.env} for {agent.steps:,} steps, "
+        f"until {STOPS[agent.stop_reason or 'budget']}. This command took {seconds:.1f} s."
     ]
     if agent.on_twin:
         lines.append("It trained on a compiled twin; the score is from the real environment.")
@@ -97,56 +95,37 @@ def _trained(
         lines.append(f"The agent is from step {agent.chosen_step:,}, which beat the latest.")
     lines.append(f"Mean return on fresh episodes: {agent.score}")
     lines += map(str, agent.findings)
-    run = shlex.quote(str(folder)) + _own_code_flags(agent, arguments)
-    lines += [f"\nSaved in {folder}. Next:", f"  qwell eval {run}", f"  qwell watch {run}"]
+    if agent.is_table and agent.q.basis.size <= SHOWN_STATES:
+        lines += ["", *table_lines(agent), ""]
     if arguments.report:
         data["report"] = str(folder / "report.html")
-        lines.insert(-3, f"Report: {data['report']}")
+        lines.append(f"Report: {data['report']}")
+    quoted = shlex.quote(str(folder))
+    run = quoted + _own_code_flags(agent, arguments)
+    lines += [f"\nSaved in {folder}. Next:", f"  qwell eval {run}", f"  qwell watch {run}"]
     if agent.stop_reason:
-        lines.append(f"  qwell resume {run} --steps {2 * agent.steps}")
+        code = _own_code_flags(agent, arguments, (*CODE, "loss", "optimizer"))
+        lines.append(f"  qwell resume {quoted}{code} --steps {2 * agent.steps}")
     return Outcome(data, "\n".join(lines))
 
 
 def run_train(arguments: Namespace) -> Outcome:
-    from qwell.storage.run_folder import unused_path
-
-    started, settings = time.perf_counter(), settings_in(arguments)
-    named = settings.pop("env", None)
-    env = arguments.source or named
-    folder = Path(arguments.out) if arguments.out else unused_path(env or "run")
-    settings["report"] = arguments.report
+    started, (env, settings) = time.perf_counter(), environment_and_settings(arguments)
+    folder, settings["report"] = new_folder(arguments, env or "run"), arguments.report
     agent = qwell.train(env, out=folder, config=arguments.config, **settings)
     return _trained(agent, folder, started, arguments)
 
 
 def run_resume(arguments: Namespace) -> Outcome:
     started = time.perf_counter()
-    agent = qwell.resume(arguments.run, report=arguments.report, **settings_in(arguments))
-    return _trained(agent, Path(arguments.run), started, arguments)
-
-
-def loaded(arguments: Namespace) -> tuple["Agent", dict[str, Any]]:
-    """The agent that a command names, and the settings that were not needed to load it."""
-    settings = settings_in(arguments)
-    return qwell.load(arguments.run, **{name: settings.pop(name, None) for name in CODE}), settings
-
-
-def run_eval(arguments: Namespace) -> Outcome:
-    agent, settings = loaded(arguments)
-    score = qwell.evaluate(agent, record=arguments.record, **settings)
-    return Outcome(score.as_json(), f"Mean return: {score}")
-
-
-def run_check(arguments: Namespace) -> Outcome:
-    result = qwell.check(arguments.source, **settings_in(arguments))
-    return Outcome(result.as_json(), str(result), 0 if result.ok else 2)
+    folder = Path(arguments.run)
+    agent = qwell.resume(folder, report=arguments.report, **settings_in(arguments))
+    return _trained(agent, folder, started, arguments)
 
 
 def run_solve(arguments: Namespace) -> Outcome:
-    import numpy as np
-
     agent = qwell.solve(arguments.source, out=arguments.out, **settings_in(arguments))
-    table, actions = np.asarray(agent.parameters["weights"])[0], agent.layout.actions
+    table, actions = agent.q_table()[1], agent.layout.actions
     policy = actions.elements[table.argmax(-1)]
     data = {"states": len(table), "actions": actions.count, "gamma": agent.origin.gamma}
     if arguments.json:
@@ -156,32 +135,26 @@ def run_solve(arguments: Namespace) -> Outcome:
             "q_values": table.tolist(),
         }
     lines = [f"Solved {len(table):,} states and {actions.count} actions at γ {agent.origin.gamma}."]
-    lines.append("state  best  each action's value")
-    for state, row in enumerate(table[:SHOWN_STATES]):
-        cells = (
-            f"{value:10.5g}" if value > -np.inf else f"{'·':>10}" for value in row[:SHOWN_ACTIONS]
-        )
-        lines.append(f"{state:5}  {policy[state]!s:>4} {''.join(cells)}")
+    lines += table_lines(agent)
     if len(table) > SHOWN_STATES or actions.count > SHOWN_ACTIONS:
         lines.append("… For it all, use --json, or --out DIR and then: qwell export DIR --to q.csv")
+    lines += [f"Saved in {arguments.out}."] if arguments.out else []
     return Outcome(data, "\n".join(lines))
 
 
 def run_fit(arguments: Namespace) -> Outcome:
-    from qwell.storage.run_folder import unused_path
-
     if not all("=" in pair for pair in arguments.columns):
         raise InputError("--columns takes ROLE=NAME pairs, such as reward=profit.")
     options: dict[str, Any] = {"columns": dict(pair.split("=", 1) for pair in arguments.columns)}
     options |= {} if arguments.support is None else {"support": arguments.support}
-    folder = Path(arguments.out) if arguments.out else unused_path(Path(arguments.data).stem)
+    folder = new_folder(arguments, Path(arguments.data).stem)
     agent = qwell.fit(
         arguments.data, out=folder, config=arguments.config, **options, **settings_in(arguments)
     )
     data = {
         "steps": agent.steps,
         "estimate": agent.estimate and dataclasses.asdict(agent.estimate),
-        "findings": [dataclasses.asdict(finding) for finding in agent.findings],
+        "findings": findings_of(agent.findings),
         "run": str(folder),
     }
     lines = [f"Fitted {agent.origin.algo} to {agent.steps:,} logged steps."]
@@ -193,23 +166,3 @@ def run_fit(arguments: Namespace) -> Outcome:
     lines += map(str, agent.findings)
     lines.append(f"\nSaved in {folder}. Next:\n  qwell eval {shlex.quote(str(folder))} --env ENV")
     return Outcome(data, "\n".join(lines))
-
-
-def run_export(arguments: Namespace) -> Outcome:
-    qwell.export(loaded(arguments)[0], arguments.to)
-    return Outcome({"file": arguments.to}, f"Wrote {arguments.to}.")
-
-
-def _listing(title: str, entries: dict[str, str]) -> str:
-    width = max(map(len, entries))
-    return "\n".join([title, *(f"  {name:{width}}  {text}" for name, text in entries.items())])
-
-
-def run_list(arguments: Namespace) -> Outcome:
-    algorithms = {name: preset.summary for name, preset in PRESETS.items()}
-    environments = {f"qwell/{name}-v0": summary for name, (*_, summary) in BUILT_IN.items()}
-    text = [
-        _listing("Algorithms (--algo)", algorithms),
-        _listing("Built-in environments", environments),
-    ]
-    return Outcome({"algorithms": algorithms, "environments": environments}, "\n\n".join(text))

@@ -1,0 +1,26 @@
+"""Open a saved agent, with what its run found out."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Any
+
+from qwell import agent as agents
+from qwell.errors import InputError
+from qwell.report.evidence import Evidence
+from qwell.storage.run_folder import read_metrics
+
+
+def load(path: str | os.PathLike[str], **code: Any) -> agents.Agent:
+    """Open an agent file, a Q-table in CSV, or a run folder with its `findings` and `history`.
+
+    No code in a file is ever run, so an agent with its own `network` or `features` needs the
+    same function again, as a keyword.
+    """
+    agent = agents.load(path, **code)
+    with contextlib.suppress(InputError):  # a damaged log is no reason to withhold the agent
+        evidence = Evidence.read(Path(path))
+        agent.findings, agent.on_twin = evidence.findings, evidence.on_twin
+        agent.stop_reason, agent.chosen_step = evidence.stop_reason, evidence.chosen_step
+        agent.history = read_metrics(Path(path))
+    return agent

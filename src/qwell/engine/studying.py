@@ -1,0 +1,128 @@
+"""A study from its plan to its outcome: every variant on every seed."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from qwell.agent import Agent
+from qwell.config import BATCH_LEARNERS, checked, recorded
+from qwell.engine import settings as user_settings
+from qwell.engine.jobs import Job, Runner, failure
+from qwell.envs.task import Task
+from qwell.errors import InputError
+from qwell.report.evidence import REPORT_FILE
+from qwell.storage.run_folder import RunFolder, require_unused
+from qwell.studies.folder import STUDY_FILE, Plan, read_trial, run_path
+from qwell.studies.study import CURVE_POINTS, Study, Trial
+from qwell.studies.variants import Variants
+
+STEPS = 100_000  # where no budget is given
+SEEDS, MOST_SEEDS = 10, 200
+
+File = str | os.PathLike[str] | None
+
+
+def shared_settings(config: File, settings: Mapping[str, Any]) -> dict[str, Any]:
+    given = user_settings.gather(config, settings)
+    for name in given.keys() & {"episodes", "stop_at"}:
+        raise InputError(
+            f"A study gives every run the same steps, so it has no {name}. Give steps."
+        )
+    return {"steps": STEPS} | given
+
+
+def trial_of(agent: Agent) -> Trial:
+    assert agent.score is not None
+    return Trial.of(agent.score.mean, agent.history, [each.kind for each in agent.findings])
+
+
+def with_curve(task: Task, settings: dict[str, Any]) -> dict[str, Any]:
+    """Settings that evaluate often enough for a curve, refused now and not after an hour."""
+    if user_settings.config_for(task, settings).learner in BATCH_LEARNERS:
+        return settings
+    return {"evaluate_every": max(settings["steps"] // CURVE_POINTS, 1)} | settings
+
+
+@contextlib.contextmanager
+def continuable(folder: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        advice = f" Run the same command with --out {folder} to continue." if folder else ""
+        raise KeyboardInterrupt(f"Stopped.{advice}") from None
+
+
+def _fill(
+    trials: dict[tuple[str, int], Any],
+    jobs: Mapping[tuple[str, int], Job],
+    runner: Runner,
+    progress: bool,
+) -> None:
+    keys = [key for key, trial in trials.items() if trial is None]
+    if progress and (kept := len(trials) - len(keys)):
+        print(
+            f"Keeping {kept} finished runs. If your code has changed, use a new folder.",
+            file=sys.stderr,
+        )
+    for count, (index, agent) in enumerate(runner.run([jobs[key] for key in keys]), 1):
+        name, seed = keys[index]
+        if isinstance(agent, Exception):
+            raise failure(agent, f"{name}, on seed {seed},")
+        trials[name, seed] = trial = trial_of(agent)
+        if progress:
+            done = f"{len(trials) - len(keys) + count}/{len(trials)}"
+            print(f"[{done}] {name}, seed {seed}: {trial.score:.5g}", file=sys.stderr)
+
+
+def run_study(
+    env: Any,
+    variants: Variants,
+    given: dict[str, Any],
+    out: File,
+    progress: bool,
+    runner: Runner | None = None,
+) -> Study:
+    if (count := given.pop("seeds", SEEDS)) > MOST_SEEDS:
+        raise InputError(f"seeds={count!r} is impossible. Give a number from 1 to {MOST_SEEDS}.")
+    env, ray = user_settings.environment(env, given.pop("env", None)), given.pop("ray", None)
+    seeds = list(range(first := given.pop("seed", 0), first + count))
+    folder = None if out is None else Path(out)
+    if len({run_path(Path(), name.lower(), 0) for name in variants}) < len(variants):
+        raise InputError("Two variants' names differ only in case or punctuation. Rename one.")
+    if folder and not (folder / STUDY_FILE).exists():
+        require_unused(folder)
+    with contextlib.ExitStack() as stack:
+        with user_settings.open_task(env, given) as task:
+            full = {
+                name: with_curve(task, checked(given | changes))
+                for name, changes in variants.items()
+            }
+            configs = [user_settings.config_for(task, each) for each in full.values()]
+            runner = runner or stack.enter_context(Runner(task, configs, count * len(full), ray))
+        changed = {name: recorded(changes) for name, changes in variants.items()}
+        plan = Plan(task.name, recorded(given), changed, seeds)
+        if folder:
+            stack.enter_context(RunFolder(folder))
+            if (folder / STUDY_FILE).exists():
+                plan.require_same(Plan.read(folder), folder)
+            plan.save(folder)
+        jobs = {  # seed by seed, so that a study cut short is still even
+            (name, seed): Job(
+                env, settings | {"seed": seed}, folder and run_path(folder, name, seed)
+            )
+            for seed in seeds
+            for name, settings in full.items()
+        }
+        trials: dict[tuple[str, int], Any] = {
+            key: job.path and read_trial(job.path) for key, job in jobs.items()
+        }
+        with continuable(folder):
+            _fill(trials, jobs, runner, progress)
+        by_name = {name: [trials[name, seed] for seed in seeds] for name in variants}
+        study = Study(plan.env, plan.settings, seeds, by_name)
+        if folder:
+            study.write(folder / REPORT_FILE)
+    return study

@@ -1,0 +1,107 @@
+"""Optuna's trials, run side by side and a seed at a time."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qwell.config import checked, recorded
+from qwell.engine.jobs import Job, Runner
+from qwell.engine.studying import (
+    trial_of,
+    with_curve,
+)
+from qwell.envs.task import Task
+from qwell.errors import InputError, import_extra
+from qwell.studies.folder import Plan
+from qwell.studies.search import Space, suggest
+
+JOURNAL_FILE = "trials.jsonl"
+MOST_TRIALS = 10_000
+CURVE_SHARE = 0.2  # of a run's merit; it tells apart settings that all end at the top score
+RANDOM_TRIALS, PRUNE_AFTER = 8, 4
+
+
+class Search:
+    def __init__(
+        self,
+        task: Task,
+        env: Any,
+        given: dict[str, Any],
+        space: Space,
+        seeds: range,
+        folder: Path | None,
+    ) -> None:
+        self._optuna = optuna = import_extra("optuna", "tune", "Tuning")
+        self._task, self._env, self._given, self._space, self._seeds = (
+            task,
+            env,
+            given,
+            space,
+            seeds,
+        )
+        journal = optuna.storages.journal
+        storage = folder and journal.JournalStorage(
+            journal.JournalFileBackend(str(folder / JOURNAL_FILE))
+        )
+        pruner = optuna.pruners.MedianPruner(n_startup_trials=PRUNE_AFTER)
+        options = {"study_name": "qwell", "direction": "maximize", "load_if_exists": True}
+        self.study = study = optuna.create_study(storage=storage, pruner=pruner, **options)
+        plan = Plan(task.name, recorded(given) | {"seeds": list(seeds)}, {}, [])
+        stored = study.user_attrs.get("plan", {"env": plan.env, "settings": plan.settings})
+        plan.require_same(Plan(stored["env"], stored["settings"], {}, []), folder or Path())
+        study.set_user_attr("plan", stored)
+        for trial in study.get_trials(
+            states=[optuna.trial.TrialState.RUNNING]
+        ):  # when it was stopped
+            study.tell(trial.number, state=optuna.trial.TrialState.FAIL)
+        # A new seed for a study that goes on, or it would draw its first trials again.
+        seed = (seeds[0] * MOST_TRIALS + len(study.trials)) % 2**32
+        study.sampler = optuna.samplers.TPESampler(
+            seed=seed, n_startup_trials=RANDOM_TRIALS, constant_liar=True
+        )
+
+    def counts(self) -> dict[str, int]:
+        states = [trial.state.name for trial in self.study.trials]
+        names = {"complete": "COMPLETE", "pruned": "PRUNED", "failed": "FAIL"}
+        return {name: states.count(state) for name, state in names.items()}
+
+    def wave(self, runner: Runner, size: int, progress: bool) -> None:
+        """So many trials side by side, a seed at a time, dropping those that fall behind."""
+        states, live = self._optuna.trial.TrialState, {}
+        for trial in (self.study.ask() for _ in range(size)):
+            try:
+                live[trial] = (
+                    with_curve(self._task, self._given | checked(suggest(trial, self._space))),
+                    list[float](),
+                )
+            except InputError:  # the draws conflict with each other or with the user's settings
+                self.study.tell(trial, state=states.FAIL)
+        for rung, seed in enumerate(self._seeds):
+            trials = list(live)
+            jobs = [Job(self._env, live[trial][0] | {"seed": seed}) for trial in trials]
+            for index, agent in sorted(runner.run(jobs), key=lambda each: each[0]):
+                trial, merits = trials[index], live[trials[index]][1]
+                if isinstance(agent, Exception):
+                    self.study.tell(trial, state=states.FAIL)
+                else:
+                    run = trial_of(agent)
+                    merits.append(
+                        run.score + CURVE_SHARE * (np.mean(run.returns or run.score) - run.score)
+                    )
+                    trial.report(merit := float(np.mean(merits)), rung)
+                    if seed == self._seeds[-1]:
+                        self.study.tell(trial, merit)
+                    elif trial.should_prune():
+                        self.study.tell(trial, state=states.PRUNED)
+                    else:
+                        continue
+                del live[trial]
+                if progress:
+                    outcome = (
+                        agent
+                        if isinstance(agent, Exception)
+                        else f"{merit:.5g} over {rung + 1} of {len(self._seeds)} seeds"
+                    )
+                    print(f"trial {trial.number + 1}: {outcome}", file=sys.stderr)
