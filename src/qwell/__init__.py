@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from qwell.engine.session import Progress
     from qwell.score import Score
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 builtin.register()
 
@@ -58,7 +58,7 @@ __all__ = [
 _HOMES = {
     "Agent": "agent",
     "Learner": "api.online",
-    "Progress": "runs.session",
+    "Progress": "engine.session",
     "Score": "score",
     "ablate": "api.comparing",
     "check": "api.checking",
