@@ -11,7 +11,7 @@ from exploring import curiosity, deep_sea, memory
 from learning import ablation, own, presets, tables
 from logs import fitting, reading
 from pixels import games, pixel_memory, pixel_work, pong, small_games
-from scale import actors, feeding, seeds, tuning
+from scale import actors, feeding, many_seeds, seeds, tuning
 from speed import scaling, solve, throughput
 from survival import survival
 from timing import command_times, preset_times
@@ -30,7 +30,7 @@ SUITES = (
     survival,
     *(pong, games, pixel_work, pixel_memory, small_games),
     *(memory, deep_sea, curiosity),
-    *(seeds, feeding, actors, tuning),
+    *(seeds, many_seeds, feeding, actors, tuning),
     *(preset_times, command_times, crossing),
 )
 

@@ -21,6 +21,16 @@ def seeds(reuse):
     print_table("The compiled loop in one process", ["one seed", "8 under vmap"], rows)
 
 
+def many_seeds(reuse):
+    """For a machine with an accelerator: would `vmap` there beat a process for each core?"""
+    rows = []
+    for count, steps in ((1, 500_000), (64, 200_000), (1024, 10_000)):
+        whole = count * steps / measure("qwell", "many_seeds", seeds=count, steps=steps)["seconds"]
+        loop = measure("qwell", "chunk_pace", vectorised=True, seeds=count)["steps_per_second"]
+        rows.append([f"{each:,.0f}" for each in (count, steps, whole, loop)])
+    print_table("Steps a second in all", ["seeds", "steps each", "`--seeds`", "`vmap`"], rows)
+
+
 def feeding(reuse):
     rows = []
     for env, algo, rounds in (

@@ -80,7 +80,7 @@ def _jobs(env, large, folder):
     run, log, scale = f"{folder}/run", f"{folder}/log.csv", 10 if large else 1
     steps = LARGE if large else SMALL
     by_command("train", env, EPISODE | {"steps": steps, "out": run})
-    by_command("eval", run, {"env": env, "episodes": 10_000 if large else 100, "record": log})
+    by_command("eval", run, {"env": env, "episodes": 2000 if large else 200, "record": log})
     study = EPISODE | {"steps": 10_000 * scale, "seeds": 2}
     yield "check", env, EPISODE
     yield "eval", run, {"env": env, "episodes": 100 * scale}

@@ -1,5 +1,6 @@
 """Qwell's side of each benchmark."""
 
+import contextlib
 import functools
 import os
 import pickle
@@ -73,18 +74,25 @@ def actors_solve(seed, started):
     }
 
 
+@contextlib.contextmanager
+def training_of(env, **given):
+    from qwell.engine.settings import config_for, open_task
+    from qwell.loops.training import Training
+
+    with open_task(env, given) as task:
+        yield Training(task, config_for(task, given))
+
+
 def feeding(env, algo, rounds):
     """What crosses between an actor and the learner, and the learner's pace on it alone."""
     import jax
 
-    from qwell.engine.settings import config_for, open_task
     from qwell.loops.host import Digestion
     from qwell.loops.player import Player
-    from qwell.loops.training import Training
 
     given = {"algo": algo, "twin": False, "steps": 10**7, "evaluate_every": 0}
-    with open_task(env, given) as task:
-        training = Training(task, config := config_for(task, given))
+    with training_of(env, **given) as training:
+        task, config = training.task, training.config
         training.clock.steps, learner = 10**5, training.learner
         plan, state = training.plan(2 * rounds), training.state
         player = Player(learner.q, training.loop.copies, task.layout, learner.cued)
@@ -108,15 +116,12 @@ def chunk_pace(vectorised, seeds=8):
     """Whether `vmap` over seeds would pay: the compiled loop alone, in total steps a second."""
     import jax
 
-    from qwell.engine.settings import config_for, open_task
     from qwell.loops import compiled
-    from qwell.loops.training import Training
 
     given = {"algo": "dqn", "steps": 10**7, **same_work(compiled=True)}
-    with open_task("CartPole-v1", given) as task:
-        training = Training(task, config_for(task, given))
+    with training_of("CartPole-v1", **given) as training:
         training.advance(lambda _: False)
-        plan, env = training.plan(20), jax.device_put(task.twin)
+        plan, env = training.plan(20), jax.device_put(training.task.twin)
     chance = np.random.default_rng(0).random(
         (*plan.dice.pick.shape, env.step_draws + env.reset_draws), np.float32
     )
@@ -128,6 +133,7 @@ def chunk_pace(vectorised, seeds=8):
     inputs = (training.state, training.loop.world, plan.dice, plan.draws, chance)
     if vectorised:
         chunk, inputs = jax.vmap(chunk), jax.tree.map(lambda x: np.stack([x] * seeds), inputs)
+        inputs = jax.device_put(inputs)  # on an accelerator, if there is one
     program, carried = jax.jit(chunk, donate_argnums=0), list(inputs[:2])
 
     def advance(_):
@@ -182,12 +188,8 @@ def atari(steps):
 def footprint(env, algo, steps):
     import jax
 
-    from qwell.engine.settings import config_for, open_task
-    from qwell.loops.training import Training
-
     given = {"algo": algo, "warmup": 1000, "steps": 10**8, "evaluate_every": 0}
-    with open_task(env, given) as task:
-        training = Training(task, config_for(task, given))
+    with training_of(env, **given) as training:
 
         def advance(count):
             goal = training.clock.steps + count
