@@ -1,6 +1,7 @@
 """What a newcomer tries: a rule of their own, a loss of their own, a table on the screen."""
 
 import csv
+import re
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from probes import FORK, Fork, JaxFork, Scripted
 import qwell
 from qwell.envs.task import Task
 from qwell.loops.scoring import score_on
-from qwell.studies.variants import parse_variant
+from qwell.studies.variants import parse_variants
 
 ROOMS, CORRIDOR = "qwell/Rooms-v0", "qwell/Corridor-v0"
 OWN = """
@@ -46,6 +47,18 @@ def test_a_rule_gets_the_mask_and_meets_the_agents_episodes(cli):
     found = cli("eval run --rule own.py:last_door --json").json
     assert found["rule"]["mean_return"] == 100
     assert found["lead"] == pytest.approx(found["mean_return"] - 100)
+
+
+def test_a_rule_sees_observations_and_not_the_agents_features(cli):
+    Path("own.py").write_text(OWN + "def features(room):\n    return [5 - room, 1]\n")
+    own = "--features own.py:features"
+    cli(f"train {ROOMS} {own} --steps 200 --out run")
+    Path("rule.py").write_text("def rule(room):\n    return [4, 5, 3, 1, 5][room]\n")
+    assert cli(f"eval run {own} --rule rule.py:rule --json").json["rule"]["mean_return"] == 100
+    rivals = cli(f"report run {own} --rule rule.py:rule --json").json["runs"][0]["baselines"]
+    assert [each["mean"] for each in rivals if each["name"] == "your rule"] == [100]
+    values = qwell.predict(ROOMS, lambda room, mask: mask.nonzero()[0][-1], gamma=0.5, steps=2000)
+    assert values(0) == pytest.approx(50, abs=1)
 
 
 def test_a_loaded_run_keeps_its_findings_and_new_arguments_join_the_old():
@@ -120,18 +133,19 @@ def test_a_new_loss_is_ablated_and_cannot_be_swapped_in_mid_run(cli):
 
 @pytest.mark.usefixtures("one_core")
 def test_variants_are_named_on_the_command_line_and_their_numbers_exported(cli):
-    Path("=slow.toml").write_text("algo = 'q-learning'\nlearning_rate = 0.1")
+    Path("-slow.toml").write_text("algo = 'q-learning'\nlearning_rate = 0.1")
     words = f"compare {CORRIDOR} --steps 1000 --seeds 1 --out study --json --algos"
-    found = cli(words, "q-learning,gamma=0.5", "=slow.toml").json
+    found = cli(words, "q-learning,gamma=0.5", "./-slow.toml").json
     assert qwell.load("study/q-learning-gamma-0-5/seed-0").origin.gamma == 0.5
     assert cli("report study --json").json["variants"] == found["variants"]
     assert cli("export study --to study.csv").status == 0
     rows = list(csv.DictReader(Path("study.csv").read_text().splitlines()))
     finals = {row["variant"]: [float(row["final_return"])] for row in rows}
-    assert list(finals) == ["q-learning,gamma=0.5", "'=slow"]
+    assert list(finals) == ["q-learning,gamma=0.5", "'-slow"]
     assert list(finals.values()) == [each["scores"] for each in found["variants"]]
     expected = {"algo": "dqn", "hidden": (8, 8), "n_step": 3}
-    assert parse_variant("dqn,hidden=8,8,n-step=3")[1] == expected
+    assert [*parse_variants(["dqn,hidden=8,8, n-step = 3"]).values()] == [expected]
+    assert list(parse_variants(["a/x.toml", "b/x.toml", "y.toml"])) == ["a/x.toml", "b/x.toml", "y"]
 
 
 @pytest.mark.usefixtures("one_core")
@@ -144,9 +158,11 @@ def test_a_study_knows_a_partial_function_by_its_arguments():
         qwell.compare(CORRIDOR, variants, 1, algo="lspi", steps=200, out="study")
 
     study(0.5)
-    study(0.5)
     with pytest.raises(qwell.InputError, match="Give the same"):
         study(1.5)
+    plan = Path("study/study.json")  # as 0.2.0 wrote it
+    plan.write_text(re.sub('"<.*}>"', '"<functools:partial>"', plan.read_text()))
+    study(0.5)
 
 
 def test_a_compiled_environments_episodes_do_not_depend_on_their_number():

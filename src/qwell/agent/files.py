@@ -22,7 +22,7 @@ from qwell.models.recurrent import RecurrentQ
 from qwell.models.regressors import ForestQ, NeighboursQ
 from qwell.models.supported import SupportedQ
 from qwell.storage import tensors
-from qwell.storage.run_folder import AGENT_FILE, SEEDS_FILE
+from qwell.storage.run_folder import AGENT_FILE, SEEDS_FILE, STUDY_FILE
 from qwell.storage.table_file import read_table
 from qwell.types import Parameters
 
@@ -71,6 +71,8 @@ def write(path: Path, q: Any, parameters: Parameters, layout: Layout, origin: Or
 def read(path: Path, code: dict[str, Any]) -> Parts:
     if (path / SEEDS_FILE).is_file():
         raise InputError(f"{path} holds a run for each seed. Name one of its seed-N folders.")
+    if (path / STUDY_FILE).is_file():
+        raise InputError(f"{path} holds a study. Name one of its VARIANT/seed-N folders.")
     file = path / AGENT_FILE if path.is_dir() else path
     if file.suffix.lower() in (".csv", ".tsv"):
         return _from_table(file)

@@ -7,7 +7,7 @@ from qwell.engine import settings as user_settings
 from qwell.engine.studying import File, run_study, shared_settings
 from qwell.errors import InputError
 from qwell.studies.study import Study
-from qwell.studies.variants import ablations, parse_variant
+from qwell.studies.variants import ablations, parse_variants
 
 
 def compare(
@@ -34,7 +34,7 @@ def compare(
     """
     given = shared_settings(config, settings | {"seeds": seeds})
     if not isinstance(algos, Mapping):
-        algos = dict(map(parse_variant, [algos] if isinstance(algos, str) else algos))
+        algos = parse_variants([algos] if isinstance(algos, str) else algos)
     variants = {}
     for name, each in algos.items():
         changes = dict(each)

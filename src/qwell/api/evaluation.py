@@ -17,11 +17,12 @@ from qwell.loops.scoring import score_on
 from qwell.score import Score
 
 
-def task_for(agent: Agent, env: Any, settings: Mapping[str, Any]) -> Task:
+def task_for(agent: Agent, env: Any, settings: Mapping[str, Any], plain: bool = False) -> Task:
     """The environment to play an agent in.
 
     What it was trained with carries over when it is left out, or when the same code or file is
-    given again. An id means the task as registered.
+    given again. An id means the task as registered. A `plain` one, for a rule, makes no features
+    and shrinks no pictures.
     """
     origin = agent.origin
     source = named_or_recorded(env, origin.env)
@@ -37,6 +38,8 @@ def task_for(agent: Agent, env: Any, settings: Mapping[str, Any]) -> Task:
             given["env_args"] = (origin.env_args or {}) | given.get("env_args", {})
             require_recorded(given["env_args"])
     given.setdefault("action_bins", agent.layout.actions.bins)
+    if plain:
+        return Task(source, **given)
     seen = agent.layout.observations
     task = Task(source, **given, features=seen.function, picture_size=seen.picture_size)
     task.layout.require_order(origin.columns)
@@ -121,5 +124,5 @@ def evaluate_rule(
 ) -> Score:
     """A rule's score on the very episodes that `evaluate` gives the agent."""
     given, _ = checked({"episodes": episodes, "seed": seed}), settings.pop("workers", None)
-    with task_for(agent, env, settings) as task:
+    with task_for(agent, env, settings, plain=True) as task:
         return score_on(task, rule_from(rule), given["episodes"], given["seed"])

@@ -17,9 +17,10 @@ from qwell.envs.layout.observations import MASK_KEY
 from qwell.errors import InputError, import_extra
 from qwell.models import mind as minds
 from qwell.report.pages import destination
+from qwell.storage.run_folder import STUDY_FILE
 from qwell.storage.table_file import write_table
 from qwell.storage.tensors import FORMAT_VERSION, replace_file
-from qwell.studies.folder import STUDY_FILE, read_study
+from qwell.studies.folder import read_study
 from qwell.types import Array
 
 OUTPUTS = ["q_values", "action", "next_state"]

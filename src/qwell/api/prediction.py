@@ -19,6 +19,7 @@ from qwell.envs.layout import rows
 from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED
 from qwell.envs.task import Task
 from qwell.errors import InputError, suggestion
+from qwell.loops.evaluate import told_of_masks
 
 METHODS: dict[str, dict[str, Any]] = {
     "td": {"algo": "q-learning", "learning_rate": 0.1, "anneal": True},
@@ -40,6 +41,7 @@ class _Following(gymnasium.Env[Any, Any]):
         self._layout, self._policy, self._copy = task.layout, policy, task.copies(1)
         if isinstance(policy, Agent):  # each copy has its own episode to remember
             self._policy = copy.copy(policy)
+        self._ask = told_of_masks(policy, task.layout.actions.count) if policy else None
         self._outcome = np.zeros((1, task.layout.outcome_width))
         self.observation_space = task.layout.observations.space
 
@@ -62,8 +64,8 @@ class _Following(gymnasium.Env[Any, Any]):
         actions, mask = self._layout.actions, self._mask
         if isinstance(self._policy, Agent):
             index = actions.index(self._policy.act(self._seen, mask, self._reward))
-        elif self._policy:
-            index = actions.index(self._policy(self._seen))
+        elif self._ask:
+            index = actions.index(self._ask(self._seen, mask))
         else:
             legal = range(actions.count) if mask is None else np.flatnonzero(mask)
             index = legal[int(self.np_random.random() * len(legal))]

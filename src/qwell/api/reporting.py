@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,14 @@ from qwell.config import UNRECORDED, checked
 from qwell.engine import concluding
 from qwell.envs import sources
 from qwell.errors import InputError
-from qwell.report.arena import AGENT, Arena
+from qwell.report.arena import AGENT, Arena, Rule
 from qwell.report.evidence import REPORT_FILE, Evidence, Standing
 from qwell.report.pages import destination
 from qwell.report.run_page import Run, write_runs
 from qwell.storage import tensors
-from qwell.storage.run_folder import AGENT_FILE, CONFIG_FILE, read_metrics
+from qwell.storage.run_folder import AGENT_FILE, CONFIG_FILE, STUDY_FILE, read_metrics
 from qwell.storage.settings_file import read_settings
-from qwell.studies.folder import STUDY_FILE, read_study
+from qwell.studies.folder import read_study
 from qwell.studies.study import Study
 
 STEPS = 60_000  # that the agent and its rivals play
@@ -86,7 +87,8 @@ def _replay(
             agent.findings = [each for each in evidence.findings if each.kind in lasting]
             concluding.add_findings(arena)
             evidence.score, evidence.findings = Standing.of(AGENT, agent.score), agent.findings
-        concluding.gather(arena, evidence, STEPS, rule)
+        with task_for(agent, env, playing, plain=True) if rule else nullcontext() as plain:
+            concluding.gather(arena, evidence, STEPS, Rule(rule, plain) if rule and plain else None)
         return run._replace(
             settings=run.settings | {"env": task.name} | checked({"goal": task.layout.goal})
         )

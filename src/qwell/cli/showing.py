@@ -2,7 +2,7 @@
 
 import dataclasses
 from argparse import Namespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import qwell
 from qwell.cli.flags import environment_and_settings, loaded, settings_in
@@ -10,18 +10,15 @@ from qwell.cli.outcome import Outcome, findings_of
 from qwell.envs.builtin import BUILT_IN
 from qwell.presets import PRESETS
 
-if TYPE_CHECKING:
-    pass
-
 
 def run_eval(arguments: Namespace) -> Outcome:
+    from qwell.api.evaluation import evaluate_rule
+
     agent, settings = loaded(arguments)
+    theirs = arguments.rule and evaluate_rule(arguments.rule, agent, **settings)
     score = qwell.evaluate(agent, record=arguments.record, **settings)
     data, lines = score.as_json(), [f"Mean return: {score}"]
-    if arguments.rule:
-        from qwell.api.evaluation import evaluate_rule
-
-        theirs = evaluate_rule(arguments.rule, agent, **settings)
+    if theirs:
         lead = dataclasses.replace(score, returns=score.returns - theirs.returns)
         data |= {"rule": theirs.as_json(), "lead": lead.mean, "lead_interval": lead.interval}
         lines += [f"Your rule: {theirs}", f"The agent's lead, on the same episodes: {lead}"]

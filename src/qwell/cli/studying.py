@@ -4,15 +4,12 @@ import shlex
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import qwell
 from qwell.cli.flags import environment_and_settings
 from qwell.cli.outcome import Outcome, new_folder
 from qwell.config import FIELDS, is_code
-
-if TYPE_CHECKING:
-    pass
 
 
 def _studied(run: Callable[..., Any], arguments: Namespace) -> Outcome:

@@ -4,17 +4,15 @@ import contextlib
 import math
 import os
 import warnings
-from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from qwell.agent import Agent
 from qwell.envs.task import Task
 from qwell.errors import InputError
-from qwell.report.arena import AGENT, Arena
+from qwell.report.arena import AGENT, Arena, Rule
 from qwell.report.diagnosis import diagnose
 from qwell.report.evidence import REPORT_FILE, Evidence, Standing
 from qwell.report.survey import Atlas, Exact
@@ -80,16 +78,16 @@ def _calibration(arena: Arena) -> tuple[list[float], list[float]]:
     return predicted[kept].tolist(), realised[kept].tolist()
 
 
-def gather(
-    arena: Arena, evidence: Evidence, budget: int, rule: Callable[[Any], Any] | None = None
-) -> None:
+def gather(arena: Arena, evidence: Evidence, budget: int, rule: Rule | None = None) -> None:
     """Fill in all that takes playing."""
     from qwell.report.clips import short_clip
 
     agent, task, actions = arena.agent, arena.task, arena.task.layout.actions
     scores = arena.race(arena.everyone(rule), budget, MOST_EPISODES)
     evidence.rivals = [Standing.of(name, score) for name, score in scores.items()]
-    evidence.threshold, evidence.optimal = task.threshold, _is_optimal(arena)
+    evidence.threshold, (ours, *rivals) = task.threshold, evidence.rivals
+    # The model may be wrong, so what was measured comes first.
+    evidence.optimal = _is_optimal(arena) and not any(each.earns_sooner(ours) for each in rivals)
     taken = arena.steps.action
     evidence.action_names = [str(actions.element(index)) for index in range(actions.count)]
     evidence.action_shares = (np.bincount(taken, minlength=actions.count) / len(taken)).tolist()

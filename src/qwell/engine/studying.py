@@ -14,8 +14,8 @@ from qwell.engine.jobs import Job, Runner, failure
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.report.evidence import REPORT_FILE
-from qwell.storage.run_folder import RunFolder, require_unused
-from qwell.studies.folder import STUDY_FILE, Plan, read_trial, run_path
+from qwell.storage.run_folder import STUDY_FILE, RunFolder, require_unused
+from qwell.studies.folder import Plan, read_trial, run_path
 from qwell.studies.study import CURVE_POINTS, Study, Trial
 from qwell.studies.variants import Variants
 

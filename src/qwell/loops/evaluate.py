@@ -90,22 +90,29 @@ class GreedyChooser:
         return values.argmax(-1), values.max(-1)
 
 
+def told_of_masks(policy: Callable[..., Any], actions: int) -> Callable[[Any, Array | None], Any]:
+    """A rule as a function of observation and mask. It gets the mask if it has such a parameter."""
+    with contextlib.suppress(ValueError):  # some built-in functions have no signature
+        if "mask" in inspect.signature(policy).parameters:
+            return lambda seen, mask: policy(
+                seen, mask=np.ones(actions, bool) if mask is None else mask
+            )
+    return lambda seen, mask: policy(seen)
+
+
 class FunctionChooser:
     """For the first copy alone, since the function may remember what it has seen."""
 
     def __init__(self, policy: Callable[[Any], Any], layout: Layout) -> None:
-        self._policy, self._layout, self._takes_mask = policy, layout, False
-        with contextlib.suppress(ValueError):  # some built-in functions have no signature
-            self._takes_mask = "mask" in inspect.signature(policy).parameters
+        self._policy, self._layout = policy, layout
+        self._ask = told_of_masks(policy, layout.actions.count)
 
     def __call__(self, views: Array, tick: int, rewards: Array) -> tuple[Array, Array]:
         layout = self._layout
         if tick == 0 and hasattr(self._policy, "reset"):
             self._policy.reset()
         row, mask = rows.split_view(views[0], layout.width)
-        legal = np.ones(layout.actions.count, bool) if mask is None else mask
-        told = {"mask": legal} if self._takes_mask else {}
-        action = self._policy(layout.observations.restore(row, mask), **told)
+        action = self._ask(layout.observations.restore(row, mask), mask)
         actions = np.full(len(views), layout.actions.index(action))
         return actions, np.full(len(views), np.nan)
 

@@ -110,7 +110,7 @@ def fit_fitted_q(
             count = max(round(NEIGHBOURS * points / len(wanted)), 1)
             for group in groups.values():
                 group.use(count)
-        wanted, loss = _iterate(groups, taken, reached, steps, gamma, wanted, tolerance)
+        wanted, loss = _iterate(groups, taken, reached.ravel(), steps, gamma, wanted, tolerance)
         losses.append(loss)
     values = {action: group.summarise @ wanted[taken[action]] for action, group in groups.items()}
     untried = wanted.min() - np.ptp(wanted) - 1e-9

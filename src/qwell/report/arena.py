@@ -36,6 +36,14 @@ class Footage(Recorder):
             super().__call__(tick)
 
 
+class Rule(FunctionChooser):
+    """The user's policy, with a task of its own in which it sees what the environment gives."""
+
+    def __init__(self, policy: Callable[[Any], Any], task: Task) -> None:
+        super().__init__(policy, task.layout)
+        self.layout, self.copies = task.layout, task.copies(1)
+
+
 class Arena:
     """`copies` and `footage` let it reuse what training has already made and played."""
 
@@ -65,17 +73,18 @@ class Arena:
     def random(self) -> Chooser:
         return RandomChooser(self.task.layout, np.random.default_rng([self.seed, STREAM]))
 
-    def everyone(self, rule: Callable[[Any], Any] | None) -> dict[str, Chooser]:
+    def everyone(self, rule: Rule | None) -> dict[str, Chooser]:
         layout = self.task.layout
         choosers: dict[str, Chooser] = {AGENT: self.greedy, RANDOM: self.random()}
         if rule:
-            choosers[RULE] = FunctionChooser(rule, layout)
+            choosers[RULE] = rule
         return choosers | {f"always {k}": each for k, each in constant_choosers(layout).items()}
 
     def _play(self, choose: Chooser, seeds: list[int], watch: Footage | None = None) -> Score:
-        wave = 1 if isinstance(choose, FunctionChooser) else None
         gamma = self.agent.origin.gamma
-        return play(self._copies, self.task.layout, choose, seeds, self.cap, gamma, wave, watch)
+        if isinstance(choose, Rule):
+            return play(choose.copies, choose.layout, choose, seeds, self.cap, gamma, wave=1)
+        return play(self._copies, self.task.layout, choose, seeds, self.cap, gamma, watch=watch)
 
     def race(self, choosers: Mapping[str, Chooser], budget: int, most: int) -> dict[str, Score]:
         """The first episodes show how many more the budget allows, whatever they returned."""

@@ -40,7 +40,7 @@ def _plain(values: Array) -> Any:
 class Tracer:
     def __init__(self, task: Task, config: Config) -> None:
         self.task, self.config = task, config
-        self.training = training = Training(task, config, started=False)
+        self.training = training = Training(task, config, started=config.learner != "network")
         assert isinstance(training.loop, HostLoop)
         self._heard: list[Update] = []
         self.learner: Any = training.learner
@@ -48,7 +48,7 @@ class Tracer:
         if isinstance(training.learner, DeepLearner):
             self.learner = dataclasses.replace(training.learner, witness=self._hear)
             training.loop = HostLoop(self.learner, training.loop.copies, task.layout, False)
-        training.loop.start(training.rng)
+            training.loop.start(training.rng)
         self.networks = [self._networks()]  # before each step, and after the last
         self.visited: list[Array] = []
 

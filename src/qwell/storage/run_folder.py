@@ -19,6 +19,7 @@ from qwell.storage.tensors import FORMAT_VERSION, require_known_version
 AGENT_FILE = "agent.safetensors"
 CONFIG_FILE = "config.toml"
 SEEDS_FILE = "seeds.toml"  # in a folder that holds a run for each seed
+STUDY_FILE = "study.json"  # and in one with a run for each variant and seed
 METRICS_FILE = "metrics.jsonl"
 CHECKPOINT_FILE = "checkpoint/state.safetensors"
 LOCK_FILE = ".lock"

@@ -10,11 +10,9 @@ import msgspec
 
 from qwell.errors import InputError
 from qwell.report.evidence import Evidence
-from qwell.storage.run_folder import read_metrics
+from qwell.storage.run_folder import STUDY_FILE, read_metrics
 from qwell.storage.tensors import FORMAT_VERSION, replace_file, require_known_version
 from qwell.studies.study import Study, Trial
-
-STUDY_FILE = "study.json"
 
 
 @dataclass
@@ -45,11 +43,18 @@ class Plan:
         for name in self.variants.keys() & stored.variants.keys():
             ours[name], theirs[name] = self.variants[name], stored.variants[name]
         for name in sorted(ours.keys() | theirs.keys()):
-            if ours.get(name) != theirs.get(name):
+            if ours.get(name) != theirs.get(name) and _unnamed(ours.get(name)) != theirs.get(name):
                 raise InputError(
                     f"The study in {folder} has {name}={theirs.get(name)}, not {ours.get(name)}. "
                     "Give the same to continue it, or choose another folder."
                 )
+
+
+def _unnamed(setting: Any) -> Any:
+    """As it stands in a folder that recorded nothing of a partial function."""
+    if isinstance(setting, dict):
+        return {name: _unnamed(each) for name, each in setting.items()}
+    return "<functools:partial>" if str(setting).endswith("}>") else setting
 
 
 def run_path(folder: Path, variant: str, seed: int) -> Path:

@@ -1,6 +1,7 @@
 """A study's variants: as the user writes them, or an algorithm without each of its parts."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,13 +34,19 @@ def ablations(config: Config) -> Variants:
     return {config.algo: {}} | variants
 
 
-def parse_variant(text: str) -> tuple[str, dict[str, Any]]:
-    """The name and settings of `dqn`, `dqn,n_step=3`, `loss=huber` or `mine.toml`."""
-    if text.lower().endswith(".toml"):
-        return Path(text).stem, {"config": text}
-    settings = {}
-    for term in re.split(r",\s*(?=[\w-]+=)", text):
-        name, equals, value = term.partition("=")
-        name, value = (name.replace("-", "_"), value) if equals else ("algo", name)
-        settings[name] = parse_literal(value)
-    return text, settings
+def parse_variants(texts: Sequence[str]) -> Variants:
+    """From `dqn`, `dqn,n_step=3`, `loss=huber` or `mine.toml`, which goes by its stem if it can."""
+    stems = [Path(text).stem for text in set(texts)]
+    variants: Variants = {}
+    for text in texts:
+        first, *terms = re.split(r",\s*(?=[\w-]+\s*=)", text)
+        settings = {}
+        if first.lower().endswith(".toml") and "=" not in first:
+            settings["config"] = first
+        else:
+            terms.insert(0, first if "=" in first else f"algo={first}")
+        for name, _, value in (term.partition("=") for term in terms):
+            settings[name.strip().replace("-", "_")] = parse_literal(value.strip())
+        is_short = not terms and stems.count(Path(text).stem) == 1
+        variants[Path(text).stem if is_short else text] = settings
+    return variants

@@ -37,8 +37,9 @@ def full_precision() -> Any:
 
 
 def host() -> Any:
-    """The CPU, or None where JAX would choose it anyway."""
-    return jax.devices("cpu")[0] if has_accelerator() else None
+    """The CPU, or None where JAX would choose it anyway or the user has ruled it out."""
+    allowed = jax.config.values["jax_platforms"] or "cpu"
+    return jax.devices("cpu")[0] if has_accelerator() and "cpu" in allowed else None
 
 
 def device_for(q: Any, compiled_copies: int = 0) -> Any:
