@@ -20,7 +20,7 @@ FRESH_EPISODES = 100  # the size of the test that a confirmed threshold should p
 CONFIDENCE = 2.5  # standard errors; above the usual 2, because many looks are taken
 LEAST_CONFIRMING = 40
 LEAST_GAIN = 0.01  # of the return; any less is not worth values that have had less training
-LOOK_STEPS = 2500  # what one look should cost
+LOOK_STEPS, LEAST_LOOK_STEPS = 2500, 500  # what one look should cost
 LONG_EPISODE = 1000  # beyond it, even the fewest episodes cost far more than a look should
 LEAST_PATIENCE, CURIOUS_PATIENCE = 50_000, 600_000
 PATIENCE_PER_EXPLORATION = 6  # times the steps over which ε falls
@@ -73,6 +73,8 @@ class Judge:
     ) -> None:
         self._config, self._evaluate, self._chunk_steps = config, evaluate, chunk_steps
         self._time_limit = time_limit
+        # A small budget suggests dear steps, which looks should not spend many times over.
+        self._look_steps = min(LOOK_STEPS, max((config.steps or math.inf) / 20, LEAST_LOOK_STEPS))
         open_ended = not (config.steps or config.episodes)
         self.threshold = threshold if config.stop_at is None and open_ended else config.stop_at
         self.verdict = Verdict()
@@ -103,7 +105,9 @@ class Judge:
         verdict, seed = self.verdict, self._config.seed
         # A short cap keeps looks cheap while a policy may still never end its episodes.
         cap = self._time_limit or min(max(500, 2 * longest_episode), LONGEST_EPISODE)
-        score = self._evaluate(parameters, self._episodes(LOOK_STEPS, 5, 100), [seed, LOOKS], cap)
+        score = self._evaluate(
+            parameters, self._episodes(self._look_steps, 5, 100), [seed, LOOKS], cap
+        )
         verdict.episode_length = float(score.lengths.mean())
         cost = float(score.lengths.sum())
         discounted = float(score.discounted.mean())
@@ -178,7 +182,11 @@ class Judge:
         if self.champion is None or verdict.solved or verdict.champion_step == steps:
             return latest, steps
         cap = self._time_limit or min(math.ceil(4 * verdict.episode_length) + 500, LONGEST_EPISODE)
-        trial = (self._episodes(4 * LOOK_STEPS, 10, 200), [self._config.seed, COMPARISON], cap)
+        trial = (
+            self._episodes(4 * self._look_steps, 10, 200),
+            [self._config.seed, COMPARISON],
+            cap,
+        )
         if is_better(self._evaluate(self.champion, *trial), self._evaluate(latest, *trial)):
             return self.champion, verdict.champion_step
         return latest, steps

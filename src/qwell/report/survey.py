@@ -28,7 +28,8 @@ def every_state(task: Task) -> Array:
 
 def values_at(q: Any, parameters: Parameters, observations: Array) -> Array:
     program = values_program(q, observations.shape[1])
-    return np.array(program(runtime.placed(parameters, q), observations.astype(np.float32)), float)
+    parameters = runtime.placed(parameters, q) if runtime.has_accelerator() else parameters
+    return np.array(program(parameters, observations.astype(np.float32)), float)
 
 
 def _board_width(env: Any, states: int) -> int | None:
