@@ -12,6 +12,7 @@ import qwell
 from qwell.engine import settings as user_settings
 from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED, ended
 from qwell.envs.task import Task
+from qwell.system import runtime
 
 
 def config_for(env, **given):
@@ -86,7 +87,7 @@ def test_a_run_is_resumed_scored_watched_and_exported_with_its_preprocessing(cli
     assert cli(line, "--out", "run").status == 0
     settings = tomllib.loads(Path("run/config.toml").read_text())
     assert (settings["picture_size"], settings["env_args"]["repeat_action_probability"]) == (
-        42,
+        84 if runtime.has_accelerator() else 42,
         0.25,
     )
     assert "data:image/gif" in Path("run/report.html").read_text()

@@ -18,6 +18,7 @@ from qwell.envs.layout.observations import Observations
 from qwell.models import convolutions
 from qwell.models.network import NetworkQ
 from qwell.replay import frames
+from qwell.system import runtime
 
 
 class Spot(gymnasium.Env):
@@ -99,7 +100,8 @@ def test_a_large_picture_in_a_dict_is_shrunk_learnt_saved_and_exported():
     env = partial(Spot, side=96, in_dict=True)
     qwell.train(env, **SHORT | {"steps": 5000}).save("agent.safetensors")
     agent = qwell.load("agent.safetensors")
-    assert (agent.q.convolutions, agent.q.pictures[0][2:4]) == ("small", (48, 48))
+    expected = ("dqn-2015", (96, 96)) if runtime.has_accelerator() else ("small", (48, 48))
+    assert (agent.q.convolutions, agent.q.pictures[0][2:4]) == expected
     assert qwell.evaluate(agent, env, 30).mean == 1
     seen = env().reset(seed=1)[0]
     found = exported(agent).run(None, {key: np.float32(value)[None] for key, value in seen.items()})

@@ -139,8 +139,10 @@ class Categorical:
         cell = (
             below.reshape(-1, self.atoms) + jnp.arange(0, mass.size, self.atoms)[:, None]
         ).ravel()
-        projected = jnp.zeros(mass.size, mass.dtype).at[cell].add((mass - upper).ravel())
-        return projected.at[cell + 1].add(upper.ravel()).reshape(mass.shape)
+        projected = jnp.zeros(mass.size, mass.dtype)
+        for place, share in ((cell, mass - upper), (cell + 1, upper)):
+            projected = projected.at[place].add(share.ravel(), wrap_negative_indices=False)
+        return projected.reshape(mass.shape)
 
     def loss(self, outputs: Array, target: Array, units: Units) -> tuple[Array, Array]:
         """The Kullback-Leibler divergence, which is Rainbow's priority too."""
