@@ -133,7 +133,7 @@ def test_a_new_loss_is_ablated_and_cannot_be_swapped_in_mid_run(cli):
 
 @pytest.mark.usefixtures("one_core")
 def test_variants_are_named_on_the_command_line_and_their_numbers_exported(cli):
-    Path("-slow.toml").write_text("algo = 'q-learning'\nlearning_rate = 0.1")
+    Path("-slow.toml").write_text("algo = 'q-learning'\nlearning_rate = 0.1\nsteps = 5")
     words = f"compare {CORRIDOR} --steps 1000 --seeds 1 --out study --json --algos"
     found = cli(words, "q-learning,gamma=0.5", "./-slow.toml").json
     assert qwell.load("study/q-learning-gamma-0-5/seed-0").origin.gamma == 0.5

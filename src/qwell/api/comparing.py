@@ -9,6 +9,8 @@ from qwell.errors import InputError
 from qwell.studies.study import Study
 from qwell.studies.variants import ablations, parse_variants
 
+SHARED = {"steps", "seed", "seeds", "ray", "env"}
+
 
 def compare(
     env: Any,
@@ -38,10 +40,12 @@ def compare(
     variants = {}
     for name, each in algos.items():
         changes = dict(each)
-        variants[str(name)] = user_settings.gather(changes.pop("config", None), changes)
+        found = user_settings.gather(changes.pop("config", None), changes)
+        # A run's or a tuning's file names these too, and there the study's own stand.
+        variants[str(name)] = {k: v for k, v in found.items() if k in changes or k not in SHARED}
     if len(variants) < 2:
         raise InputError("A comparison needs two different variants, such as dqn and double-dqn.")
-    for name in set().union(*variants.values()) & {"steps", "seed", "seeds", "ray", "env"}:
+    for name in set().union(*variants.values()) & SHARED:
         raise InputError(f"{name} must be the same for every variant. Give it once, for all.")
     return run_study(env, variants, given, out, progress)
 
