@@ -17,7 +17,7 @@ from qwell.presets import PRESETS
 PYTHON, COMPILED, KNOWN = (
     f"{HERE}/ferry.py:{name}" for name in ("Ferry", "CompiledFerry", "KnownFerry")
 )
-SMALL, LARGE = 5000, 200_000  # steps; `auto` usually needs about 20,000
+SMALL, LARGE = 5000, 200_000  # steps
 EPISODE = {"max_episode_steps": 100}
 COUNTABLE = {"env_args": {"countable": True}}
 FUNCTIONS = {"eval": "evaluate", "report": "write_report"}

@@ -62,13 +62,9 @@ def _show(value: Any) -> str:
         return ", ".join(f"{name}: {_show(part)}" for name, part in value.items())
     if isinstance(value, float):
         return f"{value:.5g}"
-    return (
-        f"{value:,}"
-        if type(value) is int
-        else "none: the states cannot be counted"
-        if value is None
-        else str(value)
-    )
+    if value is None:
+        return "none: the states cannot be counted"
+    return f"{value:,}" if type(value) is int else str(value)
 
 
 def check(env: Any, **settings: Any) -> Check:

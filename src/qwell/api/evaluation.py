@@ -123,6 +123,7 @@ def evaluate_rule(
     rule: Any, agent: Agent, env: Any = None, episodes: int = 100, seed: int = 0, **settings: Any
 ) -> Score:
     """A rule's score on the very episodes that `evaluate` gives the agent."""
-    given, _ = checked({"episodes": episodes, "seed": seed}), settings.pop("workers", None)
+    given = checked({"episodes": episodes, "seed": seed})
+    settings.pop("workers", None)  # a rule plays one copy
     with task_for(agent, env, settings, plain=True) as task:
         return score_on(task, rule_from(rule), given["episodes"], given["seed"])

@@ -58,7 +58,7 @@ def _hidden_time_limit(arena: Arena) -> Finding | None:
     """A good agent may always finish at the same step, so it is random play that decides."""
     score = arena.agent.score
     assert score is not None
-    if arena.task.model or score.truncated.any() or np.ptp(score.lengths):
+    if score.truncated.any() or np.ptp(score.lengths) or arena.task.model:
         return None
     if not inspection.SHORTEST_LIMIT <= score.lengths[0] <= MOST_STEPS / LIMIT_EPISODES:
         return None

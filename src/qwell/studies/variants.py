@@ -17,8 +17,9 @@ OFF = {"trace_decay": 0.0}
 def ablations(config: Config) -> Variants:
     """In a variant, None takes back a setting that the user gave."""
     variants: Variants = {}
+    bases = Config()
     for name in sorted(FIELDS, key=lambda name: name != "replay"):
-        field, value, base = FIELDS[name], getattr(config, name), getattr(Config(), name)
+        field, value, base = FIELDS[name], getattr(config, name), getattr(bases, name)
         off = OFF.get(name, False if base is True else base)
         if is_code(name, value):
             variants[f"built-in {name}"] = {name: None}

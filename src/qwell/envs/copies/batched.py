@@ -10,7 +10,6 @@ import numpy as np
 from qwell.envs.compiled import CompiledEnv, replace_where
 from qwell.envs.layout import rows
 from qwell.envs.layout.rows import GOAL, IDLE, REWARD, SKIP, TRUNCATED, Layout
-from qwell.errors import InputError
 from qwell.system import runtime
 from qwell.types import Array
 
@@ -52,14 +51,10 @@ class BatchedCopies:
         self.views[:] = result[:, : self._layout.view_width]
         return result
 
-    def _require_legal(self, live: Array) -> None:
-        if self._layout.masked and not self.views[live, self._layout.width :].any(-1).all():
-            raise InputError(rows.NO_LEGAL_ACTION)
-
     def _begin(self, chosen: Array) -> None:
         self._ages[chosen] = 0
         self._call(np.where(chosen, BEGIN, SKIP))
-        self._require_legal(chosen)
+        self._layout.require_legal_action(self.views[chosen])
 
     def reset(self, seeds: list[int]) -> None:
         self._generators[: len(seeds)] = map(np.random.default_rng, seeds)
@@ -73,7 +68,7 @@ class BatchedCopies:
         outcomes[self._ages == self._time_limit, TRUNCATED] = 1
         outcomes[~moving, REWARD:] = 0
         over = rows.ended(outcomes)
-        self._require_legal(moving & ~over)
+        self._layout.require_legal_action(self.views[moving & ~over])
         if restart and over.any():
             self._begin(over)
 

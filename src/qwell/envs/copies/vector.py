@@ -9,14 +9,12 @@ from qwell.envs.layout.observations import MASK_KEY
 from qwell.envs.layout.rows import (
     GOAL,
     IDLE,
-    NO_LEGAL_ACTION,
     REWARD,
     SKIP,
     TERMINATED,
     TRUNCATED,
     Layout,
 )
-from qwell.errors import InputError
 from qwell.types import Array
 
 
@@ -46,7 +44,7 @@ class VectorCopies:
         # One number is all that every vector environment takes; Gymnasium's count on from it.
         self._see(*self._env.reset(seed=seeds[0]))
         self._resetting[:] = False
-        self._require_legal_actions()
+        self._layout.require_legal_action(self.views[~self._resetting])
 
     def _see(self, observation: Any, info: dict[str, Any], copies: Any = slice(None)) -> None:
         layout = self._layout
@@ -62,11 +60,6 @@ class VectorCopies:
         for index in np.arange(self._count)[copies]:
             given = masks[index]
             self.views[index, layout.width :] = given is None or layout.actions.mask(given)
-
-    def _require_legal_actions(self) -> None:
-        masks = self.views[~self._resetting, self._layout.width :]
-        if self._layout.masked and not masks.any(-1).all():
-            raise InputError(NO_LEGAL_ACTION)
 
     def step(self, actions: list[int], outcomes: Array, restart: bool = True) -> None:
         layout = self._layout
@@ -88,7 +81,7 @@ class VectorCopies:
             self._write_last_steps(info, over, outcomes)
         elif over.any():
             self._see(*self._env.reset(options={"reset_mask": over}), copies=over)
-        self._require_legal_actions()
+        self._layout.require_legal_action(self.views[~self._resetting])
 
     def _goals(self, info: dict[str, Any]) -> Array:
         goal = self._layout.goal

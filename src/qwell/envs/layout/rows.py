@@ -64,6 +64,11 @@ class Layout:
                 f"runs {', '.join(keys)}. Reorder them, in the file or with --columns obs=..."
             )
 
+    def require_legal_action(self, views: Array) -> None:
+        """Of copies whose episodes are not over."""
+        if self.masked and not views[:, self.width :].any(-1).all():
+            raise InputError(NO_LEGAL_ACTION)
+
     def problem(self, views: Array, rewards: Array | None) -> tuple[int, str] | None:
         """The first of n rows that holds garbage, and what is wrong with it."""
         fault = self.observations.fault(views[:, : self.width])
