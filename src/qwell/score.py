@@ -3,11 +3,18 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from qwell.types import Array
+
+
+class Tail(NamedTuple):
+    """A rare, large reward that training saw, and that a sample of episodes may have missed."""
+
+    size: float  # above an ordinary step's reward; negative for a loss
+    rate: float  # the most times an episode that it can have come
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,6 +72,32 @@ class Score:
 
     def __repr__(self) -> str:
         return f"<Score {self}>"
+
+
+@dataclass
+class Standing:
+    """A policy's mean return, with its 95% interval."""
+
+    name: str
+    mean: float
+    low: float
+    high: float
+    episodes: int
+    goal: float | None = None
+    discounted: tuple[float, float] | None = None  # the mean, and its standard error
+
+    @classmethod
+    def of(cls, name: str, score: Score) -> "Standing":
+        discounted = (float(score.discounted.mean()), standard_error(score.discounted))
+        return cls(
+            name, score.mean, *score.interval, len(score.returns), score.mean_goal, discounted
+        )
+
+    def earns_sooner(self, other: "Standing") -> bool:
+        if not (self.discounted and other.discounted):
+            return False
+        (ours, our_error), (theirs, their_error) = self.discounted, other.discounted
+        return ours - theirs > 2 * math.hypot(our_error, their_error) + 1e-6 * abs(theirs)
 
 
 def joined(scores: list[Score], keep: int | None = None) -> Score:

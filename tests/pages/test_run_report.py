@@ -11,8 +11,9 @@ from PIL import Image
 
 import qwell
 from qwell.report import charts
-from qwell.report.evidence import Evidence, Standing
+from qwell.report.evidence import Evidence
 from qwell.report.run_page import Run, verdict, write_runs
+from qwell.score import Standing
 
 CORRIDOR = "qwell/Corridor-v0"
 

@@ -1,6 +1,7 @@
 """What an agent is made of, to a file and back."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ class Origin:
     max_episode_steps: int | None = None
     columns: list[str] | None = None  # the observation's, in the log that it was fitted to
     clip_rewards: bool = False  # its values are then sums of rewards between −1 and 1
+    tails: Sequence[Sequence[float]] = ()  # each a `Tail`, which its intervals allow for
 
     @classmethod
     def of(cls, config: Config, steps: int) -> "Origin":

@@ -1,15 +1,12 @@
 """The compiled programs that give a Q-function's values, shared by all who play it."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
-
-import jax
 
 from qwell.envs.layout.rows import split_view
 from qwell.maths import policies
 from qwell.models import mind as minds
-from qwell.system import runtime
+from qwell.system import programs, runtime
 from qwell.types import Array, Parameters
 
 
@@ -25,17 +22,20 @@ def recall(
     return values, minds.after_action(cue, carry, values.argmax(-1))
 
 
-@lru_cache(maxsize=32)
+def _values(q: Any, width: int, parameters: Parameters, views: Array) -> Array:
+    return recall(q, parameters, *split_view(views, width), None)[0]
+
+
 def values_program(q: Any, width: int) -> Callable[[Parameters, Array], Array]:
     """From [n, view_width] to [n, actions]. To an agent with memory, each begins an episode."""
-    return jax.jit(
-        lambda parameters, views: recall(q, parameters, *split_view(views, width), None)[0]
-    )
+    return programs.shared(_values, q, width)
 
 
-@lru_cache(maxsize=32)
+def _step(
+    q: Any, width: int, parameters: Parameters, views: Array, mind: Array, reward: Array
+) -> Any:
+    return recall(q, parameters, *split_view(views, width), minds.after_outcome(mind, reward))
+
+
 def recall_program(q: Any, width: int) -> Callable[..., tuple[Array, Array]]:
-    def step(parameters: Parameters, views: Array, mind: Array, reward: Array) -> Any:
-        return recall(q, parameters, *split_view(views, width), minds.after_outcome(mind, reward))
-
-    return jax.jit(step)
+    return programs.shared(_step, q, width)

@@ -18,7 +18,7 @@ from qwell.envs.layout.rows import BAD_REWARD, Layout
 from qwell.errors import InputError
 from qwell.findings import Finding
 from qwell.models import mind as minds
-from qwell.score import Score
+from qwell.score import Score, Standing
 from qwell.system import runtime
 from qwell.types import Array, Parameters
 
@@ -33,9 +33,12 @@ class Agent:
         if getattr(q, "basis_name", None) == "table":
             layout.observations.require_bounds()
         self._values = values_program(q, layout.width)
+        self._recall = recall_program(q, layout.width) if minds.remembers(q) else None
         self.reset()
         # What training found out. An agent from a lone file has none of these.
         self.score: Score | None = None
+        self.verdict: str | None = None
+        self.baselines: list[Standing] = []  # simple policies on the same episodes
         self.findings: list[Finding] = []
         self.history: list[dict[str, Any]] = []
         self.config: Config | None = None
@@ -78,10 +81,9 @@ class Agent:
                 stacklevel=3,
             )
         view = view.astype(np.float32)
-        if self._mind is None:
+        if self._recall is None:
             return np.array(self._values(self.parameters, view))[0], None
-        program = recall_program(self.q, layout.width)
-        values, mind = program(self.parameters, view, self._mind, self._told(reward))
+        values, mind = self._recall(self.parameters, view, self._mind, self._told(reward))
         return np.array(values)[0], mind
 
     def _told(self, reward: float | None) -> Array:

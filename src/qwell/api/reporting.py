@@ -14,9 +14,10 @@ from qwell.engine import concluding
 from qwell.envs import sources
 from qwell.errors import InputError
 from qwell.report.arena import AGENT, Arena, Rule
-from qwell.report.evidence import REPORT_FILE, Evidence, Standing
+from qwell.report.evidence import REPORT_FILE, Evidence
 from qwell.report.pages import destination
 from qwell.report.run_page import Run, write_runs
+from qwell.score import Standing
 from qwell.storage import tensors
 from qwell.storage.run_folder import AGENT_FILE, CONFIG_FILE, STUDY_FILE, read_metrics
 from qwell.storage.settings_file import read_settings

@@ -14,8 +14,9 @@ from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.report.arena import AGENT, Arena, Rule
 from qwell.report.diagnosis import diagnose
-from qwell.report.evidence import REPORT_FILE, Evidence, Standing
+from qwell.report.evidence import REPORT_FILE, Evidence
 from qwell.report.survey import Atlas, Exact
+from qwell.score import Standing
 
 # The largest model that is solved unasked: its Q-values, and its outcomes times the horizon.
 MOST_PAIRS, MOST_WORK = 100_000, 40_000_000

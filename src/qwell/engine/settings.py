@@ -81,7 +81,7 @@ def environment(given: Any, recorded: str | None) -> Any:
 
 def open_task(env: Any, given: Mapping[str, Any]) -> Task:
     source = environment(env, given.get("env"))
-    names = ("env_args", "max_episode_steps", "action_bins", "goal")
+    names = ("env_args", "max_episode_steps", "action_bins", "goal", "envs", "steps")
     settings = {name: given.get(name) for name in names}
     settings |= presets.screen(given, runtime.has_accelerator)
     return Task(source, **settings, features=with_code_loaded(given).get("features"))

@@ -51,7 +51,12 @@ class Task:
         features: Any = None,
         picture_size: int | None = None,
         life_loss: bool | None = None,
+        envs: int | None = None,
+        steps: int | None = None,
     ) -> None:
+        """`envs` and `steps` are the user's own, which limit what is made and played unasked."""
+        self._envs, self._steps = envs, steps
+        self.held_out: Task | None = None  # where evaluations are played, if not here
         self.name = name_of(source)
         shaping = (action_bins, goal, features, picture_size, life_loss)
         self.again = partial(Task, source, env_args, max_episode_steps, *shaping)  # for an actor

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from qwell.config import Config
+from qwell.config import Config, is_code
 from qwell.errors import InputError
 from qwell.learners.deep import DeepLearner, Lesson
 from qwell.learners.descent import Descent
@@ -21,6 +21,8 @@ from qwell.models.scaling import LARGEST_OUTPUT
 from qwell.replay import frames
 from qwell.replay.samplers import Latest, Prioritized, Sampler, Uniform
 from qwell.types import Picture, frame_bytes
+
+USER_PARTS = ("network", "loss", "optimizer")
 
 
 def _sampler(config: Config) -> Sampler:
@@ -107,4 +109,5 @@ def deep_learner(
         value_range=config.value_range,
         frame_capacity=frames.capacity(steps, *sizes) if config.keeps_frames else 0,
         explorer=lesson.explorer if isinstance(lesson, Sequences) else None,
+        has_user_code=any(is_code(name, getattr(config, name)) for name in USER_PARTS),
     )

@@ -77,6 +77,7 @@ class DeepLearner:
     value_range: float | None
     frame_capacity: int  # 0 where steps hold their observations themselves
     explorer: Explorer | None
+    has_user_code: bool  # a network, a loss or an optimiser
     witness: Any = None  # `trace` is told each update's slots, weights, targets and marks
 
     @property

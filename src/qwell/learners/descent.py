@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from qwell.system import programs
 from qwell.types import Array
 
 OPTIMIZERS: dict[str, Callable[..., Any]] = {
@@ -35,7 +36,7 @@ class Descent:
     def initial_state(self, weights: Array, tree: Any = None) -> Any:
         """`tree` gives flat weights their layers' shapes, which the user's optimiser may need."""
         if not isinstance(self.optimizer, str):
-            return jax.jit(lambda flat: self.optimizer.init(tree(flat)))(weights)
+            return programs.jit(lambda flat: self.optimizer.init(tree(flat)))(weights)
         # These all start from zeros, which need no compiling.
         shapes = jax.eval_shape(self._named.init, weights)
         return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)

@@ -1,6 +1,5 @@
 """The loop for JAX environments: playing, replay and learning all in one compiled program."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +11,7 @@ from qwell.envs.layout import rows
 from qwell.learners import Learner
 from qwell.loops.chunk import Chunk, Pulse, choose, known_mask
 from qwell.models import mind as minds
+from qwell.system import programs
 from qwell.types import Array, Dice, Plan, Stats, Trajectory
 
 NO_LIMIT = 2**31 - 1
@@ -56,7 +56,6 @@ FAULTS = {
 }
 
 
-@partial(jax.jit, static_argnums=0, donate_argnums=2)
 def _advance(
     learner: Learner,
     env: CompiledEnv,
@@ -125,11 +124,14 @@ class CompiledLoop:
         self._most_rounds, self._limit = most_rounds, np.int32(limit or NO_LIMIT)
         self.world: Any = None
         self._device = device
+        self._advance = programs.shared(_advance, learner, donate=1, env=env)
 
     def start(self, rng: np.random.Generator) -> None:
         uniforms = rng.random((self._copies, self._env.reset_draws), np.float32)
         # Through NumPy, so that the first call has the same types as all later ones.
-        world = jax.device_get(jax.jit(begin)(self._env, jax.device_put(uniforms, self._device)))
+        world = jax.device_get(
+            programs.shared(begin, env=self._env)(self._env, jax.device_put(uniforms, self._device))
+        )
         mind = minds.blank(self._learner.q, self._copies) if self._learner.cued else None
         self.world = jax.device_put(world._replace(mind=mind), self._device)
 
@@ -141,8 +143,8 @@ class CompiledLoop:
         drawn = (plan, rng.random(shape, np.float32))
         if rounds < self._most_rounds:  # one shape means one program
             drawn = jax.tree.map(self._pad, drawn)
-        state, self.world, records = _advance(
-            self._learner, env, state, self.world, *drawn, np.int32(rounds), self._limit
+        state, self.world, records = self._advance(
+            env, state, self.world, *drawn, np.int32(rounds), self._limit
         )
         reward, ended, fault, stats = (np.asarray(record)[:rounds] for record in records)
         if fault.any():

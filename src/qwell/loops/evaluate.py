@@ -8,7 +8,6 @@ import contextlib
 import inspect
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import jax
@@ -24,7 +23,7 @@ from qwell.loops.compiled import begin, move
 from qwell.maths import policies
 from qwell.models import mind as minds
 from qwell.score import Score, joined
-from qwell.system import runtime
+from qwell.system import programs, runtime
 from qwell.types import Array, Parameters
 
 LONGEST_EPISODE = 10_000  # where the environment has no time limit
@@ -63,6 +62,7 @@ class GreedyChooser:
         self._program = values_program(q, layout.width)
         self._parameters, own = runtime.placed(parameters, q), own or layout
         self._q, self._width = q, layout.width
+        self._recall = recall_program(q, layout.width) if minds.remembers(q) else None
         self._shift = (layout.observations.start - own.observations.start).astype(np.float32)
         # Where each of the task's actions is among the agent's, or else −1.
         places = np.arange(layout.actions.count) + layout.actions.first - own.actions.first
@@ -74,10 +74,10 @@ class GreedyChooser:
         """An agent with memory takes it that the best action will be taken."""
         seen = views.astype(np.float32)
         seen[:, : self._width] += self._shift
-        if minds.remembers(self._q):
+        if self._recall:
             self._mind: Array = self._mind if tick else minds.blank(self._q, len(views))
             told = (seen, self._mind, rewards.astype(np.float32))
-            values, self._mind = recall_program(self._q, self._width)(self._parameters, *told)
+            values, self._mind = self._recall(self._parameters, *told)
             return np.asarray(values)
         if self._places is None:
             return np.asarray(self._program(self._parameters, seen))
@@ -196,7 +196,6 @@ class HostEvaluator:
         return play(self.copies, self._layout, choose, seeds, cap, self._gamma, watch=watch)
 
 
-@partial(jax.jit, static_argnums=0)
 def _compiled_wave(
     q: Any,
     env: CompiledEnv,
@@ -242,8 +241,8 @@ class CompiledEvaluator:
     def __init__(
         self, q: Any, env: CompiledEnv, gamma: float, time_limit: int | None, device: Any = None
     ) -> None:
-        self._device = device
-        self._q, self._env, self._gamma, self._time_limit = q, env, np.float32(gamma), time_limit
+        self._device, self._play = device, programs.shared(_compiled_wave, q, env=env)
+        self._env, self._gamma, self._time_limit = env, np.float32(gamma), time_limit
 
     def __call__(self, parameters: Parameters, episodes: int, seed: Any, cap: int) -> Score:
         rng, waves = np.random.default_rng(seed), []
@@ -253,7 +252,7 @@ class CompiledEvaluator:
             uniforms = rng.random((COMPILED_WAVE, self._env.reset_draws), np.float32)
             key = rng.integers(2**32, size=2, dtype=np.uint32)
             returns, discounted, lengths, live, truncated, predicted = jax.device_get(
-                _compiled_wave(self._q, self._env, parameters, uniforms, key, self._gamma, limit)
+                self._play(self._env, parameters, uniforms, key, self._gamma, limit)
             )
             capped = live & (limit != self._time_limit)
             goals = np.full(COMPILED_WAVE, np.nan)

@@ -1,9 +1,7 @@
 """The loop for Python environments: a round is played, and one compiled call learns from it."""
 
 import contextlib
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
 from typing import Any
 
 import jax
@@ -15,16 +13,13 @@ from qwell.envs.layout.rows import IDLE, REWARD, Copies, Layout
 from qwell.learners import Learner
 from qwell.loops.chunk import Chunk, Pulse
 from qwell.loops.player import Player, Round, Ticks
+from qwell.system import programs
 from qwell.types import Array, Plan
 
 
-@lru_cache(maxsize=32)
-def _learn_program(learner: Learner, width: int, idles: bool) -> Callable[..., Any]:
-    def learn(state: Any, played: Round, plan: Plan) -> Any:
-        state, stats = learner.learn(state, played.steps(width, idles), plan)
-        return state, jnp.stack(stats)
-
-    return jax.jit(learn, donate_argnums=0)
+def _learn(learner: Learner, width: int, idles: bool, state: Any, played: Round, plan: Plan) -> Any:
+    state, stats = learner.learn(state, played.steps(width, idles), plan)
+    return state, jnp.stack(stats)
 
 
 class Digestion:
@@ -37,7 +32,8 @@ class Digestion:
     def __init__(
         self, learner: Learner, layout: Layout, idles: bool, state: Any, plan: Plan, overlap: bool
     ) -> None:
-        self._learn, self._idles = _learn_program(learner, layout.width, idles), idles
+        self._learn = programs.shared(_learn, learner, layout.width, idles, donate=0)
+        self._idles = idles
         self._columns, self._structure = jax.tree.flatten(plan._replace(dice=None))  # type: ignore[arg-type]
         self.state, self.parameters = state, state.parameters
         self._endings, self._stats = list[Array](), list[Array]()

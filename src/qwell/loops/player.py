@@ -1,10 +1,8 @@
 """Plays rounds on Python environments, with one compiled call a tick."""
 
-from collections.abc import Callable, Generator
-from functools import lru_cache
+from collections.abc import Generator
 from typing import Any, NamedTuple, TypeAlias
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -13,7 +11,7 @@ from qwell.envs.layout.rows import IDLE, REWARD, TERMINATED, TRUNCATED, Copies, 
 from qwell.errors import InputError
 from qwell.loops.chunk import choose, known_mask
 from qwell.models import mind as minds
-from qwell.system import runtime
+from qwell.system import programs, runtime
 from qwell.types import Array, Cue, Dice, Parameters, Trajectory
 
 # After its view, a copy is told its dice, and then the last step's reward and whether that ended.
@@ -51,24 +49,20 @@ class Round(NamedTuple):
         )
 
 
-@lru_cache(maxsize=32)
-def _act_program(q: Any, width: int) -> Callable[..., Any]:
-    def act(parameters: Parameters, noise: Array | None, seen: Array, mind: Array | None) -> Any:
-        observation, mask = rows.split_view(seen[:, :-TOLD], width)
-        explore, pick, reward, ended = (seen[:, column] for column in range(-TOLD, 0))
-        mind = None if mind is None else minds.after_outcome(mind, reward, ended > 0)
-        *chosen, cue, mind = choose(
-            q, parameters, observation, mask, Dice(explore, pick), noise, mind
-        )
-        return jnp.stack([*chosen, *(cue or ())], -1, dtype=jnp.float32), mind
-
-    return jax.jit(act)
+def _act(
+    q: Any, width: int, parameters: Parameters, noise: Array | None, seen: Array, mind: Array | None
+) -> Any:
+    observation, mask = rows.split_view(seen[:, :-TOLD], width)
+    explore, pick, reward, ended = (seen[:, column] for column in range(-TOLD, 0))
+    mind = None if mind is None else minds.after_outcome(mind, reward, ended > 0)
+    *chosen, cue, mind = choose(q, parameters, observation, mask, Dice(explore, pick), noise, mind)
+    return jnp.stack([*chosen, *(cue or ())], -1, dtype=jnp.float32), mind
 
 
 class Player:
     def __init__(self, q: Any, copies: Copies, layout: Layout, cued: bool) -> None:
-        self.copies, self._layout, self._act = copies, layout, _act_program(q, layout.width)
-        self._q = q
+        self.copies, self._layout, self._q = copies, layout, q
+        self._act = programs.shared(_act, q, layout.width)
         self._mind = minds.blank(q, len(copies.views)) if cued else None
         self._last = np.ones((len(copies.views), 2), np.float32)
 

@@ -9,6 +9,7 @@ from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError
 from qwell.loops.schedule import Clock, make_plan
 from qwell.loops.training import Training
+from qwell.system import programs
 from qwell.types import Cue, Trajectory
 
 
@@ -50,7 +51,7 @@ def feed(training: Training, steps: Trajectory, logged: Layout) -> None:
     # Stacks of frames begin anew with each episode, and with each copy's stretch.
     begun = ~np.roll(steps.ended, 1)[rows] & (rows > 0)
     begun[0] = False
-    learn = jax.jit(training.learner.learn, donate_argnums=0)
+    learn = programs.jit(training.learner.learn, donate=0)
     open_ended = dataclasses.replace(config, steps=None, episodes=None, evaluate_every=None)
     for index, block in enumerate(np.split(rows, rounds)):
         clock = Clock(index * config.round_steps)

@@ -52,6 +52,10 @@ class NetworkQ:
     stack: int = 1
     rescaled: float = 0.0
 
+    @property
+    def has_user_code(self) -> bool:
+        return self.network is not None
+
     @cached_property
     def reading(self) -> ValueKind:
         return value_kind(self.kind, self.atoms, rescaled=self.rescaled)

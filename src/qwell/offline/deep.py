@@ -20,7 +20,7 @@ from qwell.loops.schedule import Clock, make_plan
 from qwell.models.supported import SupportedQ, imitator_for
 from qwell.replay import ring
 from qwell.replay.samplers import Memory
-from qwell.system import runtime
+from qwell.system import programs, runtime
 from qwell.types import Array, Parameters, Plan, Trajectory
 
 CHUNK_ROUNDS = 25
@@ -49,7 +49,6 @@ def _padded(column: Array, extra: int) -> Array:
     return padded
 
 
-@partial(jax.jit, static_argnums=0, donate_argnums=1)
 def _improve(learner: DeepLearner, state: DeepState, memory: Memory, plans: Plan) -> Any:
     def one_round(state: DeepState, plan: Plan) -> Any:
         state, stats = learner.improve(state._replace(memory=memory), plan)
@@ -58,7 +57,6 @@ def _improve(learner: DeepLearner, state: DeepState, memory: Memory, plans: Plan
     return jax.lax.scan(one_round, state, plans)
 
 
-@partial(jax.jit, static_argnums=0)
 def _imitate(
     q: SupportedQ, parameters: Parameters, observations: Array, actions: Array, rate: Array
 ) -> Array:
@@ -104,7 +102,9 @@ class DeepFit:
         rewards = np.array([steps.reward.min(initial=0), steps.reward.max(initial=0)], np.float32)
         limits = slack * rewards / max(1 - self._config.gamma, 1e-6)
         state = state._replace(parameters=state.parameters | {"limits": limits})
-        return _rescale(self.learner, self._placed(state), runs, np.float32(1))
+        return programs.shared(DeepLearner.rescale, self.learner)(
+            self._placed(state), runs, np.float32(1)
+        )
 
     def values(
         self,
@@ -126,6 +126,7 @@ class DeepFit:
         filled = np.int32(count + config.n_step - 1)
         memory, history = self._placed(Memory(ring.Ring(stored, filled, filled))), []
         chunk = CHUNK_ROUNDS * config.round_steps
+        improve = programs.shared(_improve, learner, donate=0)
         for done in range(0, updates, chunk):
             if actor and done and done // chunk % max(updates // chunk // RELABELLINGS, 1) == 0:
                 agrees = _padded(actor(learner.shipped(state)) == steps.action, config.n_step)
@@ -134,7 +135,7 @@ class DeepFit:
             plan = make_plan(config, learner, Clock(done), CHUNK_ROUNDS, rng)
             left = updates - done - np.arange(0, chunk, config.round_steps)
             due = left.clip(0, config.round_steps).astype(np.int32)
-            state, stats = _improve(learner, state, memory, plan._replace(updates=due))
+            state, stats = improve(state, memory, plan._replace(updates=due))
             loss, value, _ = (float(np.sum(np.asarray(each)) / due.sum()) for each in stats)
             if not np.isfinite(loss):
                 raise RunError("The values diverged. Lower learning_rate or gamma.")
@@ -158,9 +159,12 @@ class DeepFit:
             rows = rng.integers(len(steps.reward), size=IMITATION)
             rate = np.float32(min(len(steps.reward) * 1e-6, 5e-3))  # a short log is soon memorised
             batches = (steps.observation[rows], steps.action[rows])
-            extra["imitator"] = np.asarray(_imitate(q, state.parameters | extra, *batches, rate))
+            extra["imitator"] = np.asarray(
+                programs.shared(_imitate, q)(state.parameters | extra, *batches, rate)
+            )
             parameters = state.parameters | extra
-            allowed = legal & in_blocks(partial(_supported, q), parameters, steps.next_observation)
+            supported = programs.shared(SupportedQ.supported, q)
+            allowed = legal & in_blocks(supported, parameters, steps.next_observation)
             legal = np.where(allowed.any(-1, keepdims=True), allowed, legal)
 
         def actor(parameters: Parameters) -> Array:
@@ -168,7 +172,3 @@ class DeepFit:
 
         fitted, history = self.values(steps, legal, updates, state, actor)
         return q, fitted | extra, history
-
-
-_rescale = jax.jit(DeepLearner.rescale, static_argnums=0)
-_supported = jax.jit(SupportedQ.supported, static_argnums=0)

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import lsqr, spsolve
 from qwell.learners.counting import below
 from qwell.maths import targets
 from qwell.models.linear import LinearQ
-from qwell.system import runtime
+from qwell.system import programs, runtime
 from qwell.types import Array, Parameters, Trajectory
 
 MOST_ITERATIONS = 40
@@ -28,7 +28,9 @@ def to_episode_ends(steps: Trajectory, gamma: float) -> tuple[Array, Array, Arra
 
 
 def _matrix(q: LinearQ, placement: Parameters, observation: Array) -> Any:
-    features = np.asarray(jax.jit(q.features)(runtime.placed(placement, q), observation))
+    features = np.asarray(
+        programs.shared(LinearQ.features, q)(runtime.placed(placement, q), observation)
+    )
     if not q.basis.sparse:
         return features.astype(float)
     starts = np.arange(0, features.size + 1, features.shape[1])

@@ -1,6 +1,5 @@
 """What a run stores for its report, so that the page can be made with no environment."""
 
-import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,37 +7,11 @@ import msgspec
 
 from qwell.errors import InputError
 from qwell.findings import Finding
-from qwell.score import Score, standard_error
+from qwell.score import Standing
 from qwell.storage import tensors
 
 EVIDENCE_FILE = "evidence.safetensors"
 REPORT_FILE = "report.html"
-
-
-@dataclass
-class Standing:
-    """A policy's mean return, with its 95% interval."""
-
-    name: str
-    mean: float
-    low: float
-    high: float
-    episodes: int
-    goal: float | None = None
-    discounted: tuple[float, float] | None = None  # the mean, and its standard error
-
-    @classmethod
-    def of(cls, name: str, score: Score) -> "Standing":
-        discounted = (float(score.discounted.mean()), standard_error(score.discounted))
-        return cls(
-            name, score.mean, *score.interval, len(score.returns), score.mean_goal, discounted
-        )
-
-    def earns_sooner(self, other: "Standing") -> bool:
-        if not (self.discounted and other.discounted):
-            return False
-        (ours, our_error), (theirs, their_error) = self.discounted, other.discounted
-        return ours - theirs > 2 * math.hypot(our_error, their_error) + 1e-6 * abs(theirs)
 
 
 @dataclass

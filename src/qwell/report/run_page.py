@@ -12,8 +12,9 @@ from markupsafe import Markup
 from qwell.report import charts, maps
 from qwell.report.arena import AGENT, RANDOM
 from qwell.report.charts import GREY, Series, colour, plot
-from qwell.report.evidence import Evidence, Standing
+from qwell.report.evidence import Evidence
 from qwell.report.pages import number, write_page
+from qwell.score import Standing
 
 MOST_BARS = 12
 DOUBTS = {  # the gravest first

@@ -17,7 +17,7 @@ from qwell.envs.layout.actions import Actions
 from qwell.envs.layout.observations import MASK_KEY, Observations
 from qwell.envs.layout.spaces import describe, rebuild
 from qwell.errors import InputError
-from qwell.system import runtime
+from qwell.system import programs, runtime
 from qwell.types import Array
 
 KEY_DRAWS = 2
@@ -126,7 +126,7 @@ class JaxEnv:
 
     @cached_property
     def programs(self) -> tuple[Any, Any]:
-        return jax.jit(self.reset), jax.jit(self.step)
+        return programs.jit(self.reset), programs.jit(self.step)
 
 
 @contextlib.contextmanager

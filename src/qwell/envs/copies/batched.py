@@ -1,6 +1,5 @@
 """Copies of a compiled environment for a caller in Python: one compiled call steps them all."""
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -10,14 +9,13 @@ import numpy as np
 from qwell.envs.compiled import CompiledEnv, replace_where
 from qwell.envs.layout import rows
 from qwell.envs.layout.rows import GOAL, IDLE, REWARD, SKIP, TRUNCATED, Layout
-from qwell.system import runtime
+from qwell.system import programs, runtime
 from qwell.types import Array
 
 BEGIN = -2  # in place of an action
 BLOCK = 128  # steps whose chance a copy draws at once
 
 
-@partial(jax.jit, static_argnums=0)
 def _tick(env: CompiledEnv, states: Any, told: Array) -> tuple[Any, Array]:
     """`told` is each copy's action and then its chance. Gives an outcome row, up to IDLE."""
     action, chance = told[:, 0].astype(jnp.int32), told[:, 1:]
@@ -32,7 +30,8 @@ class BatchedCopies:
     """Each copy has a generator of its own, so a seed's episode is the same among any others."""
 
     def __init__(self, env: Any, layout: Layout, count: int, time_limit: int | None) -> None:
-        self._env, self._layout, self._time_limit = env, layout, time_limit or -1
+        self._layout, self._time_limit = layout, time_limit or -1
+        self._tick = programs.shared(_tick, env)
         self.views = np.zeros((count, layout.view_width), layout.row_type)
         self._generators = [np.random.default_rng(0)] * count
         self._chance = np.zeros((count, BLOCK, env.step_draws), np.float32)
@@ -46,7 +45,7 @@ class BatchedCopies:
         for copy in np.flatnonzero((place == 0) & (actions != SKIP)):
             self._generators[copy].random(dtype=np.float32, out=self._chance[copy])
         self._told[:, 0], self._told[:, 1:] = actions, self._chance[self._copies, place]
-        self._states, result = _tick(self._env, self._states, self._told)
+        self._states, result = self._tick(self._states, self._told)
         result = np.asarray(result)
         self.views[:] = result[:, : self._layout.view_width]
         return result

@@ -1,0 +1,33 @@
+"""Every program that Qwell compiles goes through here, so that it is kept only while it helps."""
+
+from collections.abc import Callable, Hashable
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+
+KEPT = 64  # a run needs about five, and a study's variants take turns
+
+
+def jit(function: Callable[..., Any], donate: int | tuple[()] = ()) -> Callable[..., Any]:
+    """A program that lives as long as its caller keeps it."""
+    return jax.jit(function, donate_argnums=donate)
+
+
+def shared(
+    function: Callable[..., Any], *fixed: Hashable, donate: int | tuple[()] = (), env: Any = None
+) -> Callable[..., Any]:
+    """`function` with its first arguments fixed, compiled once for all runs that fix equal ones.
+
+    The user's code may read a global that has since changed, so whatever holds some is equal only
+    to itself. `env` is a compiled environment that the program will be called with.
+    """
+    owners = tuple(id(each) for each in fixed if getattr(each, "has_user_code", False))
+    return _shared(function, fixed, donate, owners, jax.tree.structure(env))
+
+
+@lru_cache(maxsize=KEPT)
+def _shared(
+    function: Callable[..., Any], fixed: tuple[Any, ...], donate: int | tuple[()], *key: Any
+) -> Callable[..., Any]:
+    return jit(partial(function, *fixed), donate)
