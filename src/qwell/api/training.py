@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from qwell.config import ENV_ARGUMENTS
 from qwell.engine import settings as user_settings
 from qwell.engine.running import continue_run, start_run
 from qwell.engine.session import Audience, Callback
@@ -60,8 +61,8 @@ def resume(
 
     Args:
         run: The run's folder.
-        env: The environment again, where it is your own code. Give `network`, `optimizer`,
-            `loss` or `features` again likewise.
+        env: The environment again, where it is your own code. Give `eval_env`, `network`,
+            `optimizer`, `loss` or `features` again likewise.
         callback: As for `train`.
         progress: As for `train`.
         report: As for `train`.
@@ -69,7 +70,7 @@ def resume(
     """
     path, audience = Path(run), Audience(callback, progress, report)
     changed = {name for name, value in settings.items() if value is not None}
-    for name in changed - FREE_SETTINGS - CODE_SETTINGS - {"env_args", "ray"}:
+    for name in changed - FREE_SETTINGS - CODE_SETTINGS - {"eval_env", *ENV_ARGUMENTS, "ray"}:
         raise InputError(f"{name} cannot change in mid-run. Leave it out, or start a new run.")
     if (path / SEEDS_FILE).is_file():
         from qwell.engine.seeds import resume_seeds

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import qwell
-from qwell.config import FIELDS, LISTS, choices, parse_literal
+from qwell.config import ENV_ARGUMENTS, FIELDS, LISTS, choices, flag_of, parse_literal
 from qwell.errors import InputError
 
 CODE = ("network", "features")  # that an agent needs again when it is loaded
@@ -24,32 +24,30 @@ def add_settings(
         options: dict[str, Any] = {"metavar": "|".join(choices(field) + own) or "X"}
         if field.type in (bool, bool | None):
             options = {"action": argparse.BooleanOptionalAction}
-        elif name == "env_args":
+        elif name in ENV_ARGUMENTS:
             options = {"nargs": "+", "action": "extend", "metavar": "KEY=VALUE"}
         elif name in LISTS:
             options["nargs"] = "*"
-        group.add_argument(
-            "--" + name.replace("_", "-"), help=helps.get(name, field.metadata["help"]), **options
-        )
+        group.add_argument(flag_of(name), help=helps.get(name, field.metadata["help"]), **options)
 
 
 def settings_in(arguments: argparse.Namespace) -> dict[str, Any]:
     given = {k: v for k, v in vars(arguments).items() if k in FIELDS and v is not None}
     for name in given.keys() & set(LISTS):
         given[name] = " ".join(given[name]).strip("[]()").replace(",", " ").split()
-    if "env_args" in given:
-        given["env_args"] = _keyword_arguments(given["env_args"])
+    for name in given.keys() & ENV_ARGUMENTS:
+        given[name] = _keyword_arguments(flag_of(name), given[name])
     return given
 
 
-def _keyword_arguments(words: list[str]) -> dict[str, Any]:
+def _keyword_arguments(flag: str, words: list[str]) -> dict[str, Any]:
     if isinstance(table := parse_literal(" ".join(words)), dict):
         return table
     if all("=" in word for word in words):
         return {
             key: parse_literal(value) for key, _, value in (word.partition("=") for word in words)
         }
-    raise InputError(f"--env-args takes KEY=VALUE pairs or a JSON object, not {' '.join(words)}.")
+    raise InputError(f"{flag} takes KEY=VALUE pairs or a JSON object, not {' '.join(words)}.")
 
 
 def environment_and_settings(arguments: argparse.Namespace) -> tuple[Any, dict[str, Any]]:

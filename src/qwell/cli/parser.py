@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from qwell import __version__
 from qwell.cli import learning, showing, studying
 from qwell.cli.flags import CODE, add_settings
-from qwell.config import FIELDS
+from qwell.config import ENV_ARGUMENTS, FIELDS
 from qwell.errors import InputError
 
 ENV = "a Gymnasium id, file.py:Name, or a reward-matrix CSV"
@@ -79,7 +79,7 @@ def _add_learning(commands: _Commands) -> None:
     resume = commands.add(
         learning.run_resume,
         "continue a stopped run, or extend a finished one",
-        (*changes, "env", "env_args", *CODE, "optimizer", "loss"),
+        (*changes, "env", "eval_env", *ENV_ARGUMENTS, *CODE, "optimizer", "loss"),
         steps="The run's new total.",
     )
     resume("run", metavar="RUN", help="the run's folder")

@@ -9,7 +9,7 @@ from typing import Any
 import qwell
 from qwell.cli.flags import environment_and_settings
 from qwell.cli.outcome import Outcome, new_folder
-from qwell.config import FIELDS, is_code
+from qwell.config import FIELDS, flag_of, is_code
 
 
 def _studied(run: Callable[..., Any], arguments: Namespace) -> Outcome:
@@ -33,7 +33,10 @@ def run_tune(arguments: Namespace) -> Outcome:
     settings |= {"confirm_seeds": arguments.confirm_seeds, "config": arguments.config}
     tuning = qwell.tune(env, arguments.trials, out=folder, **settings)
     code = [
-        word for k, v in settings.items() if k in FIELDS and is_code(k, v) for word in (f"--{k}", v)
+        word
+        for k, v in settings.items()
+        if k in FIELDS and is_code(k, v)
+        for word in (flag_of(k), v)
     ]
     command = shlex.join(
         ["qwell", "train", *([env] if env else []), "--config", str(tuning.file), *code]

@@ -3,10 +3,12 @@
 from qwell.config.checking import checked, choices
 from qwell.config.declared import (
     BATCH_LEARNERS,
+    ENV_ARGUMENTS,
     FIELDS,
     LISTS,
     Config,
     applies,
+    flag_of,
     is_code,
     keeps_frames,
     recorded,
@@ -23,6 +25,7 @@ from qwell.config.recording import (
 
 __all__ = [
     "BATCH_LEARNERS",
+    "ENV_ARGUMENTS",
     "FIELDS",
     "FILE_MODULE",
     "LISTS",
@@ -32,6 +35,7 @@ __all__ = [
     "checked",
     "choices",
     "code_name",
+    "flag_of",
     "is_code",
     "keeps_frames",
     "last_name",

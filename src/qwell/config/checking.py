@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from qwell.config.declared import FIELDS, LISTS, is_code
+from qwell.config.declared import ENV_ARGUMENTS, FIELDS, LISTS, is_code
 from qwell.config.recording import parse_literal
 from qwell.errors import InputError, suggestion
 
@@ -26,15 +26,15 @@ def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _converted(name: str, value: Any) -> Any:
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if is_code(name, value):
         return value
     field = FIELDS[name]
-    value = os.fspath(value) if isinstance(value, os.PathLike) else value
     plain = value.tolist() if hasattr(value, "tolist") else value
     if name in LISTS and isinstance(plain, int | float):
         plain = [plain]
     try:
-        if name == "env_args" and isinstance(plain, str):
+        if name in ENV_ARGUMENTS and isinstance(plain, str):
             plain = parse_literal(plain)
         converted = msgspec.convert(plain, field.type, strict=False)
         if isinstance(converted, float) and not math.isfinite(converted):

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from qwell.config.conflicts import conflicts
-from qwell.config.recording import code_name, storable
+from qwell.config.recording import code_name, name_of, storable
 from qwell.errors import InputError
 
 Count = Annotated[int, Meta(ge=1)]
@@ -72,6 +72,10 @@ class Config:
     env: str | None = setting(None, "environment", "The environment, as a run records it.")
     env_args: dict[str, Any] | None = setting(None, "environment",
         "Keyword arguments for making it; as a flag, KEY=VALUE pairs or JSON.")
+    eval_env: str | None = setting(None, "environment",
+        "A held-out environment that stops training, chooses the agent and scores it.")
+    eval_env_args: dict[str, Any] | None = setting(None, "environment",
+        "Its keyword arguments. Without eval_env, they go over env_args in the same environment.")
     max_episode_steps: Count | None = setting(None, "environment", "A time limit for episodes.")
     action_bins: Annotated[int, Meta(ge=2)] | None = setting(None, "environment",
         "Cut each continuous action into this many levels.")
@@ -280,6 +284,7 @@ class Config:
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
 LISTS = ("hidden", "bins", "grid_step")
+ENV_ARGUMENTS = ("env_args", "eval_env_args")
 
 
 def keeps_frames(settings: Mapping[str, Any]) -> bool:
@@ -293,9 +298,15 @@ def applies(field: dataclasses.Field[Any], learner: str) -> bool:
 
 def is_code(name: str, value: Any) -> bool:
     """Whether a setting's value is the user's own code, or text that names some."""
+    if name == "eval_env":
+        return value is not None and ":" in name_of(value)
     return bool(FIELDS[name].metadata["code"]) and (
         ":" in value if isinstance(value, str) else callable(value) or hasattr(value, "update")
     )
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def recorded(settings: Mapping[str, Any]) -> dict[str, Any]:

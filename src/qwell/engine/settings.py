@@ -1,7 +1,9 @@
 """From what a user gave, in keywords and files, to a task and a config."""
 
+import contextlib
 import math
 import os
+import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from qwell import presets
-from qwell.config import FIELDS, UNRECORDED, Config, checked, is_code
+from qwell.config import ENV_ARGUMENTS, FIELDS, UNRECORDED, Config, checked, is_code
 from qwell.envs import sources
 from qwell.envs.task import Task
 from qwell.errors import InputError
@@ -33,8 +35,10 @@ def gather(file: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> 
         stored = {
             name: value for name, value in stored.items() if name not in ("steps", "episodes")
         }
+    if "eval_env" in stored and "eval_env" not in given:
+        _require_no_code(stored["eval_env"], "The evaluation environment", "--eval-env")
     for name, value in stored.items():
-        if name not in given and is_code(name, value):
+        if name not in given and FIELDS[name].metadata["code"] and is_code(name, value):
             raise InputError(
                 f"{file} uses its own {name}, {value}. Qwell runs no code that only a file names: "
                 f"give it again, as {name}=... or --{name} file.py:Name."
@@ -44,8 +48,9 @@ def gather(file: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> 
             f"{file} names a Ray cluster, {stored['ray']}, and joining one lets it run code here. "
             "If you trust it, name it yourself, with --ray."
         )
-    if "env_args" not in given:
-        require_recorded(stored.get("env_args"))
+    for name in ENV_ARGUMENTS:
+        if name not in given:
+            require_recorded(stored.get(name), name)
     return stored | given
 
 
@@ -57,11 +62,11 @@ def gather_again(file: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def require_recorded(env_args: Mapping[str, Any] | None) -> None:
+def require_recorded(env_args: Mapping[str, Any] | None, name: str = "env_args") -> None:
     if found := UNRECORDED.search(
         " ".join(v for v in (env_args or {}).values() if isinstance(v, str))
     ):
-        raise InputError(f"env_args held an object, {found[0]}. Give env_args again.")
+        raise InputError(f"{name} held an object, {found[0]}. Give {name} again.")
 
 
 def environment(given: Any, recorded: str | None) -> Any:
@@ -70,27 +75,72 @@ def environment(given: Any, recorded: str | None) -> Any:
         return given
     if recorded is None:
         raise InputError("No environment is named. Give one, such as CartPole-v1.")
-    if sources.names_code(recorded):
-        example = "file.py:Name" if UNRECORDED.fullmatch(recorded) else recorded
-        raise InputError(
-            f"The environment is code, {recorded}, and Qwell runs no code that only a file names. "
-            f"If you trust it, name it yourself: --env {example}"
-        )
+    _require_no_code(recorded, "The environment", "--env")
     return recorded
 
 
+def _require_no_code(recorded: str, role: str, flag: str) -> None:
+    if sources.names_code(recorded):
+        example = "file.py:Name" if UNRECORDED.fullmatch(recorded) else recorded
+        raise InputError(
+            f"{role} is code, {recorded}, and Qwell runs no code that only a file names. "
+            f"If you trust it, name it yourself: {flag} {example}"
+        )
+
+
 def open_task(env: Any, given: Mapping[str, Any]) -> Task:
+    """The task to train on, with the one to evaluate on as its `held_out` if that is another."""
     source = environment(env, given.get("env"))
-    names = ("env_args", "max_episode_steps", "action_bins", "goal", "envs", "steps")
+    names = ("max_episode_steps", "action_bins", "goal", "envs", "steps")
     settings = {name: given.get(name) for name in names}
     settings |= presets.screen(given, runtime.has_accelerator)
-    return Task(source, **settings, features=with_code_loaded(given).get("features"))
+    settings["features"] = with_code_loaded(given).get("features")
+    with contextlib.ExitStack() as on_error:
+        task = on_error.enter_context(Task(source, given.get("env_args"), **settings))
+        if given.keys() & {"eval_env", "eval_env_args"}:
+            task.held_out = _open_held_out(source, given, settings)
+            task.on_close(task.held_out.close)
+            _require_suitable(task, task.held_out)
+        on_error.pop_all()
+    return task
+
+
+def _open_held_out(source: Any, given: Mapping[str, Any], settings: Mapping[str, Any]) -> Task:
+    arguments = given.get("eval_env_args", {})
+    if "eval_env" not in given:
+        arguments = given.get("env_args", {}) | arguments
+    held_out = given.get("eval_env", source)
+    if sources.is_instance(held_out) and held_out is source:
+        raise InputError(
+            "One instance cannot serve both training and held-out evaluation. Give another as "
+            "eval_env, or give the environment's class with eval_env_args."
+        )
+    try:
+        return Task(held_out, arguments, **settings)
+    except InputError as error:
+        reason = re.sub(r"\benv([_-])args", r"eval\1env\1args", str(error))
+        raise InputError(f"The evaluation environment cannot be opened. {reason}") from error
+
+
+def _require_suitable(task: Task, held_out: Task) -> None:
+    ours, theirs = task.layout, held_out.layout
+    if not ours.suits(theirs) or ours.actions.count != theirs.actions.count:
+        raise InputError(
+            f"Training sees {ours.observations.space} and acts in {ours.actions.space}, but the "
+            f"evaluation environment, {held_out.name}, has {theirs.observations.space} and "
+            f"{theirs.actions.space}. Give an eval_env and eval_env_args with the same spaces."
+        )
+    if ours.masked != theirs.masked:
+        raise InputError(
+            f"The evaluation environment, {held_out.name}, gives {'no' if ours.masked else 'an'} "
+            "action mask, unlike the one trained on. Give an eval_env that masks as it does."
+        )
 
 
 def with_code_loaded(given: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: sources.load_object(value)
-        if isinstance(value, str) and is_code(name, value)
+        if isinstance(value, str) and FIELDS[name].metadata["code"] and is_code(name, value)
         else value
         for name, value in given.items()
         if name in FIELDS
@@ -111,6 +161,8 @@ def config_for(task: Task, given: Mapping[str, Any]) -> Config:
         "goal": task.layout.goal,
     }
     recorded["picture_size"] = task.layout.observations.picture_size
+    if task.held_out and "eval_env" in given:
+        recorded |= {"eval_env": task.held_out.name, "eval_env_args": task.held_out.env_args}
     if task.game:
         recorded["life_loss"] = task.game.life_loss
     for name in given.keys() & {"picture_size", "life_loss"}:

@@ -21,7 +21,7 @@ def ablations(config: Config) -> Variants:
     for name in sorted(FIELDS, key=lambda name: name != "replay"):
         field, value, base = FIELDS[name], getattr(config, name), getattr(bases, name)
         off = OFF.get(name, False if base is True else base)
-        if is_code(name, value):
+        if field.metadata["code"] and is_code(name, value):
             variants[f"built-in {name}"] = {name: None}
         elif field.metadata["part"] and applies(field, config.learner) and value not in (off, None):
             variants[f"no {field.metadata['part']}"] = {name: off}
