@@ -1,5 +1,6 @@
 """Reading logs, and learning from them."""
 
+import json
 import warnings
 from pathlib import Path
 
@@ -177,18 +178,58 @@ def test_a_log_warm_starts_training(settings):
         qwell.train("CartPole-v1", warm_start="log.csv")
 
 
-def test_a_minari_data_set(monkeypatch, tmp_path):
+@pytest.fixture
+def minari_data_set(monkeypatch, tmp_path):
+    """Records random play under an id, and gives the data set's metadata file."""
     import minari
 
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    env, rng = minari.DataCollector(gymnasium.make("qwell/Corridor-v0")), np.random.default_rng(0)
-    for seed in range(5):
-        env.reset(seed=seed)
-        while not any(env.step(int(rng.integers(2)))[2:4]):
-            pass
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        env.create_dataset("corridor/random-v0")
+
+    def record(made, name):
+        env, rng = minari.DataCollector(made), np.random.default_rng(0)
+        for seed in range(5):
+            env.reset(seed=seed)
+            while not any(env.step(int(rng.integers(env.action_space.n)))[2:4]):
+                pass
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            env.create_dataset(name)
+        return tmp_path / name / "data" / "metadata.json"
+
+    return record
+
+
+@pytest.mark.parametrize("space", ["observation_space", "action_space"])
+def test_a_minari_file_cannot_run_code(minari_data_set, monkeypatch, tmp_path, space):
+    file = minari_data_set(gymnasium.make("qwell/Corridor-v0"), "corridor-v0")
+    Path("planted.py").write_text("open('ran', 'w').close()")
+    monkeypatch.syspath_prepend(tmp_path)
+    metadata = json.loads(file.read_text())
+    spec = json.loads(metadata["env_spec"]) | {"entry_point": "planted:Env"}
+    metadata["env_spec"] = json.dumps(spec)
+    file.write_text(json.dumps(metadata))
+    assert qwell.fit("corridor-v0").origin.env is None
+    del metadata[space]
+    file.write_text(json.dumps(metadata))
+    with pytest.raises(qwell.InputError, match=f"has no {space}"):
+        qwell.fit("corridor-v0")
+    assert not Path("ran").exists()
+
+
+def test_a_minari_data_set_keeps_its_task(minari_data_set):
+    arguments = {"desc": ["SFG"], "is_slippery": False}
+    minari_data_set(gymnasium.make("FrozenLake-v1", 40, **arguments), "lake-v0")
+    qwell.fit("lake-v0", out="run")
+    assert qwell.evaluate("run", episodes=5).lengths.tolist() == [2] * 5
+    assert qwell.environment("run").spec.max_episode_steps == 40
+    wrapped = gymnasium.wrappers.ClipReward(gymnasium.make("qwell/Corridor-v0"), 0, 0.5)
+    minari_data_set(wrapped, "clipped-v0")
+    with pytest.raises(qwell.InputError, match="No environment is named"):
+        qwell.evaluate(qwell.fit("clipped-v0"))
+
+
+def test_a_minari_data_set(minari_data_set):
+    minari_data_set(gymnasium.make("qwell/Corridor-v0"), "corridor/random-v0")
     agent = qwell.fit("corridor/random-v0", gamma=0.9)
     assert [agent.q_values(s)[1] for s in range(5)] == pytest.approx([0.6561, 0.729, 0.81, 0.9, 1])
     assert qwell.evaluate(agent).mean == 1

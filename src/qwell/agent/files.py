@@ -22,8 +22,8 @@ from qwell.models.network import NetworkQ
 from qwell.models.recurrent import RecurrentQ
 from qwell.models.regressors import ForestQ, NeighboursQ
 from qwell.models.supported import SupportedQ
-from qwell.storage import tensors
-from qwell.storage.run_folder import AGENT_FILE, SEEDS_FILE, STUDY_FILE
+from qwell.storage import outputs, tensors
+from qwell.storage.run_folder import AGENT_FILE, CHECKPOINT_FILE, SEEDS_FILE, STUDY_FILE
 from qwell.storage.table_file import read_table
 from qwell.types import Parameters
 
@@ -66,8 +66,10 @@ def write(path: Path, q: Any, parameters: Parameters, layout: Layout, origin: Or
         "layout": layout.describe(),
         "origin": vars(origin) | {"env_args": storable(origin.env_args)},
     }
-    path.parent.mkdir(parents=True, exist_ok=True)
-    tensors.write(path, "agent", parameters, record)
+    # A run that is resumed must be able to replace its own agent, even a damaged one.
+    is_runs_own = path.name == AGENT_FILE and (path.parent / CHECKPOINT_FILE).is_file()
+    writing = tensors.replacing if is_runs_own else outputs.AGENT.writing
+    tensors.write(path, "agent", parameters, record, writing)
 
 
 def read(path: Path, code: dict[str, Any]) -> Parts:

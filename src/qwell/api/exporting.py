@@ -17,9 +17,10 @@ from qwell.envs.layout.observations import MASK_KEY
 from qwell.errors import InputError, import_extra
 from qwell.models import mind as minds
 from qwell.report.pages import destination
+from qwell.storage.outputs import ONNX_MODEL, Q_TABLE
 from qwell.storage.run_folder import STUDY_FILE
 from qwell.storage.table_file import write_table
-from qwell.storage.tensors import FORMAT_VERSION, replace_file
+from qwell.storage.tensors import FORMAT_VERSION
 from qwell.studies.folder import read_study
 from qwell.types import Array
 
@@ -36,7 +37,7 @@ def export(agent: Agent | str | os.PathLike[str], to: str | os.PathLike[str]) ->
     agent = agent if isinstance(agent, Agent) else load(agent)
     if kind == ".csv" and not agent.is_table:
         raise InputError("Only a table can be written as CSV. Export this agent to .onnx.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    (Q_TABLE if kind == ".csv" else ONNX_MODEL).require_writable(path)
     if kind == ".csv":
         return write_table(path, *agent.q_table(), agent.layout.actions.first)
     _write_onnx(agent, path)
@@ -100,4 +101,5 @@ def _write_onnx(agent: Agent, path: Path) -> None:
     if seen.pictures:  # which may have been through Atari's preprocessing
         origin = {"env": agent.origin.env, "env_args": storable(agent.origin.env_args)}
         model.metadata_props.add(key="qwell_environment", value=json.dumps(origin))
-    replace_file(path, lambda file: file.write_bytes(model.SerializeToString()))
+    with ONNX_MODEL.writing(path) as file:
+        file.write_bytes(model.SerializeToString())

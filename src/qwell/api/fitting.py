@@ -76,8 +76,16 @@ def fit(
         log = _with_features(log, given["features"])
     steps, layout, count = log.steps, log.layout, len(log.steps.reward)
     chosen = config_for_log(given, steps, layout)
-    chosen = dataclasses.replace(chosen, env=name_of(env) if env else log.env)
-    if env is not None:  # a mistake in it should not wait for the fit
+    if env is None:
+        chosen = dataclasses.replace(
+            chosen,
+            env=log.env,
+            env_args=(log.env_args or {}) | (chosen.env_args or {}) or None,
+            max_episode_steps=chosen.max_episode_steps or log.max_episode_steps,
+        )
+    else:
+        chosen = dataclasses.replace(chosen, env=name_of(env))
+        # A mistake in it should not wait for the fit.
         with user_settings.open_task(env, given) as task:
             task.layout.require_order(log.columns)
     found = None

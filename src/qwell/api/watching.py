@@ -2,15 +2,16 @@
 
 import contextlib
 import os
+from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent, load
 from qwell.api.evaluation import task_for
 from qwell.config import checked
+from qwell.errors import InputError
 from qwell.loops.evaluate import episode_seeds
 from qwell.report import clips, screens
 from qwell.report.arena import Arena
-from qwell.report.pages import destination
 from qwell.score import Score
 
 
@@ -36,17 +37,21 @@ def watch(
         Their score, or None if the window was closed first.
     """
     given = checked({"episodes": episodes, "seed": seed})
-    path = None if to is None else destination(to, ".gif", ".mp4")
+    if to is not None:
+        if Path(to).suffix.lower() not in screens.CLIPS:
+            raise InputError(f"Cannot write {to}. Name a file that ends in .gif or .mp4.")
+        kind, recorder = screens.CLIPS[Path(to).suffix.lower()]
+        kind.require_writable(Path(to))
     player = agent if isinstance(agent, Agent) else load(agent)
-    with task_for(
-        player, env, {"env_args": env_args, "max_episode_steps": max_episode_steps}
-    ) as task:
+    settings = {"env_args": env_args, "max_episode_steps": max_episode_steps}
+    with task_for(player, env, settings) as task, contextlib.ExitStack() as output:
         arena, rate = Arena(task, player), clips.frame_rate(task)
-        if path is None:
-            output = screens.window(f"Qwell: {task.name}", rate)
+        if to is None:
+            output.enter_context(contextlib.suppress(screens.WindowClosed))
+            screen = output.enter_context(screens.window(f"Qwell: {task.name}", rate))
         else:
-            output = (screens.gif if path.suffix.lower() == ".gif" else screens.mp4)(path, rate)
-        with contextlib.suppress(screens.WindowClosed), output as screen:
-            seeds = episode_seeds(given["seed"], given["episodes"])
-            return clips.perform(arena, seeds, screen, arena.cap)
+            file = output.enter_context(kind.writing(Path(to)))
+            screen = output.enter_context(recorder(file, rate))
+        seeds = episode_seeds(given["seed"], given["episodes"])
+        return clips.perform(arena, seeds, screen, arena.cap)
     return None

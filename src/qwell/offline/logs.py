@@ -1,5 +1,6 @@
 """Logged transitions: read from a table or a Minari data set, and written as a table."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ import gymnasium
 import jax
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from qwell.envs.layout.actions import MOST_ACTIONS, Actions
 from qwell.envs.layout.observations import LARGEST_NUMBER, Observations
@@ -16,12 +18,13 @@ from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError, import_extra, suggestion
 from qwell.loops.chunk import known_mask
 from qwell.offline.columns import Table, tidy
-from qwell.storage.tensors import replace_file
+from qwell.storage.outputs import LOG
 from qwell.types import Array, Trajectory
 
 REQUIRED = ("episode", "action", "reward", "terminated", "obs")
 OPTIONAL = ("truncated", "next_obs", "mask", "next_mask")
 VECTORS = ("obs", "next_obs", "mask", "next_mask")
+OBSERVING_WRAPPERS = ("RecordEpisodeStatistics", "RecordVideo")  # they leave the task as it is
 
 
 class Log(NamedTuple):
@@ -29,6 +32,8 @@ class Log(NamedTuple):
     layout: Layout
     env: str | None = None  # the id that it says it came from
     columns: list[str] | None = None  # the observation's
+    env_args: dict[str, Any] | None = None  # where they differ from the registered ones
+    max_episode_steps: int | None = None  # likewise
 
 
 def read_log(source: str | os.PathLike[str], columns: Mapping[str, Any] | None = None) -> Log:
@@ -167,16 +172,57 @@ class _Assembly:
         )
 
 
-def _from_minari(path: Path) -> Log:
+def _open_minari(path: Path) -> Any:
     minari = import_extra("minari", "offline", f"{path} is no file, and a Minari data set")
     folder = path if path.is_dir() else Path(minari.storage.get_dataset_path()) / path
-    try:
-        dataset = minari.MinariDataset(folder / "data" if (folder / "data").is_dir() else folder)
-    except (OSError, ValueError) as error:
+    folder = folder / "data" if (folder / "data").is_dir() else folder
+    if not (metadata := folder / "metadata.json").is_file():
         raise InputError(
             f"{path} is neither a file nor a Minari data set on this machine. Check the path, or "
             "fetch it with `minari download`."
-        ) from error
+        )
+    try:
+        # Minari finds a missing space by making the environment from the file's `entry_point`.
+        missing = {"observation_space", "action_space"} - set(json.loads(metadata.read_bytes()))
+        dataset = None if missing else minari.MinariDataset(folder)
+    except (OSError, ValueError, LookupError, TypeError, AssertionError, RuntimeError) as error:
+        raise InputError(f"Minari cannot read {metadata}: {error!r}. Fetch it again.") from error
+    if dataset is None:
+        raise InputError(
+            f"{metadata} has no {min(missing)}, so Minari would run code that the file names. Add "
+            "it, as the text that minari.serialization.serialize_space gives."
+        )
+    return dataset
+
+
+def _registered_task(spec: EnvSpec | None) -> dict[str, Any]:
+    """The `Log` fields that make the recorded task again, if a registered id can.
+
+    The file's own entry point and wrappers are code, so a task that needs them is left unnamed.
+    """
+    registered = gymnasium.registry.get(spec.id) if spec else None
+    if spec is None or registered is None or spec.entry_point != registered.entry_point:
+        return {}
+    wrappers, usual_wrappers = (
+        [each for each in one.additional_wrappers if each.name not in OBSERVING_WRAPPERS]
+        for one in (spec, registered)
+    )
+    if wrappers != usual_wrappers:
+        return {}
+    usual = json.loads(json.dumps(registered.kwargs, default=repr))  # as the file would hold them
+    arguments = {
+        name: value
+        for name, value in spec.kwargs.items()
+        if name != "render_mode" and (name, value) not in usual.items()
+    }
+    limit = (
+        None if spec.max_episode_steps == registered.max_episode_steps else spec.max_episode_steps
+    )
+    return {"env": spec.id, "env_args": arguments or None, "max_episode_steps": limit}
+
+
+def _from_minari(path: Path) -> Log:
+    dataset = _open_minari(path)
     seen, actions = Observations(dataset.observation_space), Actions(dataset.action_space)
     layout, episodes = Layout(seen, actions, False), []
     for episode in dataset.iterate_episodes():
@@ -195,9 +241,8 @@ def _from_minari(path: Path) -> Log:
         episodes.append(Trajectory(rows[:-1], None, action, np.zeros(count, bool), *outcome))
     if not episodes:
         raise InputError(f"{path} holds no episodes.")
-    name = getattr(dataset.spec.env_spec, "id", None)
     steps = jax.tree.map(lambda *columns: np.concatenate(columns), *episodes)
-    return Log(steps, layout, name if name in gymnasium.registry else None)
+    return Log(steps, layout, **_registered_task(dataset.spec.env_spec))
 
 
 def log_writer(path: Path) -> Any:
@@ -206,6 +251,7 @@ def log_writer(path: Path) -> Any:
         raise InputError(f"{path} already exists, and a log is never overwritten. Choose another.")
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"A log is a .csv or a .parquet file, and {path} is neither.")
+    LOG.require_writable(path)
     kind = path.suffix.lower()[1:]
     module = import_extra(f"pyarrow.{kind}", "offline", "Recording a log")
     return module.write_csv if kind == "csv" else module.write_table
@@ -228,5 +274,5 @@ def write_log(path: Path, steps: Trajectory, layout: Layout) -> None:
         add("mask", np.array(steps.mask, np.int8))
         add("next_mask", np.array(steps.next_mask, np.int8))
     table = import_extra("pyarrow", "offline", "Recording a log").table(columns)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    replace_file(path, lambda file: write(table, file))
+    with LOG.writing(path) as file:
+        write(table, file)

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from qwell.errors import InputError
-from qwell.storage.tensors import FORMAT_VERSION, replace_file
+from qwell.storage.outputs import PAGE, STUDY_RESULTS
+from qwell.storage.tensors import FORMAT_VERSION
 
 
 def number(value: float | None) -> str:
@@ -39,19 +40,15 @@ def render(template: str, **content: Any) -> str:
 
 
 def destination(to: str | os.PathLike[str], *suffixes: str) -> Path:
-    """Checked before the work, and by its ending, so that no agent or log is overwritten."""
+    """Where a page or a study's `.csv` goes, checked before the work."""
     path = Path(to)
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise InputError(f"Cannot write {path}. Name a file that ends in {' or '.join(suffixes)}.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error}. Choose another place.") from error
-    if not os.access(path.parent, os.W_OK):
-        raise InputError(f"{path.parent} is read-only. Choose another place, with --to FILE.")
+    (STUDY_RESULTS if path.suffix.lower() == ".csv" else PAGE).require_writable(path)
     return path
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:
     text = render(template, **content)
-    replace_file(path, lambda file: file.write_text(text, encoding="utf-8", errors="replace"))
+    with PAGE.writing(path) as file:
+        file.write_text(text, encoding="utf-8", errors="replace")

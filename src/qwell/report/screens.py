@@ -6,11 +6,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from PIL import Image
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from qwell.errors import InputError
+from qwell.storage.outputs import FileKind, has_near_end
 
 Screen: TypeAlias = Callable[[Image.Image], None]
+
+COMMENT = "Made by Qwell"  # in each clip, so that a later one may replace it
 
 
 @contextlib.contextmanager
@@ -19,16 +23,20 @@ def gif(file: Any, rate: float) -> Iterator[Screen]:
     yield lambda frame: frames.append(frame.quantize(64, Image.Quantize.FASTOCTREE))
     # Browsers slow down any frame shorter than 20 ms.
     durations = [max(round(1000 / rate), 20)] * (len(frames) - 1) + [1000]
-    options = {"duration": durations, "loop": 0, "optimize": False}
+    options = {"duration": durations, "loop": 0, "optimize": False, "comment": COMMENT}
     frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], **options)
 
 
-@contextlib.contextmanager
-def mp4(path: Path, rate: float) -> Iterator[Screen]:
+def _ffmpeg() -> Any:
     import imageio_ffmpeg
 
     # Its way of shielding ffmpeg from Ctrl-C needs a fork, which JAX's threads make unsafe.
     os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
+    return imageio_ffmpeg
+
+
+@contextlib.contextmanager
+def mp4(path: Path, rate: float) -> Iterator[Screen]:
     writer, size = None, (0, 0)
 
     def screen(frame: Image.Image) -> None:
@@ -36,7 +44,10 @@ def mp4(path: Path, rate: float) -> Iterator[Screen]:
         if writer is None:
             size = frame.size
             name = str(path.absolute())  # or a leading dash would be read as an option
-            writer = imageio_ffmpeg.write_frames(name, size, fps=rate, macro_block_size=2)
+            options = ["-metadata", f"comment={COMMENT}", "-f", "mp4"]
+            writer = _ffmpeg().write_frames(
+                name, size, fps=rate, macro_block_size=2, output_params=options
+            )
             writer.send(None)
         writer.send(frame.resize(size).tobytes())
 
@@ -45,6 +56,41 @@ def mp4(path: Path, rate: float) -> Iterator[Screen]:
     finally:
         if writer:
             writer.close()
+
+
+def _shows_q_values(frame: Image.Image) -> bool:
+    """Clips from formats 1 and 2 have no comment, and are known by their first frame's heading."""
+    heading = Image.new("L", (160, 36), "white")
+    text = "step 0, return 0\naction: Q-value"
+    ImageDraw.Draw(heading).text((0, 4), text, "black", ImageFont.load_default(13))
+    for left in (frame.width - 171, frame.width - 170):  # the width was rounded up to be even
+        corner = frame.convert("L").crop((left, 0, left + heading.width, heading.height))
+        found, expected = (np.asarray(each).ravel() for each in (corner, heading))
+        if np.ptp(found) and np.corrcoef(found, expected)[0, 1] > 0.8:
+            return True
+    return False
+
+
+def _is_gif_clip(path: Path) -> bool:
+    with contextlib.suppress(OSError), Image.open(path, formats=["GIF"]) as frame:
+        return frame.info.get("comment") == COMMENT.encode() or _shows_q_values(frame)
+    return False
+
+
+def _is_mp4_clip(path: Path) -> bool:
+    if has_near_end(COMMENT.encode())(path):
+        return True
+    frames = _ffmpeg().read_frames(str(path), input_params=["-f", "mp4"])
+    with contextlib.suppress(OSError, RuntimeError, StopIteration), contextlib.closing(frames):
+        size = next(frames)["size"]
+        return _shows_q_values(Image.frombytes("RGB", size, next(frames)))
+    return False
+
+
+CLIPS = {
+    ".gif": (FileKind("a GIF clip", _is_gif_clip), gif),
+    ".mp4": (FileKind("an MP4 clip", _is_mp4_clip), mp4),
+}
 
 
 class WindowClosed(Exception):

@@ -12,18 +12,15 @@ import numpy as np
 
 from qwell.errors import InputError
 from qwell.spreadsheet import Numbers, rows_of, separator_of
-from qwell.storage.tensors import replace_file
+from qwell.storage.outputs import Q_TABLE, STUDY_RESULTS, FileKind
 from qwell.types import Array
 
 ACTION_COLUMN = re.compile(r"action[ _]?(-?\d+)", re.IGNORECASE)
 
 
-def write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
-    def write(temporary: Path) -> None:
-        with temporary.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows(rows)
-
-    replace_file(path, write)
+def write_csv(path: Path, rows: Iterable[Iterable[Any]], kind: FileKind = STUDY_RESULTS) -> None:
+    with kind.writing(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
 
 
 def write_table(path: Path, states: Array, values: Array, first_action: int) -> None:
@@ -36,7 +33,7 @@ def write_table(path: Path, states: Array, values: Array, first_action: int) -> 
         + [str(value) if value > -math.inf else "" for value in row]
         for state, row in zip(states, values, strict=True)
     )
-    write_csv(path, itertools.chain([header], rows))
+    write_csv(path, itertools.chain([header], rows), Q_TABLE)
 
 
 def read_table(path: Path) -> tuple[list[Array], Array, int]:

@@ -1,10 +1,11 @@
 """Arrays with a JSON record, in one safetensors file that is written whole or not at all."""
 
+import contextlib
 import json
 import os
 import shutil
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +18,29 @@ from qwell.types import Array
 FORMAT_VERSION = 2
 
 
-def replace_file(path: Path, write: Callable[[Path], Any]) -> None:
-    """Let `write` fill a temporary file, and give it the name once it is safely on disk."""
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary file to fill, which takes the name and the mode once it is safely on disk."""
     # A folder, so that whatever scraps a killed writer left are cleared with it next time.
     scratch = path.with_name(f".{path.name}.partial")
     temporary = scratch / path.name
     try:
         scratch.mkdir(exist_ok=True)
-        write(temporary)
-        temporary.chmod(scratch.stat().st_mode & 0o666)  # safetensors ignores the umask
+        yield temporary
         with open(temporary, "rb+") as file:
             os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, temporary)
+        else:
+            temporary.chmod(scratch.stat().st_mode & 0o666)  # safetensors ignores the umask
         os.replace(temporary, path)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def replace_file(path: Path, write: Callable[[Path], Any]) -> None:
+    with replacing(path) as temporary:
+        write(temporary)
 
 
 def require_known_version(version: Any, path: Path) -> None:
@@ -49,13 +59,20 @@ def _checksum(arrays: Mapping[str, Array], record: str) -> str:
     return f"{total:08x}"
 
 
-def write(path: Path, kind: str, arrays: Mapping[str, Array], record: dict[str, Any]) -> None:
+def write(
+    path: Path,
+    kind: str,
+    arrays: Mapping[str, Array],
+    record: dict[str, Any],
+    writing: Callable[[Path], contextlib.AbstractContextManager[Path]] = replacing,
+) -> None:
     dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     text = json.dumps(record)
     metadata = {"format": f"qwell-{kind}", "format_version": str(FORMAT_VERSION)}
     metadata |= {"record": text, "crc32": _checksum(dense, text)}
     try:
-        replace_file(path, lambda file: safetensors.numpy.save_file(dense, file, metadata))
+        with writing(path) as file:
+            safetensors.numpy.save_file(dense, file, metadata)
     except safetensors.SafetensorError as error:
         raise OSError(f"Cannot write {path}: {error}") from error
 
