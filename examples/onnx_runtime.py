@@ -5,7 +5,10 @@ qwell export runs/pole --to pole.onnx
 python examples/onnx_runtime.py pole.onnx
 """
 
+import os
 import sys
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime starts
 
 import numpy as np
 import onnxruntime

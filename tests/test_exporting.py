@@ -1,8 +1,12 @@
+import os
 from pathlib import Path
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when ONNX Runtime starts
 
 import equinox as eqx
 import gymnasium
 import jax
+import jax.numpy as jnp
 import numpy as np
 import onnx
 import onnxruntime
@@ -30,6 +34,28 @@ def agrees(agent, observations, found, masks=None):
     )
 
 
+class MixedTypes(eqx.Module):
+    """Uses operators on types for which ONNX Runtime has no kernel."""
+
+    layer: eqx.nn.Linear
+
+    def __init__(self, inputs, outputs, key):
+        self.layer = eqx.nn.Linear(7 * inputs, outputs, key=key)
+
+    def __call__(self, x):
+        whole, small = (10 * x).astype(jnp.int32), (10 * x).astype(jnp.int16)
+        parts = [
+            jnp.where(x[0] > 0, x > 0.5, x < -0.5),
+            (whole & 6) | (~whole ^ 3),
+            jnp.maximum(x > 0, x[1] > 0),
+            jnp.where(x > 0, small**2, -small),
+            (x > 0) ^ (x > 1).any(),
+            abs(small).astype(jnp.uint8) * 40,
+            jnp.abs(small.astype(jnp.bfloat16)),
+        ]
+        return self.layer(jnp.concatenate([part.astype(jnp.float32) for part in parts]))
+
+
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
@@ -38,6 +64,7 @@ def agrees(agent, observations, found, masks=None):
         ("CartPole-v1", {"algo": "qr-dqn"}),
         ("CartPole-v1", {"network": small_network}),
         ("CartPole-v1", {"network": StateAndAction}),
+        ("CartPole-v1", {"network": MixedTypes}),
         (
             "CartPole-v1",
             {

@@ -98,7 +98,7 @@ def test_a_log_that_cannot_be_written_is_refused_before_any_play():
 
 
 def test_a_studys_results_replace_only_a_studys_results(one_core):
-    study = qwell.compare(ROOMS, ["auto"], seeds=2, steps=200, progress=False)
+    study = qwell.compare(ROOMS, ["auto", "auto,gamma=0.9"], seeds=2, steps=200, progress=False)
     study.write("results.csv")
     study.write("results.csv")
     Path("log.csv").write_bytes(LOG)

@@ -96,7 +96,7 @@ def _write_onnx(agent: Agent, path: Path) -> None:
         )
         return values, jnp.asarray(elements)[values.argmax(-1)], *([] if mind is None else [mind])
 
-    model = to_onnx(answer, shapes, OUTPUTS[: 2 + ("state" in defaults)], defaults)
+    model = to_onnx(answer, shapes, OUTPUTS[: 2 + ("state" in defaults)], defaults, {})
     model.metadata_props.add(key="qwell_format_version", value=str(FORMAT_VERSION))
     if seen.pictures:  # which may have been through Atari's preprocessing
         origin = {"env": agent.origin.env, "env_args": storable(agent.origin.env_args)}

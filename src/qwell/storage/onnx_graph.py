@@ -5,6 +5,7 @@ jax2onnx would do this, but it needs Flax, which lags behind JAX, and it patches
 
 import itertools
 import math
+import os
 import string
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -15,27 +16,47 @@ import jax.numpy as jnp
 import numpy as np
 from onnx import helper, numpy_helper
 
-from qwell.errors import InputError
+from qwell.errors import InputError, import_extra
 
 OPSET, IR_VERSION = 18, 8
 BATCH = 1_000_003  # traced at this prime size, so a multiple of it in a shape is the batch's
+REMEDY = (
+    "Build its network from linear layers, convolutions and elementwise functions, or ship the "
+    "agent file."
+)
 
 SAME = {name.lower(): name for name in ("Add", "Sub", "Mul", "Div", "Max", "Min", "Neg", "Abs")}
 SAME |= {name.lower(): name for name in ("Exp", "Log", "Sqrt", "Pow", "Sin", "Cos", "Tanh", "Erf")}
-SAME |= {name.lower(): name for name in ("Floor", "Sign", "And", "Or", "Not")}
-SAME |= {"lt": "Less", "le": "LessOrEqual", "gt": "Greater", "ge": "GreaterOrEqual", "eq": "Equal"}
+SAME |= {name.lower(): name for name in ("Floor", "Sign")}
 SAME |= {"logistic": "Sigmoid", "stop_gradient": "Identity", "copy": "Identity"}
+COMPARISONS = {"lt": "Less", "le": "LessOrEqual", "eq": "Equal"}
+COMPARISONS |= {"gt": "Greater", "ge": "GreaterOrEqual"}
+LOGICAL = {name.lower(): name for name in ("And", "Or", "Xor", "Not")}
 REDUCTIONS = {f"reduce_{name.lower()}": f"Reduce{name}" for name in ("Sum", "Max", "Min", "Prod")}
+REDUCTIONS |= {"reduce_or": "ReduceMax", "reduce_and": "ReduceMin"}  # of booleans only
 REWRITES: dict[str, Callable[..., Any]] = {
     "ne": lambda x, y, **_: ~(x == y),
     "rsqrt": lambda x, **_: 1 / jnp.sqrt(x),
     "square": lambda x, **_: x * x,
-    "integer_pow": lambda x, y: jax.lax.pow(x, np.array(y, x.dtype)),
+    "integer_pow": lambda x, y: _power(x, y),
     "erfc": lambda x, **_: 1 - jax.lax.erf(x),
     "log1p": lambda x, **_: jnp.log(1 + x),
     "expm1": lambda x, **_: jnp.exp(x) - 1,
     "is_finite": lambda x, **_: abs(x) < np.inf,
 }
+
+
+def _power(x: Any, exponent: int) -> Any:
+    """By multiplying, which unlike `Pow` is exact for whole numbers."""
+    product = math.prod([x] * abs(exponent), start=jnp.ones_like(x))
+    return product if exponent >= 0 else 1 / product
+
+
+def _working_type(dtype: Any) -> Any:
+    """ONNX Runtime has most operators only for these three types, so others are cast to them."""
+    if jnp.issubdtype(dtype, jnp.floating):
+        return np.float32
+    return np.int32 if np.can_cast(dtype, np.int32) else np.int64
 
 
 def _flat_places(shape: Sequence[int], result: Sequence[int], numbers: Any, starts: Any) -> Any:
@@ -87,6 +108,11 @@ class _Graph:
         self.constants.append(numpy_helper.from_array(np.array(value, dtype), name))
         return name
 
+    def cast(self, value: str, source: Any, target: Any) -> str:
+        if np.dtype(source) == np.dtype(target):
+            return value
+        return self.node("Cast", value, to=_element_type(target))
+
     def shape(self, traced: Sequence[int]) -> str:
         batches, fixed = np.divmod(np.array(traced, np.int64), BATCH)
         if not batches.any() or fixed[batches > 0].any():
@@ -110,9 +136,7 @@ class _Graph:
 
         for step in program.eqns:
             results = self._translate(step, [read(atom) for atom in step.invars])
-            known.update(
-                zip(step.outvars, [results] if isinstance(results, str) else results, strict=True)
-            )
+            known.update(zip(step.outvars, results, strict=True))
         return [read(atom) for atom in program.outvars]
 
     def _rewrite(self, function: Any, atoms: Sequence[Any], inputs: Sequence[str]) -> list[str]:
@@ -134,35 +158,60 @@ class _Graph:
         )
         return self.node("Transpose", y, perm=np.argsort(result).tolist())
 
-    def _translate(self, step: Any, x: list[str]) -> str | list[str]:
+    def _translate(self, step: Any, x: list[str]) -> list[str]:
+        name, options, result = step.primitive.name, step.params, step.outvars[0].aval
+        types = [atom.aval.dtype for atom in step.invars]
+        if name in ("jit", "custom_jvp_call", "custom_vjp_call"):
+            return self.inline(options.get("jaxpr") or options["call_jaxpr"], x)
+        if name in REWRITES:
+            return self._rewrite(partial(REWRITES[name], **options), step.invars, x)
+        if name == "convert_element_type":
+            return [self.cast(x[0], types[0], result.dtype)]
+        if name in LOGICAL and result.dtype == bool:
+            return [self.node(LOGICAL[name], *x)]
+        working = [_working_type(each) for each in types]
+        if name == "select_n":
+            working[0] = bool
+        elif name == "gather":
+            working[1] = types[1]  # indices, which are worked on by traced code
+        elif name in ("dot_general", "conv_general_dilated", "pow"):  # operands may differ in type
+            working = [_working_type(result.dtype)] * 2
+        found = self._apply(step, list(map(self.cast, x, types, working)))
+        given = bool if name in COMPARISONS else _working_type(result.dtype)
+        return [
+            self.cast(value, given, result.dtype)
+            for value in ([found] if isinstance(found, str) else found)
+        ]
+
+    def _apply(self, step: Any, x: list[str]) -> str | list[str]:
+        """A primitive whose operands and results are in their working types."""
         name, options, result = step.primitive.name, step.params, step.outvars[0].aval
         shapes, node = [atom.aval.shape for atom in step.invars], self.node
         match name:
             case _ if name in SAME:
                 return node(SAME[name], *x)
+            case _ if name in COMPARISONS:
+                return node(COMPARISONS[name], *x)
+            case _ if name in LOGICAL:
+                return node(f"Bitwise{LOGICAL[name]}", *x)
+            case "reduce_or" | "reduce_and" if result.dtype != bool:
+                pass
             case _ if name in REDUCTIONS:
                 axes = self.constant(options["axes"])
                 return node(REDUCTIONS[name], *x, axes, keepdims=0, noop_with_empty_axes=1)
-            case _ if name in REWRITES:
-                return self._rewrite(partial(REWRITES[name], **options), step.invars, x)
-            case "jit" | "custom_jvp_call" | "custom_vjp_call":
-                return self.inline(options.get("jaxpr") or options["call_jaxpr"], x)
             case "select_n" if len(x) == 3:
                 return node("Where", x[0], x[2], x[1])
-            case "convert_element_type":
-                return node("Cast", *x, to=_element_type(result.dtype))
             case "argmax":
                 best = node("ArgMax", *x, axis=options["axes"][0], keepdims=0)
-                return node("Cast", best, to=_element_type(result.dtype))
+                return self.cast(best, np.int64, _working_type(result.dtype))
             case "broadcast_in_dim":
                 return self.spread(x[0], result.shape, options["broadcast_dimensions"])
             case "iota":
                 axis = options["dimension"]
                 size = node("Squeeze", self.shape([result.shape[axis]]))
                 count = node("Range", self.constant(0), size, self.constant(1))
-                return self.spread(
-                    node("Cast", count, to=_element_type(result.dtype)), result.shape, [axis]
-                )
+                count = self.cast(count, np.int64, _working_type(result.dtype))
+                return self.spread(count, result.shape, [axis])
             case "reshape" | "squeeze":
                 return node("Reshape", x[0], self.shape(result.shape))
             case "transpose":
@@ -199,10 +248,7 @@ class _Graph:
                 find = partial(_flat_places, shapes[0], result.shape, options["dimension_numbers"])
                 flat = node("Reshape", x[0], self.constant([-1]))
                 return node("Gather", flat, *self._rewrite(find, step.invars[1:], x[1:]))
-        raise InputError(
-            f"This agent uses {name}, which ONNX export does not cover. Build its network from "
-            "linear layers, convolutions and elementwise functions, or ship the agent file."
-        )
+        raise InputError(f"This agent uses {name}, which ONNX export does not cover. {REMEDY}")
 
 
 def to_onnx(
@@ -210,27 +256,52 @@ def to_onnx(
     inputs: Mapping[str, tuple[int, ...]],
     outputs: Sequence[str],
     defaults: Mapping[str, Any],
+    offsets: Mapping[str, Any],
 ) -> Any:
-    """`inputs` has the shape of one sample of each. One with a default row may be left out."""
+    """`inputs` has the shape of one sample of each. One with a default row may be left out.
+
+    One with an offset comes in the offset's type, and `function` gets the difference in float32.
+    """
     like = [jax.ShapeDtypeStruct((BATCH, *shape), np.float32) for shape in inputs.values()]
     closed, graph = jax.make_jaxpr(function)(*like), _Graph(next(iter(inputs)))
     graph.constants += [numpy_helper.from_array(row[None], name) for name, row in defaults.items()]
-    whole = [
-        graph.node("Expand", name, graph.shape(each.shape)) if name in defaults else name
-        for name, each in zip(inputs, like, strict=True)
-    ]
-    for value, name in zip(graph.inline(closed, whole), outputs, strict=True):
+
+    def argument(name: str, array: Any) -> str:
+        if name in offsets:
+            dtype = offsets[name].dtype
+            centred = graph.node("Sub", name, graph.constant(offsets[name], dtype))
+            return graph.cast(centred, dtype, np.float32)
+        return graph.node("Expand", name, graph.shape(array.shape)) if name in defaults else name
+
+    results = graph.inline(closed, list(map(argument, inputs, like)))
+    for value, name in zip(results, outputs, strict=True):
         graph.nodes.append(helper.make_node("Identity", [value], [name]))
 
     def declare(name: str, array: Any) -> Any:
         shape = ["rows" if name in defaults else "batch", *array.shape[1:]]
-        return helper.make_tensor_value_info(name, _element_type(array.dtype), shape)
+        return helper.make_tensor_value_info(
+            name, _element_type(offsets.get(name, array).dtype), shape
+        )
 
     ends = (list(map(declare, inputs, like)), list(map(declare, outputs, closed.out_avals)))
     used = {name for node in graph.nodes for name in node.input}
     constants = [constant for constant in graph.constants if constant.name in used]
-    return helper.make_model(
+    model = helper.make_model(
         helper.make_graph(graph.nodes, "qwell", *ends, constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
     )
+    _require_loadable(model)
+    return model
+
+
+def _require_loadable(model: Any) -> None:
+    # Its official builds report to Microsoft, unless this is set before it starts.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    onnxruntime = import_extra("onnxruntime", "onnx", "Exporting to ONNX")
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # only what is fatal: it warns of inputs that have defaults
+    try:
+        onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    except Exception as error:  # its errors have no other common base
+        raise InputError(f"ONNX Runtime cannot load this agent ({error}). {REMEDY}") from error
