@@ -1,4 +1,6 @@
+import itertools
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,7 @@ import scipy.stats
 from page_tasks import refusal, run_json
 
 import qwell
+from qwell.api.tuning import Tuning
 from qwell.engine import jobs, running
 from qwell.presets import Traits, resolve
 from qwell.studies import statistics
@@ -31,15 +34,109 @@ def test_statistics_agree_with_scipy():
     ours, theirs = np.random.default_rng(0).integers(9, size=(2, 10))
     found = statistics.typical(ours)
     assert found.value == pytest.approx(scipy.stats.trim_mean(ours, 0.25))
-    oracle = scipy.stats.bootstrap(
-        (ours,),
-        lambda x, axis: scipy.stats.trim_mean(x, 0.25, axis),
-        method="percentile",
-        random_state=1,
-    )
-    assert (found.low, found.high) == pytest.approx(tuple(oracle.confidence_interval), abs=0.35)
     wins = scipy.stats.mannwhitneyu(ours, theirs).statistic
     assert statistics.improvement(ours, theirs).value == pytest.approx(wins / 100)
+    oracle = scipy.stats.binomtest(4, 5).proportion_ci(method="wilson")
+    assert statistics.improvement([1, 1, 1, 1, -1], [0] * 5) == pytest.approx((0.8, *oracle))
+    assert statistics.holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+
+
+@pytest.mark.parametrize("values", [2, 4, 1000])
+def test_the_rank_sum_test_is_exact_with_ties(values):
+    every_split = scipy.stats.PermutationMethod(n_resamples=np.inf)
+    for ours, theirs in np.random.default_rng(0).integers(values, size=(5, 2, 5)):
+        oracle = scipy.stats.mannwhitneyu(ours, theirs, method=every_split).pvalue
+        assert statistics.rank_sum_p_value(ours, theirs) == pytest.approx(oracle)
+
+
+def scored(*variants, findings=()):
+    """A study without curves, whose last variant has the findings in every run."""
+    trials = {
+        f"v{index}": [
+            Trial(score, [], [], list(findings) * (scores is variants[-1])) for score in scores
+        ]
+        for index, scores in enumerate(variants)
+    }
+    return Study("Task", {}, list(range(len(variants[0]))), trials)
+
+
+def names_a_winner(study):
+    return any(" above " in line or " below " in line for line in study.conclusions)
+
+
+@pytest.mark.parametrize("scores", [range(10), [0, 1, 2, 3] + [500] * 6, [0] * 5 + [1] * 5])
+def test_of_all_the_ways_that_luck_may_share_out_scores_few_name_a_winner(scores):
+    named = [
+        names_a_winner(
+            scored(
+                *(
+                    [s for i, s in enumerate(scores) if (i in half) == side]
+                    for side in (True, False)
+                )
+            )
+        )
+        for half in itertools.combinations(range(10), 5)
+    ]
+    assert 0 < np.mean(named) <= 0.05
+
+
+def test_more_variants_give_luck_no_more_winners():
+    draws = np.random.default_rng(0).normal(size=(300, 5, 5))
+    assert np.mean([names_a_winner(scored(*each.tolist())) for each in draws]) <= 0.05
+    crowd = scored(*(range(10 * index, 10 * index + 5) for index in range(8)))
+    assert "among 8 variants may be luck. Use at least 6" in crowd.conclusions[0]
+    assert not crowd.as_json()["enough_seeds"]
+
+
+def test_intervals_hold_the_truth_at_five_seeds():
+    draws = np.random.default_rng(0).exponential(size=(3000, 5))
+    truth = scipy.stats.expon.expect(lb=np.log(4 / 3), ub=np.log(4), conditional=True)
+    _, low, high = np.hstack([statistics.typical(each) for each in np.split(draws, 10)])
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.92
+    sweep = scored(range(5), range(10, 15)).rows[1].improvement
+    assert (sweep.value, sweep.low) == (1, pytest.approx(0.57, abs=0.01))
+
+
+def test_a_variant_that_hacked_the_reward_is_no_winner():
+    study = scored(range(5), range(10, 15), findings=["reward-hacking"])
+    study.write("page.html")
+    tuning = Tuning(
+        {},
+        replace(study, trials=dict(zip(["defaults", "tuned"], study.trials.values(), strict=True))),
+        {},
+        None,
+    )
+    for text in (str(study), str(study.as_json()), Path("page.html").read_text(), str(tuning)):
+        assert "names no winner" in text
+        assert "hacked the reward in 5 of 5 runs" in text
+    assert not tuning.confirmed
+    assert str(tuning).endswith("and hacked the reward in 5 of 5 runs.")
+
+
+def test_grave_findings_reach_the_conclusions_however_few_the_seeds():
+    diverged = scored(range(5), range(10, 15), findings=["divergence", "one-action"])
+    assert diverged.conclusions == ["“v1” ends above “v0”.", "“v1” diverged in 5 of 5 runs."]
+    found = qwell.compare(
+        "qwell/Warehouse-v0", {"near": {"gamma": 0.5}, "far": {}}, 1, goal="parcels", steps=20_000
+    )
+    assert "“far” hacked the reward in 1 of 1 runs." in found.conclusions
+
+
+def test_a_tuning_killed_while_it_wrote_its_journal_goes_on():
+    def tune(trials):
+        given = {"algo": "q-learning", "steps": 2000, "seeds": 1, "confirm_seeds": 1}
+        return qwell.tune(CORRIDOR, trials, out="tuning", progress=False, **given)
+
+    tune(2)
+    journal = Path("tuning/trials.jsonl")
+    whole = journal.read_bytes()
+    journal.write_bytes(whole + whole.splitlines()[-1][:30])
+    Path(f"{journal}.lock").symlink_to(journal)  # as Optuna leaves it: relative, and so dangling
+    assert tune(3).trials["complete"] == 3
+    assert journal.read_bytes().startswith(whole)
+    journal.write_bytes(b"{\n" + whole)
+    with pytest.raises(qwell.InputError, match=r"trials\.jsonl is damaged"):
+        tune(3)
 
 
 def test_conclusions():

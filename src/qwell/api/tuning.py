@@ -53,6 +53,8 @@ class Tuning:
             *(f"  {k} = {v}" for k, v in self.settings.items()),
         ]
         verdict = "beat the defaults" if self.confirmed else "did not clearly beat the defaults"
+        if faults := self.confirmation.rows[1].faults:
+            verdict += f", {'but' if self.confirmed else 'and'} {faults}"
         return "\n".join(
             [*lines, "", str(self.confirmation), f"On fresh seeds, these settings {verdict}."]
         )

@@ -1,6 +1,7 @@
 """Optuna's trials, run side by side and a seed at a time."""
 
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,20 @@ CURVE_SHARE = 0.2  # of a run's merit; it tells apart settings that all end at t
 RANDOM_TRIALS, PRUNE_AFTER = 8, 4
 
 
+def _open_journal(optuna: Any, path: Path) -> Any:
+    """Optuna's storage, as far as it was written whole. The caller holds the folder's lock."""
+    with path.open("ab+") as file:
+        file.seek(0)
+        whole = file.read().rfind(b"\n") + 1
+        file.truncate(whole)  # or Optuna would append to a line that a kill left torn
+    # Optuna's own lock outlives a killed process, and the next one would wait on it for ever.
+    lock, journal = threading.Lock(), optuna.storages.journal
+    try:
+        return journal.JournalStorage(journal.JournalFileBackend(str(path), lock))
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({error!r}). Restore it from a copy.") from error
+
+
 class Search:
     def __init__(
         self,
@@ -41,10 +56,7 @@ class Search:
             space,
             seeds,
         )
-        journal = optuna.storages.journal
-        storage = folder and journal.JournalStorage(
-            journal.JournalFileBackend(str(folder / JOURNAL_FILE))
-        )
+        storage = folder and _open_journal(optuna, folder / JOURNAL_FILE)
         pruner = optuna.pruners.MedianPruner(n_startup_trials=PRUNE_AFTER)
         options = {"study_name": "qwell", "direction": "maximize", "load_if_exists": True}
         self.study = study = optuna.create_study(storage=storage, pruner=pruner, **options)

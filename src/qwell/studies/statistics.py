@@ -1,17 +1,21 @@
 """Summaries that hold up over few seeds (Agarwal and others 2021). Seeds are the last axis."""
 
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from qwell.types import Array
 
+LEVEL = 0.05  # how often an interval may miss, and a study may name a false winner
 RESAMPLES = 2000
-LEAST_SEEDS = 5  # below this, a bootstrap interval is far too narrow
+LEAST_SEEDS = 5  # below this, even the whole range of the scores is too narrow an interval
 
 
 class Estimate(NamedTuple):
-    """With a 95% percentile bootstrap interval."""
+    """With a 95% interval."""
 
     value: Array
     low: Array
@@ -24,24 +28,70 @@ def interquartile_mean(scores: Array) -> Array:
     return np.sort(scores)[..., count // 4 : count - count // 4].mean(-1)
 
 
-def _resampled(scores: Array, rng: np.random.Generator) -> Array:
-    return scores[..., rng.integers(scores.shape[-1], size=(RESAMPLES, scores.shape[-1]))]
-
-
-def _estimate(value: Array, resampled: Array) -> Estimate:
-    return Estimate(value.tolist(), *np.quantile(resampled, [0.025, 0.975], axis=-1).tolist())
-
-
 def typical(scores: Array) -> Estimate:
-    drawn = _resampled(np.asarray(scores, float), np.random.default_rng(0))
-    return _estimate(interquartile_mean(scores), interquartile_mean(drawn))
+    """The interquartile mean, with an expanded percentile bootstrap interval.
+
+    Plain percentiles are too narrow over few seeds, so these lie as far out as Student's t does.
+    """
+    from scipy.special import stdtrit  # slow to import
+
+    scores = np.asarray(scores, float)
+    count = scores.shape[-1]
+    freedom = max(count - 1, 1)
+    tail = NormalDist().cdf(math.sqrt(count / freedom) * stdtrit(freedom, LEVEL / 2))
+    drawn = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
+    low, high = np.quantile(interquartile_mean(scores[..., drawn]), [tail, 1 - tail], axis=-1)
+    return Estimate(interquartile_mean(scores).tolist(), low.tolist(), high.tolist())
 
 
-def _wins(ours: Array, theirs: Array) -> Array:
-    return (np.sign(ours[..., :, None] - theirs[..., None, :]).mean((-1, -2)) + 1) / 2
+def _signs(ours: Array, theirs: Array) -> Array:
+    """[our run, their run]: 1 where ours is higher, 0 for a tie and −1 where it is lower."""
+    return np.greater.outer(ours, theirs).astype(int) - np.less.outer(ours, theirs)
 
 
 def improvement(ours: Array, theirs: Array) -> Estimate:
-    """The probability that one of our runs beats one of theirs, a tie counting as half."""
-    rng, both = np.random.default_rng(0), [np.asarray(each, float) for each in (ours, theirs)]
-    return _estimate(_wins(*both), _wins(*(_resampled(each, rng) for each in both)))
+    """The probability that one of our runs beats one of theirs, a tie counting as half.
+
+    Its estimate varies no more than a share of `count` coin tosses does, whatever the scores'
+    distributions, so it gets Wilson's interval. A bootstrap's has no width after a clean sweep.
+    """
+    share = float(_signs(ours, theirs).mean() + 1) / 2
+    count = min(len(ours), len(theirs))
+    weight = NormalDist().inv_cdf(LEVEL / 2) ** 2 / count
+    centre = (share + weight / 2) / (1 + weight)
+    half = math.sqrt(weight * (share * (1 - share) + weight / 4)) / (1 + weight)
+    return Estimate(share, max(min(centre - half, share), 0.0), min(max(centre + half, share), 1.0))
+
+
+def rank_sum_p_value(ours: Array, theirs: Array) -> float:
+    """Of the exact two-sided Wilcoxon rank-sum test, for two samples of one size.
+
+    SciPy's exact method does not allow for ties, which are common at a task's top score.
+    """
+    count, pooled = len(ours), np.concatenate([ours, theirs])
+    # Twice the mid-ranks, which makes them whole numbers.
+    ranks = _signs(pooled, pooled).sum(-1) + len(pooled) + 1
+    smaller = min(ranks[:count].sum(), ranks[count:].sum())
+    ways = np.zeros((count + 1, smaller + 1))  # to choose so many ranks with such a sum
+    ways[0, 0] = 1
+    for seen, rank in enumerate(np.sort(ranks)):
+        # Leave out the choices that the remaining ranks can no longer complete.
+        fewest, most = max(seen - count, 0), min(seen + 1, count)
+        ways[fewest + 1 : most + 1, rank:] += ways[fewest:most, :-rank]
+    return min(2 * float(ways[count].sum()) / math.comb(2 * count, count), 1.0)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that `LEVEL` bounds the chance of any false difference among them all."""
+    order = np.argsort(p_values)
+    scaled = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
+    adjusted = np.minimum(np.maximum.accumulate(scaled), 1)
+    return adjusted[np.argsort(order)].tolist()
+
+
+def seeds_needed(comparisons: int) -> int:
+    """With fewer, not even a clean sweep of one variant over another is significant."""
+    count = LEAST_SEEDS
+    while 2 * comparisons / math.comb(2 * count, count) > LEVEL:
+        count += 1
+    return count

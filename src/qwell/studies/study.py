@@ -12,10 +12,29 @@ from qwell.report import charts
 from qwell.report.pages import destination, number, render, write_page
 from qwell.spreadsheet import as_text
 from qwell.storage.table_file import write_csv
-from qwell.studies.statistics import LEAST_SEEDS, Estimate, improvement, typical
+from qwell.studies.statistics import (
+    LEAST_SEEDS,
+    LEVEL,
+    Estimate,
+    holm,
+    improvement,
+    rank_sum_p_value,
+    seeds_needed,
+    typical,
+)
 from qwell.types import Array
 
 CURVE_POINTS = 20
+
+# Findings that a conclusion must mention, with what each says of a variant.
+HACKING = "reward-hacking"
+GRAVE_FINDINGS = {
+    HACKING: "hacked the reward",
+    "divergence": "diverged",
+    "time-limit": "took a time limit for an end",
+    "capped-episodes": "had endless episodes cut short",
+    "no-better-than-random": "did not clearly beat random play",
+}
 
 
 class Trial(NamedTuple):
@@ -43,6 +62,24 @@ class Row(NamedTuple):
     curve: Estimate | None
     improvement: Estimate | None  # over the first variant
     findings: dict[str, int]
+    p_value: float | None  # of its difference from the first variant, adjusted for their number
+
+    @property
+    def differs(self) -> bool:
+        return self.p_value is not None and self.p_value <= LEVEL
+
+    @property
+    def ends_above(self) -> bool:
+        return bool(self.differs and self.improvement and self.improvement.value > 0.5)
+
+    @property
+    def faults(self) -> str:
+        """Its grave findings in words, or nothing."""
+        return " and ".join(
+            f"{words} in {self.findings[kind]} of {len(self.scores)} runs"
+            for kind, words in GRAVE_FINDINGS.items()
+            if kind in self.findings
+        )
 
 
 def _span(estimate: Estimate | None, form: Any = number) -> str:
@@ -65,42 +102,66 @@ class Study:
         first, last = (max((steps[end] for steps in logged), default=0) for end in (0, -1))
         return np.linspace(first, last, CURVE_POINTS)
 
+    @property
+    def enough_seeds(self) -> bool:
+        return len(self.seeds) >= seeds_needed(len(self.trials) - 1)
+
     @cached_property
     def rows(self) -> list[Row]:
+        first, *others = ([trial.score for trial in each] for each in self.trials.values())
+        p_values: list[float | None] = [None] * len(self.trials)
+        if self.enough_seeds:
+            p_values[1:] = holm([rank_sum_p_value(scores, first) for scores in others])
         rows: list[Row] = []
-        for name, trials in self.trials.items():
+        for (name, trials), p_value in zip(self.trials.items(), p_values, strict=True):
             scores, during, curve = [trial.score for trial in trials], None, None
             if all(trial.steps for trial in trials):
                 aligned = np.array([np.interp(self.steps, t.steps, t.returns) for t in trials])
                 during, curve = typical(aligned.mean(-1)), typical(aligned.T)
-            chance = improvement(scores, rows[0].scores) if rows else None
+            chance = improvement(scores, first) if rows else None
             findings = dict(Counter(kind for trial in trials for kind in trial.findings))
-            rows.append(Row(name, scores, typical(scores), during, curve, chance, findings))
+            rows.append(
+                Row(name, scores, typical(scores), during, curve, chance, findings, p_value)
+            )
         return rows
 
     @property
     def conclusions(self) -> list[str]:
-        count, first = len(self.seeds), self.rows[0].name
+        """A sentence for each comparison, then one for each variant with grave findings."""
+        if self.enough_seeds:
+            lines = [self._comparison(row) for row in self.rows[1:]]
+        else:
+            lines = [self._too_few_seeds()]
+        return lines + [f"“{row.name}” {row.faults}." for row in self.rows if row.faults]
+
+    def _too_few_seeds(self) -> str:
+        count, needed = len(self.seeds), seeds_needed(len(self.rows) - 1)
+        reason = f"any difference among {len(self.rows)} variants may be luck"
         if count < LEAST_SEEDS:
-            return [
-                f"Too few seeds to tell: with {count}, a difference may be luck, and the intervals "
-                f"are too narrow. Use at least {LEAST_SEEDS}, and better 10."
-            ]
-        lines = []
-        for row in self.rows[1:]:
-            chance, ours, theirs = row.improvement, f"“{row.name}”", f"“{first}”"
-            assert chance is not None
-            if len({*row.scores, *self.rows[0].scores}) == 1:
-                lines.append(f"{ours} ends level with {theirs} on every seed.")
-            elif chance.low <= 0.5 <= chance.high:
-                lines.append(f"{count} seeds show no clear difference between {ours} and {theirs}.")
-            else:
-                lines.append(f"{ours} ends {'above' if chance.low > 0.5 else 'below'} {theirs}.")
-        return lines
+            reason = "a difference may be luck, and the intervals are too narrow"
+        return (
+            f"Too few seeds to tell: with {count}, {reason}. Use at least {needed}, and better 10."
+        )
+
+    def _comparison(self, row: Row) -> str:
+        first = self.rows[0]
+        ours, theirs = f"“{row.name}”", f"“{first.name}”"
+        if len({*row.scores, *first.scores}) == 1:
+            return f"{ours} ends level with {theirs} on every seed."
+        if not row.differs:
+            return f"{len(self.seeds)} seeds show no clear difference between {ours} and {theirs}."
+        side, higher = ("above", row) if row.ends_above else ("below", first)
+        if HACKING in higher.findings:
+            return (
+                f"{ours} ends {side} {theirs} in return, but that names no winner: "
+                f"“{higher.name}” hacked the reward."
+            )
+        return f"{ours} ends {side} {theirs}."
 
     def beats_first(self, name: str) -> bool:
-        chance = next(row.improvement for row in self.rows if row.name == name)
-        return bool(len(self.seeds) >= LEAST_SEEDS and chance and chance.low > 0.5)
+        """A return that was earned by hacking the reward beats nothing."""
+        row = next(row for row in self.rows if row.name == name)
+        return row.ends_above and HACKING not in row.findings
 
     def as_json(self) -> dict[str, Any]:
         variants = [
@@ -112,7 +173,7 @@ class Study:
             "seeds": self.seeds,
             "curve_steps": self.steps.tolist(),
             "variants": variants,
-            "enough_seeds": len(self.seeds) >= LEAST_SEEDS,
+            "enough_seeds": self.enough_seeds,
             "conclusions": self.conclusions,
         }
 
