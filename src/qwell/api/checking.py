@@ -19,14 +19,14 @@ from qwell.errors import InputError
 from qwell.findings import Finding
 from qwell.loops.baselines import constant_scores
 from qwell.loops.collect import RandomChooser, Recorder
-from qwell.loops.evaluate import episode_seeds, play
+from qwell.loops.evaluate import LONGEST_EPISODE, episode_seeds, play
 from qwell.report import inspection
 from qwell.score import Score, joined
 from qwell.system import runtime
 
 SECONDS = 1.5  # of random play, and as much again for the constant policies
 MOST_EPISODES = 200
-LONGEST_EPISODE = 2000
+EPISODE_CAP = 2000
 
 # Findings that make learning impossible or wrong. The others are advice.
 FAULTS = {"invalid", "crash", "time-limit", "mask"}
@@ -119,7 +119,8 @@ def _examine(task: Task, seed: int, result: Check) -> None:
     layout, copies = task.layout, task.copies(1)
     choose = RandomChooser(layout, np.random.default_rng(seed))
     rate = _steps_per_second(task)
-    cap = min(task.time_limit or LONGEST_EPISODE, max(int(10 * rate), 50))
+    longest = min(max(int(10 * rate), 50), LONGEST_EPISODE)
+    cap = min(task.time_limit or EPISODE_CAP, longest)
     scores: list[Score] = []
     parts, deadline = [], time.monotonic() + SECONDS
     for episode in episode_seeds(seed, MOST_EPISODES):
@@ -151,7 +152,7 @@ def _examine(task: Task, seed: int, result: Check) -> None:
     }
     result.findings += [
         *inspection.space_findings(task, steps),
-        *inspection.play_findings(score, steps, cap),
+        *inspection.play_findings(task, score, steps, longest),
     ]
     in_bounds = all(finding.kind != "out-of-bounds" for finding in result.findings)
     result.findings += inspection.protocol_findings(task, in_bounds)

@@ -3,13 +3,15 @@
 import re
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
 from gymnasium.utils import env_checker
 
 from qwell.envs.layout.observations import MASK_KEY
-from qwell.envs.protocols import Adapter, five_values, split_reset
+from qwell.envs.layout.rows import REWARD, ended
+from qwell.envs.protocols import Adapter, split_reset
 from qwell.envs.task import Task
 from qwell.findings import Finding
 from qwell.loops.collect import RandomChooser, Recorder
@@ -45,7 +47,7 @@ def space_findings(task: Task, steps: Trajectory) -> Iterator[Finding]:
 
 
 def hidden_time_limit(steps: Trajectory) -> Finding | None:
-    """Episodes that end at one fixed step, though the observation does not foretell it."""
+    """Episodes that end at one fixed step, though the observations do not foretell it."""
     last = np.flatnonzero(steps.ended)
     lengths, terminated = np.diff(last, prepend=-1), steps.terminated[last] == 1
     at_limit = last[(lengths == lengths.max()) & terminated]
@@ -55,6 +57,8 @@ def hidden_time_limit(steps: Trajectory) -> Finding | None:
     counted = np.ptp(final.sum(-1)) == 0 and final[0].sum() not in earlier.sum(-1)
     shown = _stands_apart(steps.next_observation[at_limit], steps.observation)
     if counted or shown or _stands_apart(final, earlier):
+        return None
+    if _deals_out_a_deck(steps.next_observation[at_limit[:, None] - np.arange(lengths.max())]):
         return None
     return Finding(
         "time-limit",
@@ -69,14 +73,36 @@ def _stands_apart(rows: Array, others: Array) -> bool:
     return bool(((rows.min(0) > others.max(0)) | (rows.max(0) < others.min(0))).any())
 
 
-def play_findings(score: Score, steps: Trajectory, cap: int) -> Iterator[Finding]:
+def _deals_out_a_deck(episodes: Array) -> bool:
+    """Whether some column of [episode, step, column] shows the same cards in shuffled orders.
+
+    Then what was seen tells when the cards run out. One of them may stay unseen.
+    """
+    ranked = np.sort(episodes, axis=1)
+    low, high = ranked.min(0), ranked.max(0)
+    one_deck = ((ranked == low) | (ranked == high)).all((0, 1)) & (high[:-1] <= low[1:]).all(0)
+    # An hour of the day repeats its values too, but in one order, wherever that begins.
+    rises = (np.diff(episodes[..., one_deck], axis=1) > 0).sum(1)
+    return bool((np.ptp(rises, axis=0) > 1).any())
+
+
+def _is_endless(task: Task, score: Score, longest: int) -> bool:
+    """Episodes that were all cut short may only be long, so one more is played."""
+    if task.time_limit or not score.capped.all():
+        return False
+    choose = RandomChooser(task.layout, np.random.default_rng(0))
+    return bool(play(task.copies(1), task.layout, choose, [0], longest, 1.0).capped.all())
+
+
+def play_findings(task: Task, score: Score, steps: Trajectory, longest: int) -> Iterator[Finding]:
+    """`longest` is the most steps that there is time for in one more episode."""
     rewards = steps.reward
     if finding := hidden_time_limit(steps):
         yield finding
-    if score.capped.all():
+    if _is_endless(task, score, longest):
         yield Finding(
             "endless",
-            f"No episode ended within {cap:,} steps. Training copes, but scores are capped at "
+            f"No episode ended within {longest:,} steps. Training copes, but scores are capped at "
             "10,000 steps: set max_episode_steps to the span that you care about.",
         )
     if not np.ptp(rewards) and not np.ptp(score.returns):
@@ -87,7 +113,7 @@ def play_findings(score: Score, steps: Trajectory, cap: int) -> Iterator[Finding
             "nearer the goal.",
         )
     sizes = np.abs(rewards[rewards != 0])
-    if sizes.size and (sizes.max() > 1e4 * np.median(sizes) or not 1e-2 <= sizes.max() <= 1e3):
+    if sizes.size and (sizes.max() > 1e4 * np.median(sizes) or sizes.max() > 1e3):
         yield Finding(
             "reward-scale",
             f"Rewards are about {np.median(sizes):.3g} in size, and {sizes.max():.3g} at most. "
@@ -105,21 +131,33 @@ def _is_repeatable(task: Task) -> bool:
     return np.array_equal(first, second, equal_nan=True)
 
 
-def _reuses_arrays(task: Task) -> bool:
-    layout, copies = task.layout, task.copies(1)
-    copies.reset([0])
-    action = int(copies.views[0, layout.width :].argmax()) if layout.masked else 0
-    first = split_reset(task.env.reset(seed=0), layout.observations.space)
-    observation, *_, info = five_values(task.env.step(layout.actions.element(action)))
-    before, after = (
-        [
-            leaf
-            for leaf in jax.tree.leaves((seen, (more or {}).get(MASK_KEY)))
-            if isinstance(leaf, np.ndarray)
-        ]
-        for seen, more in (first, (observation, info))
-    )
-    return any(np.shares_memory(one, other) for one in before for other in after)
+def _overwrites_arrays(task: Task) -> bool:
+    """Whether steps change what `reset` returned. Windows onto one data set only overlap."""
+    layout, own = task.layout, task.own_copy()
+    own.reset([0])
+    observation, info = split_reset(task.env.reset(seed=0), layout.observations.space)
+    leaves = jax.tree.leaves((observation, info.get(MASK_KEY)))
+    arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
+    before = [array.tobytes() for array in arrays]
+    choose = RandomChooser(layout, np.random.default_rng(0))
+    outcomes = np.zeros((1, layout.outcome_width))
+    for step in range(10):  # the first few may change nothing
+        actions, _ = choose(own.views, step, outcomes[:, REWARD])
+        own.step(actions.tolist(), outcomes, restart=False)
+        if ended(outcomes)[0]:
+            break
+    return before != [array.tobytes() for array in arrays]
+
+
+def _could_be_mask(value: Any, actions: int) -> bool:
+    """A flag for each action, or a list of some of them."""
+    entries = value.ravel().tolist() if isinstance(value, np.ndarray) and value.ndim else value
+    if not isinstance(entries, list | tuple | set):
+        return False
+    if not all(isinstance(each, int | float | np.number | np.bool_) for each in entries):
+        return False
+    is_flags = len(entries) == actions and set(entries) <= {0, 1}
+    return is_flags or 0 < len(entries) == len(set(entries) & set(range(actions)))
 
 
 def protocol_findings(task: Task, in_bounds: bool) -> Iterator[Finding]:
@@ -132,12 +170,14 @@ def protocol_findings(task: Task, in_bounds: bool) -> Iterator[Finding]:
     if task.is_vector or task.jax_env:
         return
     info = split_reset(task.env.reset(seed=0), task.layout.observations.space)[1]
-    for key in () if task.layout.masked else filter(MASK_LIKE.search, map(str, info)):
-        yield Finding(
-            "unread-mask",
-            f"info[{key!r}] looks like a mask, but only {MASK_KEY!r} is read. Rename it.",
-        )
-    if _reuses_arrays(task):
+    for key, value in () if task.layout.masked else info.items():
+        if MASK_LIKE.search(str(key)) and _could_be_mask(value, task.layout.actions.count):
+            yield Finding(
+                "unread-mask",
+                f"info[{key!r}] looks like a mask, but only {MASK_KEY!r} is read. Give it under "
+                "that name, with a flag for each action.",
+            )
+    if _overwrites_arrays(task):
         yield Finding(
             "reused-array",
             "The observation or mask is one array, changed in place. Qwell copies it, but other "
