@@ -6,12 +6,14 @@ from typing import Any
 
 import jax
 
+from qwell.system.compiling import marked
+
 KEPT = 64  # a run needs about five, and a study's variants take turns
 
 
 def jit(function: Callable[..., Any], donate: int | tuple[()] = ()) -> Callable[..., Any]:
     """A program that lives as long as its caller keeps it."""
-    return jax.jit(function, donate_argnums=donate)
+    return jax.jit(marked(function), donate_argnums=donate)
 
 
 def shared(

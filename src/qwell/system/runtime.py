@@ -1,29 +1,44 @@
-"""The process-wide JAX settings that short runs and quick single actions depend on."""
+"""How JAX is started, and which device a program runs on."""
 
 import os
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
 import jax
-import platformdirs
+
+from qwell.system.variables import environment_variables
 
 # Below these, launching a kernel or crossing to an accelerator takes longer than the arithmetic.
 LEAST_WEIGHTS, LEAST_COMPILED_COPIES = 500_000, 512
+PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
+
+
+@contextmanager
+def jax_options(**options: Any) -> Iterator[None]:
+    """Set options of `jax.config`, and then put the user's values back."""
+    current = jax.config.values
+    before = {name: current[name] for name in options}
+    try:
+        for name, value in options.items():
+            jax.config.update(name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            jax.config.update(name, value)
 
 
 @cache
 def configure() -> None:
-    """Apply them once, leaving alone whatever the user has chosen."""
-    if "JAX_CPU_ENABLE_ASYNC_DISPATCH" not in os.environ:
+    """Start JAX's backends, unless the user has. JAX reads these two settings only then."""
+    with (
         # Handing a tiny program to another thread takes longer than running it.
-        jax.config.update("jax_cpu_enable_async_dispatch", False)
-    # Or a small run that never uses a GPU would still take three quarters of its memory.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = platformdirs.user_cache_path("qwell") / "compiled"
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.01)
+        jax_options(jax_cpu_enable_async_dispatch=False),
+        # Or a small run that never uses a GPU would still take three quarters of its memory.
+        environment_variables({PREALLOCATE: os.environ.get(PREALLOCATE, "false")}),
+    ):
+        jax.devices()
 
 
 def has_accelerator() -> bool:
