@@ -1,30 +1,17 @@
 """Runs a command, and turns its outcome into output and an exit status."""
 
-import contextlib
 import gc
 import importlib
-import os
+import json
 import sys
-from collections.abc import Iterator, Sequence
+from argparse import Namespace
+from collections.abc import Sequence
 
 import msgspec
 
-from qwell.cli import showing
+from qwell.cli import showing, streams
 from qwell.cli.parser import parse
 from qwell.errors import InputError, RunError
-
-
-@contextlib.contextmanager
-def _output_diverted() -> Iterator[None]:
-    """Send to standard error whatever an environment prints, from Python or from C."""
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-    finally:
-        os.dup2(saved, 1)
-        os.close(saved)
 
 
 def _import_for_good() -> None:
@@ -35,15 +22,28 @@ def _import_for_good() -> None:
     gc.enable()
 
 
-def main(words: Sequence[str] | None = None) -> int:
-    try:
-        arguments = parse(words)
-        if words is None and arguments.command is not showing.run_list:
-            _import_for_good()
-        with _output_diverted() if arguments.json else contextlib.nullcontext():
-            outcome = arguments.command(arguments)
-    except (InputError, RunError, OSError, KeyboardInterrupt) as error:
-        print(f"qwell: {str(error) or 'Interrupted.'}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
-    print(msgspec.json.encode(outcome.data).decode() if arguments.json else outcome.text)
+def _run(arguments: Namespace, owns_process: bool) -> int:
+    if owns_process and arguments.command is not showing.run_list:
+        _import_for_good()
+    if not arguments.json:
+        outcome = arguments.command(arguments)
+        streams.deliver(outcome.text + "\n", sys.stdout)
+        return outcome.status
+    with streams.stdout_reserved(until_exit=owns_process) as stdout:
+        outcome = arguments.command(arguments)
+        # msgspec writes NaN as null. json then writes ASCII, which reads alike in any code page.
+        data = json.loads(msgspec.json.encode(outcome.data))
+        streams.deliver(json.dumps(data, separators=(",", ":")) + "\n", stdout)
     return outcome.status
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    streams.spell_out_missing_characters()
+    try:
+        try:
+            return _run(parse(words), owns_process=words is None)
+        finally:
+            streams.deliver("", sys.stdout)  # the help, or what an environment printed
+    except (InputError, RunError, OSError, KeyboardInterrupt) as error:
+        streams.deliver(f"qwell: {str(error) or 'Interrupted.'}\n", sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
