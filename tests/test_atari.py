@@ -3,8 +3,10 @@
 import tomllib
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from PIL import Image
 from test_exporting import exported
 
@@ -12,6 +14,7 @@ import qwell
 from qwell.engine import settings as user_settings
 from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED, ended
 from qwell.envs.task import Task
+from qwell.parallel import parcel
 from qwell.system import runtime
 
 
@@ -110,3 +113,38 @@ def test_the_colour_picture_is_of_the_game_being_played():
             Image.fromarray(task.env.render()).convert("L").resize((84, 84), Image.Resampling.BOX)
         )
     assert (np.abs(np.int16(drawn) - seen) > 60).sum() < 30
+
+
+@pytest.fixture
+def own_id(monkeypatch):
+    def register(max_episode_steps=None, **kwargs):
+        spec = EnvSpec("Own-v0", "ale_py.env:AtariEnv", kwargs=kwargs)
+        spec.max_episode_steps = max_episode_steps
+        monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+        return spec.id
+
+    return register
+
+
+def test_a_users_id_that_names_only_the_game_gets_the_usual_protocol(own_id):
+    with Task(own_id(game="pong", full_action_space=True)) as task:
+        assert (task.layout.actions.count, task.time_limit) == (18, 27_000)
+        assert task.env_args["repeat_action_probability"] == 0.25
+
+
+@pytest.mark.parametrize("own", [{"mode": 3, "difficulty": 1}, {"max_episode_steps": 7}])
+def test_a_users_id_plays_the_game_that_gymnasium_makes(own_id, own):
+    name = own_id(game="freeway", repeat_action_probability=0, **own)
+    with Task(name) as task, gymnasium.make(name) as expected:
+        assert task.time_limit == own.get("max_episode_steps")
+        for env in (task.env, expected):
+            env.reset(seed=0)
+        for _ in range(5):
+            np.testing.assert_array_equal(task.env.step(1)[0], expected.step(1)[0])
+
+
+def test_a_users_id_reaches_a_worker_process(own_id):
+    name = own_id(game="freeway", mode=3)
+    work = parcel.pack(lambda: gymnasium.spec(name).kwargs, [name], afar=False)
+    del gymnasium.registry[name]
+    assert parcel.unpack(work)["mode"] == 3

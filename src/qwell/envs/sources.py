@@ -106,7 +106,7 @@ def _make_registered(
     name: str, time_limit: int | None, screen: atari.Screen, /, **arguments: Any
 ) -> Any:
     spec = gymnasium.registry[name := _registered_id(name)]
-    if spec.entry_point == atari.ENTRY_POINT and arguments.get("obs_type") != "ram":
+    if atari.fits_vector_env(spec, arguments):
         return atari.AtariGame(spec, screen, arguments)
     try:
         # Qwell checks every step itself, and reads forms that Gymnasium's checker refuses.

@@ -52,7 +52,7 @@ def _own_modules(folders: list[Path]) -> list[ModuleType]:
 
 def _registry(by_value: Container[str]) -> dict[str, EnvSpec]:
     """The ids known here, since the code that registered them may never run there."""
-    specs = {k: v for k, v in gymnasium.registry.items() if v.entry_point != atari.ENTRY_POINT}
+    specs = {k: v for k, v in gymnasium.registry.items() if not atari.is_built_in(v)}
     for name, spec in specs.items():
         if isinstance(entry := spec.entry_point, str) and entry.partition(":")[0] in by_value:
             specs[name] = dataclasses.replace(spec, entry_point=load_env_creator(entry))  # type: ignore[arg-type]

@@ -1,20 +1,29 @@
 """Atari games through ale-py's vector environment, which does the usual preprocessing in C++."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from qwell.envs.layout.rows import REWARD, SKIP, TERMINATED, TRUNCATED
 from qwell.errors import InputError, import_extra, suggestion
+from qwell.system.machine import usable_cores
 from qwell.types import PAPER_SIDE, Array
 
 ENTRY_POINT = "ale_py.env:AtariEnv"
 COLOUR = {"img_height": 210, "img_width": 160, "grayscale": False}
 PROTOCOL: dict[str, Any] = {"frameskip": 4, "maxpool": True, "noop_max": 30, "use_fire_reset": True}
-FROM_THE_ID = ("repeat_action_probability", "full_action_space", "max_num_frames_per_episode")
+# What an id may set, and its value for an id that does not.
+FROM_THE_ID: dict[str, Any] = {
+    "repeat_action_probability": 0.25,
+    "full_action_space": False,
+    "max_num_frames_per_episode": 108_000,
+}
+REPLACED_BY_PROTOCOL = ("frameskip", "obs_type", "render_mode")
 
 # A discount of almost nothing, since a `terminated` of exactly 1 would end the game.
 LOST_LIFE = 1 - 2**-20
@@ -36,11 +45,33 @@ def register(required_by: str | None) -> None:
             raise
 
 
+def is_built_in(spec: EnvSpec) -> bool:
+    """Whether this id is one of those that importing ale-py registers."""
+    name = str(spec.kwargs.get("game")).title().replace("_", "")
+    ids = rf"ALE/{re.escape(name)}-v5|{re.escape(name)}(NoFrameskip)?-v[04]"
+    return spec.entry_point == ENTRY_POINT and re.fullmatch(ids, spec.id) is not None
+
+
+def fits_vector_env(spec: EnvSpec, arguments: Mapping[str, Any]) -> bool:
+    """The vector environment has no `mode`, `difficulty`, RAM or wrappers, which an id may name."""
+    named = {name for name, value in spec.kwargs.items() if value is not None}
+    return (
+        spec.entry_point == ENTRY_POINT
+        and named - {*FROM_THE_ID, *REPLACED_BY_PROTOCOL} == {"game"}
+        and {**spec.kwargs, **arguments}.get("obs_type") != "ram"
+        and not (spec.additional_wrappers or spec.max_episode_steps)
+    )
+
+
 class AtariGame(gymnasium.Env[Any, Any]):
     """One game as the agent meets it: a grey `side` × `side` frame for every fourth."""
 
-    def __init__(self, spec: Any, screen: Screen, arguments: Mapping[str, Any]) -> None:
-        self.protocol = PROTOCOL | {name: spec.kwargs[name] for name in FROM_THE_ID}
+    def __init__(self, spec: EnvSpec, screen: Screen, arguments: Mapping[str, Any]) -> None:
+        register(spec.id)
+        named = {
+            name: spec.kwargs[name] for name in FROM_THE_ID if spec.kwargs.get(name) is not None
+        }
+        self.protocol = PROTOCOL | FROM_THE_ID | named
         for name in arguments.keys() - self.protocol.keys():
             advice = suggestion(name, self.protocol, f"It takes {', '.join(self.protocol)}.")
             raise InputError(f"ale-py's vector environment has no {name}.{advice}")
@@ -65,6 +96,7 @@ class AtariGame(gymnasium.Env[Any, Any]):
             "stack_num": 1,
             "reward_clipping": False,
             "autoreset_mode": "SameStep",
+            "num_threads": min(count, usable_cores()),  # its own count ignores a container's quota
         }
         try:
             return AtariVectorEnv(self.name, count, **fixed, **picture, **self.protocol)
