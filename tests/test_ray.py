@@ -44,7 +44,7 @@ def address():
         nodes = Cluster()
         try:
             for _ in range(2):
-                nodes.add_node(num_cpus=1, include_dashboard=False, object_store_memory=10**8)
+                nodes.add_node(num_cpus=1, object_store_memory=10**8, **cluster.PRIVATE_NODE)
             yield nodes.address
         finally:
             nodes.shutdown()
@@ -146,3 +146,47 @@ def test_a_file_cannot_name_a_cluster_and_an_instance_cannot_go_to_one():
         qwell.train("CartPole-v1", config="theirs.toml")
     with pytest.raises(qwell.InputError, match="never copied"):
         qwell.train(gymnasium.make("CartPole-v1"), actors=2)
+
+
+def test_a_private_ray_on_a_tpu_machine_asks_no_metadata_address(monkeypatch):
+    """Nothing is started: Ray only works out the node's resources, as `ray.init` would."""
+    from ray._private.accelerators import tpu
+    from ray._private.resource_and_label_spec import ResourceAndLabelSpec
+
+    asked = []
+    monkeypatch.setattr(tpu, "_get_tpu_metadata", lambda key: asked.append(key))
+    monkeypatch.setattr(tpu.TPUAcceleratorManager, "get_current_node_num_accelerators", lambda: 4)
+
+    def resolve(resources):
+        ResourceAndLabelSpec(num_gpus=0, resources=resources).resolve(True, "127.0.0.1")
+
+    monkeypatch.setattr("ray.init", lambda address, **options: resolve(options.get("resources")))
+    with cluster.connected("local"):
+        assert not asked
+    resolve(None)
+    assert asked
+
+
+def test_a_ray_that_cannot_be_kept_private_is_not_started(monkeypatch):
+    monkeypatch.setattr("ray.init", lambda *given, **options: pytest.fail("Ray was started"))
+    monkeypatch.delattr("ray._private.node.Node.start_api_server")
+    with pytest.raises(qwell.InputError, match="cannot be kept private"):
+        qwell.train("CartPole-v1", actors=1)
+
+
+@pytest.mark.parametrize(("width", "offered", "asked"), [(1024, 2, 1), (1024, 0, 0), (64, 2, 0)])
+def test_a_run_reserves_a_gpu_or_keeps_off_them(width, offered, asked, monkeypatch):
+    class Submitted(Exception):
+        pass
+
+    def remote(**options):
+        raise Submitted(options)
+
+    monkeypatch.setattr("ray.is_initialized", lambda: True)
+    monkeypatch.setattr("ray.cluster_resources", lambda: {"CPU": 8, "GPU": offered})
+    monkeypatch.setattr("ray.remote", remote)
+    with pytest.raises(Submitted) as submitted:
+        qwell.train("CartPole-v1", hidden=(width, width), seeds=2, ray="local", progress=False)
+    (options,) = submitted.value.args
+    platforms = options["runtime_env"]["env_vars"].get("JAX_PLATFORMS")
+    assert (options.get("num_gpus", 0), platforms) == (asked, None if asked else "cpu")

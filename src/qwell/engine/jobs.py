@@ -1,6 +1,7 @@
 """Many runs at once: in this process, in one process a core, or on a Ray cluster."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import tempfile
@@ -59,8 +60,7 @@ def _start_or_continue(job: Job, callback: Any) -> Agent:
         else [CHECKPOINT_FILE, AGENT_FILE]
     )
     if not any((path / mark).exists() for mark in marks):
-        with RunFolder(path):
-            shutil.rmtree(path)
+        _empty(path)
         return start_run(env, settings, path, audience)
     again = {
         name: value
@@ -70,6 +70,16 @@ def _start_or_continue(job: Job, callback: Any) -> Agent:
         or (name in FREE_SETTINGS and value != stored.get(name))
     }
     return continue_run(path, env, again, audience)
+
+
+def _empty(path: Path) -> None:
+    """The lock's file stays: Windows cannot delete it, and elsewhere that would void the lock."""
+    with RunFolder(path):
+        for entry in path.iterdir():
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.rmtree(entry)
+            elif entry.name != LOCK_FILE:
+                entry.unlink()
 
 
 def _read_folder(path: Path | None) -> dict[str, bytes]:
@@ -136,6 +146,18 @@ def _is_small(task: Task, config: Config) -> bool:
     )
 
 
+def _needs_accelerator(task: Task, config: Config) -> bool:
+    """Whether `runtime.device_for` will choose one, as far as the settings tell."""
+    layout = task.layout
+    widths = [input_width(layout.observations.categories), *config.hidden, layout.actions.count]
+    weights = sum(inputs * outputs for inputs, outputs in itertools.pairwise(widths))
+    return (
+        config.convolutions != "none"
+        or config.envs >= runtime.LEAST_COMPILED_COPIES
+        or weights >= runtime.LEAST_WEIGHTS
+    )
+
+
 def failure(error: Exception, run: str) -> Exception:
     """Bad input is the same for every run, but a breakdown should say whose it was."""
     return RunError(f"{run} failed: {error}") if isinstance(error, RunError) else error
@@ -157,6 +179,7 @@ class Runner(contextlib.ExitStack):
                     "An instance is never copied, so it cannot go to Ray. Give its class or id."
                 )
             self.enter_context(cluster.connected(ray or cluster.LOCAL))
+        self._wants_gpu = self._afar and any(_needs_accelerator(task, each) for each in configs)
         self._places = [] if self._afar else _places(task, configs, most)
 
     def run(
@@ -191,7 +214,7 @@ class Runner(contextlib.ExitStack):
     def _on_cluster(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         from qwell.parallel import cluster
 
-        outcomes = cluster.spread([self._pack(job) for job in jobs])
+        outcomes = cluster.spread([self._pack(job) for job in jobs], self._wants_gpu)
         for index, outcome in self.enter_context(contextlib.closing(outcomes)):
             if not isinstance(outcome, Exception):
                 outcome, files = outcome

@@ -1,4 +1,7 @@
-"""Ray: the one module that imports it, and only when a run asks for it."""
+"""Ray: the one module that imports it, and only when a run asks for it.
+
+It uses some of Ray's private names, so pyproject.toml allows only the releases that were read.
+"""
 
 import contextlib
 import logging
@@ -11,7 +14,6 @@ import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
-from unittest import mock
 from urllib.parse import urlsplit
 
 import cloudpickle
@@ -20,6 +22,7 @@ import psutil
 from qwell.errors import InputError, RunError, import_extra
 from qwell.parallel.parcel import attempt, unpack
 from qwell.system.machine import CORES_VARIABLE
+from qwell.system.variables import environment_variables
 
 LOCAL = "local"
 ANSWER_SECONDS = 10
@@ -27,6 +30,8 @@ QUIET = {"logging_level": logging.ERROR, "log_to_driver": True}
 
 # Ray's own switch for a node that no other machine may join, which binds everything to loopback.
 PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+# A node that is left to count its TPUs asks Google's metadata address about any that it finds.
+PRIVATE_NODE: dict[str, Any] = {"include_dashboard": False, "resources": {"TPU": 0}}
 
 
 def _ray() -> Any:
@@ -34,15 +39,30 @@ def _ray() -> Any:
 
 
 @contextlib.contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    if not hasattr(owner, name):
+        raise InputError(
+            f"Ray {_ray().__version__} cannot be kept private to this machine. Install Qwell's "
+            "'ray' extra, which brings a release that can, or give a cluster's address."
+        )
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+@contextlib.contextmanager
 def privately() -> Iterator[Any]:
-    """Ray, set so that the nodes started here listen on loopback and call nobody."""
+    """Ray, set so that nodes started with `PRIVATE_NODE` listen on loopback and call nobody."""
     ray = _ray()
     with (
-        mock.patch.dict(os.environ, PRIVATE),
-        mock.patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False),
+        environment_variables(PRIVATE),
+        _replaced(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False),
         # Even with the dashboard and usage statistics off, this process would start, and would ask
         # the clouds' metadata addresses where it is. Ray has no setting for that.
-        mock.patch.object(ray._private.node.Node, "start_api_server"),
+        _replaced(ray._private.node.Node, "start_api_server", lambda node, **options: None),
     ):
         yield ray
 
@@ -86,7 +106,7 @@ def _private_ray() -> Iterator[None]:
         try:
             with warnings.catch_warnings():  # Ray forks only to run other programs at once
                 warnings.filterwarnings("ignore", "os.fork")
-                ray.init(LOCAL, include_dashboard=False, **QUIET)
+                ray.init(LOCAL, **PRIVATE_NODE, **QUIET)
             ours = set(me.children()) - before
             try:
                 yield
@@ -131,16 +151,25 @@ def connected(address: str) -> Iterator[None]:
 
 
 def _do(parcel: bytes) -> bytes:
-    os.environ[CORES_VARIABLE] = "1"
     return cloudpickle.dumps(attempt(unpack, parcel))
 
 
-def spread(parcels: Sequence[bytes]) -> Generator[tuple[int, Any], None, None]:
+def _task_options(gpu: bool) -> dict[str, Any]:
+    """A task that reserves no GPU would still see them all, and must keep off them."""
+    variables = {CORES_VARIABLE: "1"}
+    if gpu:  # JAX gives a GPU's memory back only when its process ends
+        return {"num_gpus": 1, "max_calls": 1, "runtime_env": {"env_vars": variables}}
+    return {"runtime_env": {"env_vars": variables | {"JAX_PLATFORMS": "cpu"}}}
+
+
+def spread(parcels: Sequence[bytes], wants_gpu: bool) -> Generator[tuple[int, Any], None, None]:
     """Each parcel's number with its result or error, as they finish."""
     ray = _ray()
-    if not ray.cluster_resources().get("CPU"):
+    offered = ray.cluster_resources()
+    if not offered.get("CPU"):
         raise InputError("The Ray cluster offers no CPU to run on. Add a node that does.")
-    do = ray.remote(_do).options(scheduling_strategy="SPREAD")
+    options = _task_options(gpu=wants_gpu and offered.get("GPU", 0) >= 1)
+    do = ray.remote(scheduling_strategy="SPREAD", **options)(_do)
     waiting = {do.remote(parcel): index for index, parcel in enumerate(parcels)}
     try:
         while waiting:

@@ -1,7 +1,6 @@
 """Parcels of work shared out among processes on this machine."""
 
 import contextlib
-import os
 import pickle
 import queue
 import signal
@@ -18,14 +17,14 @@ from qwell.system.processes import Worker, WorkerError, connect_to_parent, send
 
 REMEDY = "in the middle of a run. It may have run out of memory."
 SAVING_SECONDS = 60
-PARENT = "QWELL_PARENT"
+STOP = None  # sent in place of a parcel
 
 
 class Pool:
     """A process for each set of environment variables."""
 
     def __init__(self, places: Sequence[Mapping[str, str]]) -> None:
-        self._places = [{**each, PARENT: str(os.getpid())} for each in places]
+        self._places = places
         self._closed, self._replacing = False, threading.Lock()
         self._workers = [Worker(__name__, each) for each in self._places]
         self._free: queue.SimpleQueue[int] = queue.SimpleQueue()
@@ -59,23 +58,30 @@ class Pool:
             self._closed = True
         self._threads.shutdown(wait=False, cancel_futures=True)
         for worker in self._workers:
-            worker.process.terminate()
+            worker.tell(STOP)  # on Windows, `terminate` would give it no time to save
         deadline = time.monotonic() + SAVING_SECONDS
         for worker in self._workers:
             worker.close(max(deadline - time.monotonic(), 0.1))
 
 
-def _outlive_nobody(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os.kill(os.getpid(), signal.SIGTERM)
+def _listen(requests: Iterator[bytes | None], parcels: queue.SimpleQueue[bytes | None]) -> None:
+    """Pass parcels on until the parent says to stop, or its death closes the pipe."""
+    try:
+        for parcel in requests:
+            if parcel is STOP:
+                break
+            parcels.put(parcel)
+    finally:
+        signal.raise_signal(signal.SIGTERM)  # on Windows, `os.kill` would skip the run's handler
+        parcels.put(STOP)
 
 
 def _main() -> None:
-    threading.Thread(target=_outlive_nobody, args=(int(os.environ[PARENT]),), daemon=True).start()
     requests, answers = connect_to_parent()
-    with contextlib.suppress(BrokenPipeError, KeyboardInterrupt):
-        for parcel in requests:
+    parcels: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, parcels), daemon=True).start()
+    with contextlib.suppress(OSError, KeyboardInterrupt):
+        for parcel in iter(parcels.get, STOP):
             send(answers, cloudpickle.dumps(attempt(unpack, parcel)))
 
 

@@ -1,27 +1,25 @@
 """What the machine has room for. A job that cannot fit is refused before it starts."""
 
 import os
-from pathlib import Path
 
 from qwell.errors import InputError
+from qwell.system import cgroups
 
 CORES_VARIABLE = "QWELL_CORES"  # tells one of many runs how many cores are its share
 ALWAYS_FITS = 2**28
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def usable_cores() -> int:
     if share := os.environ.get(CORES_VARIABLE):
         return int(share)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([cores or 1, *cgroups.core_limits()])
 
 
 def available_bytes() -> int:
     import psutil  # only large jobs need to ask
 
-    limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else ""
-    free = psutil.virtual_memory().available
-    return min(free, int(limit)) if limit.isdecimal() else free
+    return min([psutil.virtual_memory().available, *cgroups.free_bytes()])
 
 
 def require_memory(size: int, what: str, remedy: str) -> None:

@@ -35,11 +35,13 @@ class Worker:
             stdout=subprocess.PIPE,
             env={**os.environ, **(variables or {})},
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # Windows's way
         )
         self.tell(sys.path)
 
     def tell(self, message: Any) -> None:
-        with contextlib.suppress(BrokenPipeError):  # reported when its answer is missing
+        # A dead worker is reported when its answer is missing. On Windows the error is EINVAL.
+        with contextlib.suppress(OSError):
             send(self.process.stdin, message)
 
     def hear(self, remedy: str) -> Any:
@@ -64,9 +66,15 @@ def connect_to_parent() -> tuple[Iterator[Any], IO[bytes]]:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the user's code prints must stay out of the answers
 
+    # On Windows, loading a library can hang while a thread waits on standard input.
+    pipe = open(os.dup(0), "rb")  # noqa: SIM115
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+
     def read() -> Iterator[Any]:
-        while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-            yield pickle.load(sys.stdin.buffer)
+        with pipe:
+            while pipe.peek(1):
+                yield pickle.load(pipe)
 
     requests = read()
     sys.path[:] = next(requests)
