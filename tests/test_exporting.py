@@ -124,13 +124,57 @@ def test_a_dict_space_has_an_input_for_each_key():
     agrees(agent, observations, exported(agent).run(None, batches))
 
 
+def is_invalid(found):
+    """For each row, whether all its values are NaN and its action is −1. Never only one."""
+    flags = np.isnan(found[0]).all(-1)
+    assert flags.tolist() == np.isnan(found[0]).any(-1).tolist() == (found[1] == -1).tolist()
+    return flags.tolist()
+
+
 @pytest.mark.parametrize("algo", ["dqn", "q-learning"])
-def test_the_mask_input_is_optional(algo):
+def test_the_mask_may_be_left_out_only_where_the_state_fixes_it(algo):
     agent = qwell.train(Fork, algo=algo, steps=1000, **FORK)
-    session, states = exported(agent), np.float32([0, 1])
-    masked = session.run(None, {"observation": states, "action_mask": np.float32(FORK_MASKS)})
+    session, states = exported(agent), {"observation": np.float32([0, 1])}
+    masked = session.run(None, states | {"action_mask": np.float32(FORK_MASKS)})
     agrees(agent, [0, 1], masked, FORK_MASKS)
-    agrees(agent, [0, 1], session.run(None, {"observation": states}), np.ones((2, 3)))
+    for odd in ([0, 0, 0], [1, np.nan, 1]):
+        found = session.run(None, states | {"action_mask": np.float32([[1, 1, 0], odd])})
+        assert is_invalid(found) == [False, True]
+    unknown = {"observation": np.float32([1, 7, -1, 0.5]), "action_mask": np.ones((4, 3), "f")}
+    assert is_invalid(session.run(None, unknown)) == [False, True, True, True]
+    if algo == "q-learning":
+        return agrees(agent, [0, 1], session.run(None, states), FORK_MASKS)
+    with pytest.raises(ValueError, match="action_mask"):
+        session.run(None, states)
+    with pytest.raises(qwell.InputError, match="mask="):
+        agent.act(0)
+
+
+@pytest.mark.parametrize("kind", ["network", "forest", "tiles", "agent57"])
+def test_onnx_answers_garbage_visibly(kind):
+    agent = qwell.load(Path(__file__).parent / "formats" / "v2" / kind)
+    rows = np.zeros((4, agent.layout.width), np.float32)
+    rows[1:, 0] = np.nan, np.inf, -np.inf
+    found = exported(agent).run(None, {"observation": rows})
+    assert is_invalid(found) == [False, True, True, True]
+
+
+def test_a_tables_csv_refuses_other_states_and_a_grids_takes_the_nearest():
+    qwell.export(qwell.solve("qwell/Rooms-v0"), "rooms.csv")
+    qwell.load("rooms.csv").save("rooms.safetensors")
+    for table in map(qwell.load, ("rooms.csv", "rooms.safetensors")):
+        for state in (6, -1, 2.5, np.nan):
+            with pytest.raises(qwell.InputError, match="observation"):
+                table.act(state)
+        assert qwell.evaluate(table, "qwell/Rooms-v0", 3).mean >= 100
+        with pytest.raises(qwell.InputError, match="but Taxi-v4 has"):
+            qwell.evaluate(table, "Taxi-v4")
+    env = Scripted(
+        lambda t, a: ([t / 2], 1, t == 4, False, {}), spaces.Box(0, 3), spaces.Discrete(2)
+    )
+    grid = qwell.train(env, algo="q-learning", grid_step=1, steps=200, evaluate_every=0)
+    qwell.export(grid, "grid.csv")
+    assert qwell.load("grid.csv").q_values([1.2]).tolist() == grid.q_values([1.2]).tolist()
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,12 @@ from qwell.config import Config, checked, code_name, storable
 from qwell.envs import sources
 from qwell.envs.layout.actions import Actions
 from qwell.envs.layout.featured import observations_of
+from qwell.envs.layout.observations import Observations
+from qwell.envs.layout.offsets import offsets_for
 from qwell.envs.layout.rows import Layout
 from qwell.envs.layout.spaces import rebuild
 from qwell.errors import InputError
-from qwell.models.linear import LinearQ
+from qwell.models.linear import LinearQ, table_of
 from qwell.models.network import NetworkQ
 from qwell.models.recurrent import RecurrentQ
 from qwell.models.regressors import ForestQ, NeighboursQ
@@ -93,13 +95,12 @@ def read(path: Path, code: dict[str, Any]) -> Parts:
     code = {k: sources.load_object(v) if isinstance(v, str) else v for k, v in code.items()}
     fields = {name: _frozen(value) for name, value in saved["fields"].items()}
     q = Q_FUNCTIONS[saved["tag"]](**{name: code.get(name, v) for name, v in fields.items()})
-    layout = Layout(
-        observations_of(
-            rebuild(stored["observation_space"]), code.get("features"), stored.get("picture_size")
-        ),
-        Actions(rebuild(stored["action_space"]), stored["action_bins"]),
-        stored["masked"],
+    seen = observations_of(
+        rebuild(stored["observation_space"]), code.get("features"), stored.get("picture_size")
     )
+    seen.set_offsets(stored.get("offsets", 0.0))
+    actions = Actions(rebuild(stored["action_space"]), stored["action_bins"])
+    layout = Layout(seen, actions, stored["masked"], from_csv=stored.get("from_csv", False))
     origin = Origin(**record["origin"] | checked({"env_args": record["origin"]["env_args"]}))
     if code:
         _require_fit(q, parameters, layout, file)
@@ -107,15 +108,27 @@ def read(path: Path, code: dict[str, Any]) -> Parts:
 
 
 def _from_table(file: Path) -> Parts:
-    """The file holds no spaces, so the agent takes any vector of the right length."""
-    levels, values, first_action = read_table(file)
-    q = LinearQ("grid", tuple(map(len, levels)))
-    low, high = (np.array([level[end] for level in levels]) for end in (0, -1))
-    half = np.array([np.diff(level).mean() / 2 if len(level) > 1 else 0.5 for level in levels])
-    parameters = q.placement(low - half, high + half) | {"weights": values[None].astype(np.float32)}
-    seen = observations_of(spaces.Box(-np.inf, np.inf, (len(levels),), np.float32), None)
-    actions = Actions(spaces.Discrete(values.shape[1], start=first_action))
-    return q, parameters, Layout(seen, actions, False), Origin("table", 1.0, 0)
+    """The file holds no spaces, so the agent takes a plain vector.
+
+    A table of whole-numbered states refuses any other, and a grid takes the nearest cell.
+    """
+    table = read_table(file)
+    levels, sizes = table.levels, tuple(map(len, table.levels))
+    first, last = (np.array([level[end] for level in levels]) for end in (0, -1))
+    if table.is_grid:
+        seen = Observations(spaces.Box(-np.inf, np.inf, first.shape, np.float64))
+        seen.set_offsets(offsets_for(first, last))
+        half = np.array([np.diff(level).mean() / 2 if len(level) > 1 else 0.5 for level in levels])
+        q = LinearQ("grid", sizes)
+        parameters = q.placement(first - seen.start - half, last - seen.start + half)
+        parameters["weights"] = table.values[None].astype(np.float32)
+    else:
+        seen = Observations(spaces.Box(first, last, first.shape, np.int64))
+        q, parameters = table_of(table.values, seen.low, sizes)
+    if masked := bool(table.needs_mask.any()):
+        parameters["needs_mask"] = table.needs_mask
+    actions = Actions(spaces.Discrete(table.values.shape[1], start=table.first_action))
+    return q, parameters, Layout(seen, actions, masked, from_csv=True), Origin("table", 1.0, 0)
 
 
 def _frozen(value: Any) -> Any:

@@ -11,12 +11,14 @@ import numpy as np
 
 from qwell.agent import files
 from qwell.agent.files import Origin
+from qwell.agent.masks import MaskTable
 from qwell.agent.programs import recall_program, values_program
 from qwell.config import Config
 from qwell.envs.layout.observations import LARGEST_NUMBER, MASK_KEY
 from qwell.envs.layout.rows import BAD_REWARD, Layout
 from qwell.errors import InputError
 from qwell.findings import Finding
+from qwell.maths import policies
 from qwell.models import mind as minds
 from qwell.score import Score, Standing
 from qwell.system import runtime
@@ -34,6 +36,7 @@ class Agent:
             layout.observations.require_bounds()
         self._values = values_program(q, layout.width)
         self._recall = recall_program(q, layout.width) if minds.remembers(q) else None
+        self.known_masks = MaskTable.of(q, parameters, layout, is_exact=origin.algo == "solve")
         self.reset()
         # What training found out. An agent from a lone file has none of these.
         self.score: Score | None = None
@@ -49,7 +52,7 @@ class Agent:
 
     def __reduce__(self) -> Any:
         """For the way back from a worker process, which a compiled program cannot make."""
-        made_from = ("q", "parameters", "layout", "origin")
+        made_from = ("q", "parameters", "layout", "origin", "known_masks")
         state = {k: v for k, v in vars(self).items() if k not in made_from and k[0] != "_"}
         return Agent, (self.q, jax.device_get(self.parameters), self.layout, self.origin), state
 
@@ -68,23 +71,28 @@ class Agent:
         layout = self.layout
         if mask is None and layout.observations.has_mask and isinstance(observation, dict):
             mask = observation.get(MASK_KEY)
-        view = np.empty((1, layout.width + (mask is not None) * layout.actions.count))
+        is_masked = mask is not None or layout.masked
+        view = np.empty((1, layout.width + is_masked * layout.actions.count))
         layout.observations.write(observation, view[0])
         if problem := layout.problem(view, None):
             raise InputError(problem[1])
+        view = view.astype(np.float32)
         if mask is not None:
             view[0, layout.width :] = layout.actions.mask(mask)
-        elif layout.masked and not self.is_table:
-            warnings.warn(
-                "This agent was trained with action masks, so it never learnt what illegal "
-                "actions are worth. Pass mask=.",
-                stacklevel=3,
-            )
-        view = view.astype(np.float32)
+        elif is_masked:
+            view[0, layout.width :] = self._known_mask(view[:, : layout.width])
         if self._recall is None:
             return np.array(self._values(self.parameters, view))[0], None
         values, mind = self._recall(self.parameters, view, self._mind, self._told(reward))
         return np.array(values)[0], mind
+
+    def _known_mask(self, row: Array) -> Array:
+        if self.known_masks is None or not (mask := self.known_masks.at(row)[0]).any():
+            raise InputError(
+                "This agent was trained with action masks, and cannot tell the legal actions from "
+                "this observation. Pass mask=."
+            )
+        return mask
 
     def _told(self, reward: float | None) -> Array:
         if reward is not None and not abs(reward) < LARGEST_NUMBER:
@@ -129,7 +137,10 @@ class Agent:
         parameters, start = jax.device_get(self.parameters), self.layout.observations.start
         cells = np.indices(self.q.bins).reshape(self.layout.width, -1).T
         states = parameters["corner"] + (cells + 0.5) / parameters["density"] + start
-        return states, parameters["weights"].mean(0)
+        values = parameters["weights"].mean(0)
+        if "legal" in parameters and self.known_masks:
+            values = policies.legal(values, self.known_masks.at(states - start))
+        return states, values
 
     def reset(self) -> None:
         """Mark the start of an episode. It does nothing for an agent without memory."""

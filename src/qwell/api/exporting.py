@@ -13,7 +13,8 @@ from gymnasium import spaces
 from qwell.agent import Agent, load
 from qwell.agent.programs import recall
 from qwell.config import storable
-from qwell.envs.layout.observations import MASK_KEY
+from qwell.envs.layout.observations import LARGEST_NUMBER, MASK_KEY, Field, Observations
+from qwell.envs.layout.offsets import LARGE
 from qwell.errors import InputError, import_extra
 from qwell.models import mind as minds
 from qwell.report.pages import destination
@@ -25,6 +26,7 @@ from qwell.studies.folder import read_study
 from qwell.types import Array
 
 OUTPUTS = ["q_values", "action", "next_state"]
+NO_MASK = -1  # in each place of a mask that was left out
 
 
 def export(agent: Agent | str | os.PathLike[str], to: str | os.PathLike[str]) -> None:
@@ -39,38 +41,112 @@ def export(agent: Agent | str | os.PathLike[str], to: str | os.PathLike[str]) ->
         raise InputError("Only a table can be written as CSV. Export this agent to .onnx.")
     (Q_TABLE if kind == ".csv" else ONNX_MODEL).require_writable(path)
     if kind == ".csv":
-        return write_table(path, *agent.q_table(), agent.layout.actions.first)
+        return _write_csv(agent, path)
     _write_onnx(agent, path)
+
+
+def _write_csv(agent: Agent, path: Path) -> None:
+    (states, values), seen = agent.q_table(), agent.layout.observations
+    rows = states - seen.start
+    needs_mask = np.full(len(rows), agent.layout.masked)
+    if agent.known_masks:
+        needs_mask = ~agent.known_masks.at(rows).any(-1)
+    # A log's spaces are unbounded, though its table has a row for each whole number.
+    holds_whole_numbers = seen.whole.all() or agent.origin.columns is not None
+    if holds_whole_numbers and (rows == np.round(rows)).all():
+        states = np.round(states).astype(np.int64)
+    else:  # further digits are float32's noise
+        states = np.char.mod("%.9g", rows).astype(float) + seen.start
+    write_table(path, states.tolist(), values, agent.layout.actions.first, needs_mask)
 
 
 def onnx_inputs(agent: Agent) -> dict[str, tuple[int, ...]]:
     """Each input's name and the shape of one sample."""
+    shapes = {name: start.shape for name, start in _observation_inputs(agent).items()}
+    return shapes | {name: row.shape for name, row in _other_inputs(agent).items()}
+
+
+def onnx_input_types(agent: Agent) -> dict[str, str]:
+    inputs = _observation_inputs(agent) | _other_inputs(agent)
+    return {name: row.dtype.name for name, row in inputs.items()}
+
+
+def _observation_inputs(agent: Agent) -> dict[str, Array]:
+    """What is subtracted from each, in the input's own shape and type."""
     seen = agent.layout.observations
-    if isinstance(seen.space, spaces.Dict):
-        shapes = {".".join(map(str, field.path)): field.space.shape for field in seen.fields}
-        taken = {*OUTPUTS[:2], *_optional(agent), *OUTPUTS[2:] * minds.remembers(agent.q)}
-        shapes = {f"observation.{key}" if key in taken else key: v for key, v in shapes.items()}
-    else:
-        shape = seen.space.shape
-        shapes = {"observation": (seen.whole_width,) if shape is None else shape}
-    return shapes | {name: row.shape for name, row in _optional(agent).items()}
+    starts = [_start_of(field, seen) for field in seen.fields]
+    if isinstance(seen.space, spaces.Tuple):
+        return {"observation": np.concatenate([start.ravel() for start in starts])}
+    if not isinstance(seen.space, spaces.Dict):
+        return {"observation": starts[0]}
+    taken = {*OUTPUTS[:2], *_other_inputs(agent), *OUTPUTS[2:] * minds.remembers(agent.q)}
+    keys = (".".join(map(str, field.path)) for field in seen.fields)
+    names = [f"observation.{key}" if key in taken else key for key in keys]
+    return dict(zip(names, starts, strict=True))
 
 
-def _optional(agent: Agent) -> dict[str, Array]:
-    """The inputs that may be left out, and what they then are."""
-    optional: dict[str, Any] = {}
+def _start_of(field: Field, seen: Observations) -> Array:
+    """Large values come as float64, since float32 would have merged them on the way in."""
+    if field.shrink:
+        return np.zeros(field.space.shape, np.float32)
+    start = seen.start[field.columns].reshape(field.space.shape)
+    is_large = (np.abs(start) >= LARGE) | ((start != 0) & ~seen.whole[field.columns].all())
+    # An environment may give more digits than its space declares.
+    is_float32 = field.space.dtype == np.float32 and (start == start.astype(np.float32)).all()
+    return start.astype(np.float64 if is_large.any() and not is_float32 else np.float32)
+
+
+def _other_inputs(agent: Agent) -> dict[str, Array]:
+    """Each with the row that stands for it, if it may be left out."""
+    inputs: dict[str, Any] = {}
     if agent.layout.masked:
-        optional[MASK_KEY] = np.ones(agent.layout.actions.count)
+        inputs[MASK_KEY] = np.full(agent.layout.actions.count, NO_MASK)
     if minds.remembers(agent.q):
-        optional["state"] = minds.blank(agent.q, 1)[0]
+        inputs["state"] = minds.blank(agent.q, 1)[0]
     if "rewards" in agent.parameters:
-        optional["reward"] = agent.usual_reward[0]
-    return {name: np.array(row, np.float32) for name, row in optional.items()}
+        inputs["reward"] = agent.usual_reward[0]
+    return {name: np.array(row, np.float32) for name, row in inputs.items()}
+
+
+def _flat(batch: Array) -> Array:
+    return batch.reshape(len(batch), math.prod(batch.shape[1:]))
+
+
+def _answer(agent: Agent, unshrunk: Array, others: dict[str, Array]) -> list[Array]:
+    """The model's outputs. They are visibly invalid for a row that `act` would refuse."""
+    seen = agent.layout.observations
+    valid = ~seen.refuses(unshrunk)
+    # Garbage could be an index out of range, which would fail the whole batch.
+    rows = jnp.where(valid[:, None], seen.shrunk(unshrunk), 0)
+    mask, mind = others.get(MASK_KEY), others.get("state")
+    if mask is not None:
+        if known := agent.known_masks:
+            mask = jnp.where(mask == NO_MASK, known.grid(known.parameters, rows), mask)
+        valid &= ((mask == 0) | (mask == 1)).all(1)
+        mask = mask > 0
+    if "reward" in others:
+        mind = minds.after_outcome(mind, others["reward"])
+    if mind is not None:
+        valid &= (abs(mind) < LARGEST_NUMBER).all(1)
+    values, mind = recall(agent.q, agent.parameters, rows, mask, mind)
+    valid &= (values > -np.inf).any(1) & ~jnp.isnan(values).any(1)
+    choice = jnp.where(valid, values.argmax(-1), agent.layout.actions.count)
+    answers = [jnp.where(valid[:, None], values, np.nan), _actions_and_invalid(agent)[choice]]
+    return answers if mind is None else [*answers, jnp.where(valid[:, None], mind, np.nan)]
+
+
+def _actions_and_invalid(agent: Agent) -> Array:
+    """Every action in 32 bits, and then one that is outside the space."""
+    elements = agent.layout.actions.elements
+    dtype: Any = np.float32 if elements.dtype.kind == "f" else np.int32
+    invalid = np.nan if dtype is np.float32 else min(int(elements.min()), 0) - 1
+    last = np.full((1, *elements.shape[1:]), invalid, dtype)
+    return jnp.asarray(np.concatenate([elements.astype(dtype), last]))
 
 
 def _write_onnx(agent: Agent, path: Path) -> None:
-    layout, parameters, shapes = agent.layout, agent.parameters, onnx_inputs(agent)
-    if layout.observations.function:
+    seen = agent.layout.observations
+    if seen.function:
         raise InputError(
             "This agent's features are a Python function, which ONNX cannot hold. Train with "
             "built-in features, or ship the agent file with the function."
@@ -78,25 +154,16 @@ def _write_onnx(agent: Agent, path: Path) -> None:
     import_extra("onnx", "onnx", "Exporting to ONNX")
     from qwell.storage.onnx_graph import to_onnx
 
-    start, elements = layout.observations.start.astype(np.float32), layout.actions.elements
+    starts, others = _observation_inputs(agent), _other_inputs(agent)
 
-    defaults, seen = _optional(agent), layout.observations
+    def answer(*inputs: Array) -> list[Array]:
+        unshrunk = jnp.concatenate([_flat(each) for each in inputs[: len(starts)]], 1)
+        return _answer(agent, unshrunk, dict(zip(others, inputs[len(starts) :], strict=True)))
 
-    def answer(*inputs: Array) -> tuple[Array, ...]:
-        given = dict(zip(shapes, inputs, strict=True))
-        mask, mind, reward = (
-            given.pop(name) if name in defaults else None for name in (MASK_KEY, "state", "reward")
-        )
-        rows = jnp.concatenate(
-            [x.reshape(len(x), math.prod(x.shape[1:])) for x in given.values()], 1
-        )
-        mind = mind if reward is None else minds.after_outcome(mind, reward)
-        values, mind = recall(
-            agent.q, parameters, seen.shrunk(rows) - start, None if mask is None else mask > 0, mind
-        )
-        return values, jnp.asarray(elements)[values.argmax(-1)], *([] if mind is None else [mind])
-
-    model = to_onnx(answer, shapes, OUTPUTS[: 2 + ("state" in defaults)], defaults, {})
+    defaults = {name: row for name, row in others.items() if name != MASK_KEY or agent.known_masks}
+    offsets = {name: start for name, start in starts.items() if start.any()}
+    outputs = OUTPUTS[: 2 + ("state" in others)]
+    model = to_onnx(answer, onnx_inputs(agent), outputs, defaults, offsets)
     model.metadata_props.add(key="qwell_format_version", value=str(FORMAT_VERSION))
     if seen.pictures:  # which may have been through Atari's preprocessing
         origin = {"env": agent.origin.env, "env_args": storable(agent.origin.env_args)}

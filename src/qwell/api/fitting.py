@@ -17,12 +17,14 @@ from qwell.engine.concluding import record_fit
 from qwell.envs.layout.featured import Featured
 from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError
+from qwell.learners.masks import MaskRecord
 from qwell.offline import estimate as estimating
 from qwell.offline.deep import DeepFit
 from qwell.offline.logs import Log, read_log
-from qwell.offline.methods import categories_for, config_for_log, fit_steps
+from qwell.offline.methods import Fitted, categories_for, config_for_log, fit_steps
 from qwell.storage.run_folder import require_unused
 from qwell.system import runtime
+from qwell.types import Array, Trajectory
 
 SUPPORT = 0.08
 LEAST_TO_HOLD_OUT = 200  # steps
@@ -37,7 +39,16 @@ def _with_features(log: Log, function: Any) -> Log:
         for row, its_features in zip(rows, features, strict=True):
             seen.write(raw.restore(row), its_features)
     layout = Layout(seen, log.layout.actions, log.layout.masked)
-    return Log(steps._replace(observation=now, next_observation=then), layout, *log[2:])
+    return log._replace(steps=steps._replace(observation=now, next_observation=then), layout=layout)
+
+
+def _needs_mask(table: Fitted, steps: Trajectory) -> Array:
+    here, there = (
+        np.asarray(table.q.features(table.parameters, rows))[:, 0]
+        for rows in (steps.observation, steps.next_observation)
+    )
+    record = MaskRecord.empty(*table.parameters["weights"].shape[1:])
+    return record.after(here, there, steps).needs_mask()
 
 
 def fit(
@@ -98,6 +109,8 @@ def fit(
         found = estimating.estimate(critic, fitted.q, fitted.parameters, held, judging.steps or 1)
     if count < PLENTY or chosen.learner == "counts":
         fitted = fit_steps(chosen, steps, layout, support)
+    if layout.masked and chosen.learner == "counts":
+        fitted.parameters["needs_mask"] = _needs_mask(fitted, steps)
     agent = fitted_agent(fitted, layout, chosen, count)
     agent.origin = dataclasses.replace(agent.origin, columns=log.columns)
     agent.estimate, agent.findings = (

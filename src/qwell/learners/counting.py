@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qwell.learners.masks import MaskRecord
 from qwell.maths.planning import Sweeps, state_numbers, value_iteration
 from qwell.models.linear import LinearQ
 from qwell.replay import ring
@@ -53,6 +54,13 @@ class Counts:
             arrays["values"] = np.pad(arrays["values"], [(0, 0), (0, added)])
         return arrays
 
+    @property
+    def masks(self) -> MaskRecord:
+        known = self.known
+        if "barred" not in known:  # only tasks with masks have these
+            _, known["barred"], known["terminal"] = MaskRecord.empty(*self.shape[::-1])
+        return MaskRecord(known["offered"].T, known["barred"], known["terminal"])
+
     def _states(self, observation: Array) -> Array:
         return state_numbers(observation, self._lowest, self._sizes)
 
@@ -78,8 +86,7 @@ class Counts:
         if steps.mask is None:
             arrays["offered"][:, state] = True
         else:
-            row, action = np.nonzero(steps.mask)
-            arrays["offered"][action, state[row]] = True
+            self.masks.after(state, self._states(steps.next_observation), steps)
         mask = None if steps.next_mask is None else steps.next_mask[onward]
         reached = self._situations(self._states(steps.next_observation[onward]), mask)
         self._new.append(
@@ -141,7 +148,10 @@ class Collector:
     def initial_state(self, rng: np.random.Generator, example: Trajectory) -> CollectorState:
         weights = np.zeros((1, self.q.basis.size, self.actions), np.float32)
         latest = ring.empty_ring(example, self.rows)
-        return CollectorState(self.placement | {"weights": weights}, latest)
+        parameters = self.placement | {"weights": weights}
+        if example.mask is not None:
+            parameters["needs_mask"] = np.ones(self.q.basis.size, bool)
+        return CollectorState(parameters, latest)
 
     def draws(self, rng: np.random.Generator, rounds: int) -> dict[str, Array]:
         return {}
@@ -178,6 +188,9 @@ class Planner:
             (np.zeros((), np.int32), np.zeros((), np.int32)), self._device
         )
         state = state._replace(latest=state.latest._replace(head=head, filled=filled))
+        if rows.mask is not None:
+            needs_mask = jax.device_put(self.counts.masks.needs_mask(), self._device)
+            state = state._replace(parameters=state.parameters | {"needs_mask": needs_mask})
         solved_at, times, *_ = self.counts.known["progress"]
         if not urgent and steps < 1.04 * solved_at:
             return state

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qwell.config import Config
+from qwell.learners.masks import MaskRecord
 from qwell.maths import policies, targets
 from qwell.models.linear import LinearQ
 from qwell.replay import ring
@@ -36,7 +37,9 @@ class LinearState(NamedTuple):
     size: Array
     recent: Trajectory  # the steps that a return or a trace may still reach
     waiting: Array  # which of those have not had their update
-    offered: Array | None  # [state, action]: has been legal there
+    offered: Array | None  # with the next two, a `MaskRecord`
+    barred: Array | None
+    terminal: Array | None
     largest_reward: Array
     memory: Memory | None
 
@@ -100,7 +103,9 @@ class LinearLearner:
         weights = np.empty((1 + self.double, basis.size, self.actions), np.float32)
         weights[:] = self.initial_value * basis.weights_for_one()[:, None]
         recent = ring.empty_ring(example, self.memory_rows).steps
-        masked_table = example.mask is not None and self.q.basis_name == "table"
+        offered = barred = terminal = None
+        if example.mask is not None and self.q.basis_name == "table":
+            offered, barred, terminal = MaskRecord.empty(basis.size, self.actions)
         return LinearState(
             parameters=self.placement | {"weights": weights},
             visits=np.zeros(weights.size, np.float32),
@@ -108,7 +113,9 @@ class LinearLearner:
             size=np.zeros((), np.float32),
             recent=recent._replace(truncated=~recent.truncated),
             waiting=np.zeros(recent.reward.shape, bool),
-            offered=np.zeros(weights.shape[1:], bool) if masked_table else None,
+            offered=offered,
+            barred=barred,
+            terminal=terminal,
             largest_reward=np.zeros((), np.float32),
             memory=self.sampler.empty(example) if self.sampler else None,
         )
@@ -143,16 +150,17 @@ class LinearLearner:
         (fit, recent, waiting), sums = jax.lax.scan(
             absorb, (fit, state.recent, state.waiting), blocks
         )
-        memory, offered = state.memory, state.offered
+        memory, masks = state.memory, MaskRecord(state.offered, state.barred, state.terminal)
         if self.sampler and memory:
             memory = self.sampler.add(memory, steps)
             fit = self._replay(parameters, fit, memory, plan)
-        if offered is not None:
-            seen = self.q.features(parameters, steps.observation)[..., 0]
-            offered = offered.at[seen].max(steps.mask, **IN_BOUNDS)
+        if masks.offered is not None:
+            here = self.q.features(parameters, steps.observation)[..., 0]
+            there = self.q.features(parameters, steps.next_observation)[..., 0]
+            masks = masks.after(here, there, steps)
         weights = fit.weights.reshape(parameters["weights"].shape)
         largest_reward = jnp.maximum(state.largest_reward, jnp.abs(steps.reward).max())
-        kept: tuple[Any, ...] = (recent, waiting, offered, largest_reward, memory)
+        kept: tuple[Any, ...] = (recent, waiting, *masks, largest_reward, memory)
         count, loss, value = sums[:, :3].sum(0)
         share = plan.updates / jnp.maximum(count, 1)
         stats = Stats(loss * share, value * share, sums[:, 3].max())
@@ -290,7 +298,10 @@ class LinearLearner:
             return state.parameters
         offered = np.asarray(state.offered)
         kept = offered | ~offered.any(-1, keepdims=True)
-        return state.parameters | {"weights": np.where(kept, state.parameters["weights"], -np.inf)}
+        return state.parameters | {
+            "weights": np.where(kept, state.parameters["weights"], -np.inf),
+            "needs_mask": MaskRecord(offered, state.barred, state.terminal).needs_mask(),
+        }
 
     def gauges(self, state: LinearState) -> dict[str, float]:
         return {"largest_reward": float(np.asarray(state.largest_reward))}

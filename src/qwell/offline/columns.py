@@ -119,7 +119,9 @@ class Table:
             column = column.flatten()
         if not (types.is_floating(column.type) or types.is_integer(column.type)):
             column = self._parse(column.cast("string").fill_null(""), name, first)
-        return column.cast("float32", safe=False).to_numpy(zero_copy_only=False).reshape(rows, -1)
+        # Large values, such as dates, are centred before they go to float32.
+        wide = column if types.is_float32(column.type) else column.cast("float64", safe=False)
+        return wide.to_numpy(zero_copy_only=False).reshape(rows, -1)
 
     def _parse(self, column: Any, name: str, first: int) -> Any:
         compute, numbers = self._compute, self._numbers

@@ -157,19 +157,30 @@ class _Assembly:
             mask=mask,
             action=(action - lowest).astype(np.int32),
             on_policy=np.zeros(len(here), bool),
-            reward=self._take("reward", here),
+            reward=self._take("reward", here).astype(np.float32),
             terminated=terminated[used].astype(np.float32),
             truncated=broken[used] & live,
             next_observation=next_observation,
             next_mask=known_mask(next_mask, mask),
         )
-        seen = Observations(spaces.Box(-np.inf, np.inf, observation.shape[1:], np.float32))
+        seen = Observations(spaces.Box(-np.inf, np.inf, observation.shape[1:], np.float64))
         return Log(
-            steps,
+            _centred(steps, seen),
             Layout(seen, Actions(spaces.Discrete(count, start=lowest)), mask is not None),
             None,
             self._roles["obs"],
         )
+
+
+def _centred(steps: Trajectory, seen: Observations) -> Trajectory:
+    """The steps in float32, once `seen` has the offsets that they call for."""
+    both = (steps.observation, steps.next_observation)
+    before = seen.offsets
+    extremes = np.array([end for rows in both for end in (rows.min(0), rows.max(0))])
+    seen.set_offsets(seen.offsets_after(extremes))
+    shift = seen.offsets - before
+    now, then = ((rows - shift if shift.any() else rows).astype(np.float32) for rows in both)
+    return steps._replace(observation=now, next_observation=then)
 
 
 def _open_minari(path: Path) -> Any:
@@ -227,7 +238,7 @@ def _from_minari(path: Path) -> Log:
     layout, episodes = Layout(seen, actions, False), []
     for episode in dataset.iterate_episodes():
         count = len(episode.rewards)
-        rows = np.empty((count + 1, seen.width), np.float32)
+        rows = np.empty((count + 1, seen.width), layout.row_type)
         seen.write(episode.observations, rows)
         if problem := layout.problem(rows, np.asarray(episode.rewards)):
             raise InputError(
@@ -242,7 +253,7 @@ def _from_minari(path: Path) -> Log:
     if not episodes:
         raise InputError(f"{path} holds no episodes.")
     steps = jax.tree.map(lambda *columns: np.concatenate(columns), *episodes)
-    return Log(steps, layout, **_registered_task(dataset.spec.env_spec))
+    return Log(_centred(steps, seen), layout, **_registered_task(dataset.spec.env_spec))
 
 
 def log_writer(path: Path) -> Any:
@@ -257,22 +268,32 @@ def log_writer(path: Path) -> Any:
     return module.write_csv if kind == "csv" else module.write_table
 
 
+def _exact_columns(rows: Array, seen: Observations) -> list[Array]:
+    """Each in its space's type, unless the environment gave more digits than that holds."""
+    columns = []
+    for field in seen.fields:
+        values = seen.values_of(field, rows)
+        declared = values.astype(np.promote_types(field.held.dtype, np.uint8))  # not bool
+        columns += list((declared if (declared == values).all() else values).T)
+    return columns
+
+
 def write_log(path: Path, steps: Trajectory, layout: Layout) -> None:
     """A Discrete action is written as itself, and any other as its index."""
     write, seen = log_writer(path), layout.observations
     columns = {"episode": np.cumsum(steps.ended) - steps.ended}
 
     def add(role: str, values: Array) -> None:
-        names = [role] if values.shape[1] == 1 else [f"{role}_{i}" for i in range(values.shape[1])]
-        columns.update(zip(names, values.T, strict=True))
+        names = [role] if len(values) == 1 else [f"{role}_{i}" for i in range(len(values))]
+        columns.update(zip(names, values, strict=True))
 
-    add("obs", (steps.observation + seen.start).astype(np.float32))
+    add("obs", _exact_columns(steps.observation, seen))
     columns |= {"action": steps.action + layout.actions.first, "reward": steps.reward}
     columns |= {"terminated": np.int8(steps.terminated == 1), "truncated": np.int8(steps.truncated)}
-    add("next_obs", (steps.next_observation + seen.start).astype(np.float32))
+    add("next_obs", _exact_columns(steps.next_observation, seen))
     if steps.mask is not None:
-        add("mask", np.array(steps.mask, np.int8))
-        add("next_mask", np.array(steps.next_mask, np.int8))
+        add("mask", np.array(steps.mask, np.int8).T)
+        add("next_mask", np.array(steps.next_mask, np.int8).T)
     table = import_extra("pyarrow", "offline", "Recording a log").table(columns)
     with LOG.writing(path) as file:
         write(table, file)

@@ -4,9 +4,9 @@ import csv
 import itertools
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from qwell.storage.outputs import Q_TABLE, STUDY_RESULTS, FileKind
 from qwell.types import Array
 
 ACTION_COLUMN = re.compile(r"action[ _]?(-?\d+)", re.IGNORECASE)
+MASK_COLUMN = "needs_mask"
 
 
 def write_csv(path: Path, rows: Iterable[Iterable[Any]], kind: FileKind = STUDY_RESULTS) -> None:
@@ -23,21 +24,31 @@ def write_csv(path: Path, rows: Iterable[Iterable[Any]], kind: FileKind = STUDY_
         csv.writer(file).writerows(rows)
 
 
-def write_table(path: Path, states: Array, values: Array, first_action: int) -> None:
-    """An action that is not legal leaves an empty cell."""
-    width = states.shape[1]
+def write_table(
+    path: Path, states: Sequence[Sequence[Any]], values: Array, first_action: int, needs_mask: Array
+) -> None:
+    """A table's `states` are ints and a grid's are floats. An illegal action's cell is empty."""
+    width = len(states[0])
     header = ["state"] if width == 1 else [f"state_{column}" for column in range(width)]
     header += [f"action_{first_action + action}" for action in range(values.shape[1])]
+    has_flags = bool(needs_mask.any())
     rows = (
-        [f"{value:.9g}" for value in state]
-        + [str(value) if value > -math.inf else "" for value in row]
-        for state, row in zip(states, values, strict=True)
+        [*state, *(str(value) if value > -math.inf else "" for value in row)]
+        + [int(flag)] * has_flags
+        for state, row, flag in zip(states, values, needs_mask, strict=True)
     )
-    write_csv(path, itertools.chain([header], rows), Q_TABLE)
+    write_csv(path, itertools.chain([header + [MASK_COLUMN] * has_flags], rows), Q_TABLE)
 
 
-def read_table(path: Path) -> tuple[list[Array], Array, int]:
-    """Each state column's levels, the [state, action] values, and the first action."""
+class QTable(NamedTuple):
+    levels: list[Array]  # of each state column
+    values: Array  # [state, action]
+    first_action: int
+    needs_mask: Array  # a flag for each state
+    is_grid: bool  # its states are the centres of cells, not consecutive whole numbers
+
+
+def read_table(path: Path) -> QTable:
     separator = separator_of(path)
     rows = [row for row in rows_of(path, separator) if any(row.cells)]
     start = next(
@@ -51,6 +62,7 @@ def read_table(path: Path) -> tuple[list[Array], Array, int]:
     if not state_columns or sorted(found) != list(range(min(found), min(found) + len(found))):
         raise InputError(f"{path} needs a state column, and a column for every action in turn.")
     columns = state_columns + [found[action] for action in sorted(found)]
+    columns += [i for i, name in enumerate(header) if name.casefold() == MASK_COLUMN]
     numbers = Numbers([cell for row in rows[:1000] for cell in row.cells], separator)
     table = np.empty((len(rows), len(columns)))
     for entry, (line, cells) in zip(table, rows, strict=True):
@@ -60,11 +72,14 @@ def read_table(path: Path) -> tuple[list[Array], Array, int]:
         entry[:] = [numbers.read(cells[i], place) if cells[i] else -math.inf for i in columns]
         if not np.isfinite(entry[: len(state_columns)]).all() or not (entry < math.inf).all():
             raise InputError(f"{place} has an empty state, or a value that is not finite.")
-    states, values = np.hsplit(table, [len(state_columns)])
+    states, values, flags = np.hsplit(table, np.cumsum([len(state_columns), len(found)]))
     levels, places = zip(*(np.unique(x, return_inverse=True) for x in states.T), strict=True)
     sizes = tuple(map(len, levels))
     even = all(np.allclose(np.diff(x), np.diff(x[:2]), rtol=1e-3, atol=0) for x in levels)
     order = np.lexsort(places[::-1])
     if not even or math.prod(sizes) != len(rows) or len(np.unique(states, axis=0)) != len(rows):
         raise InputError(f"{path} lacks or repeats a state. Give each exactly one row.")
-    return list(levels), values[order], min(found)
+    is_whole = all((x == np.round(x[0]) + np.arange(len(x))).all() for x in levels)
+    has_decimals = any(numbers.mark in row.cells[i] for row in rows for i in state_columns)
+    needs_mask = (flags[order] > 0).any(-1)
+    return QTable(list(levels), values[order], min(found), needs_mask, has_decimals or not is_whole)

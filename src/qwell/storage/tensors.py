@@ -77,12 +77,14 @@ def write(
         raise OSError(f"Cannot write {path}: {error}") from error
 
 
-def read(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
-    def damaged(cause: Any) -> InputError:
-        return InputError(
-            f"The {kind} file {path} is damaged ({cause}). Restore it from a copy, or train again."
-        )
+def _damaged(path: Path, kind: str, cause: Any) -> InputError:
+    return InputError(
+        f"The {kind} file {path} is damaged ({cause}). Restore it from a copy, or train again."
+    )
 
+
+@contextlib.contextmanager
+def _opened(path: Path, kind: str) -> Iterator[Any]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
@@ -90,11 +92,23 @@ def read(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
                 raise InputError(f"{path} is not a Qwell {kind} file. Name one that Qwell saved.")
             version = metadata.get("format_version", "")
             require_known_version(int(version) if version.isdecimal() else version, path)
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            yield file
     except FileNotFoundError:
         raise InputError(f"There is no {kind} at {path}. Check the path.") from None
-    except (safetensors.SafetensorError, OSError, TypeError) as error:
-        raise damaged(error) from error
+    except (safetensors.SafetensorError, OSError, TypeError, json.JSONDecodeError) as error:
+        raise _damaged(path, kind, error) from error
+
+
+def read_record(path: Path, kind: str) -> dict[str, Any]:
+    """The record alone, which is quick however large the arrays. Its checksum is not tested."""
+    with _opened(path, kind) as file:
+        return json.loads(file.metadata().get("record"))
+
+
+def read(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
+    with _opened(path, kind) as file:
+        metadata = file.metadata()
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     if metadata.get("crc32") != _checksum(arrays, metadata.get("record", "")):
-        raise damaged("its checksum does not match")
+        raise _damaged(path, kind, "its checksum does not match")
     return arrays, json.loads(metadata["record"])

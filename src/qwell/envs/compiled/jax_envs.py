@@ -105,9 +105,10 @@ class JaxEnv:
             value = observation
             for key in field.path:
                 value = value[key]
-            parts.append(jnp.ravel(value).astype(jnp.float32))
-        row = jnp.concatenate(parts) - self.observations.start.astype(np.float32)
-        return row, None if mask is None else jnp.ravel(mask) != 0
+            value, start = jnp.ravel(value), self.observations.start_of(field)
+            # Before the cast, which would merge large whole numbers.
+            parts.append((value - start if start.any() else value).astype(jnp.float32))
+        return jnp.concatenate(parts), None if mask is None else jnp.ravel(mask) != 0
 
     @cached_property
     def state_shapes(self) -> Any:

@@ -17,6 +17,7 @@ class Featured(Observations):
 
     def __init__(self, space: Any, function: Callable[[Any], Any]) -> None:
         raw = self._raw = Observations(space)
+        raw.set_offsets(0.0)  # its rows are float64, and only lead to the function
         example = raw.restore(np.clip(0, raw.low, raw.high))
         try:
             size = np.asarray(function(example), float).size
@@ -26,7 +27,9 @@ class Featured(Observations):
             ) from error
         super().__init__(spaces.Box(-np.inf, np.inf, (size,), np.float64))
         self.space, self.described, self.has_mask = raw.space, raw.described, raw.has_mask
-        self.function, self.flat_shape, self.is_index = function, None, False
+        self.function = function
+        self._takes_offset[:] = False  # an offset would change what a linear model can fit
+        self.set_offsets(0.0)
 
     def write(self, observation: Any, row: Array) -> None:
         if row.ndim == 1:

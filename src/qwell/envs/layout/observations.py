@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from qwell.envs.layout.offsets import LARGE, offsets_for
 from qwell.envs.layout.pictures import Shrink, picture_of, wants_convolutions
 from qwell.envs.layout.spaces import Space, describe, rebuild
 from qwell.errors import InputError
@@ -58,6 +59,7 @@ def _limits(space: Any) -> Array:
 class Observations:
     """The layout of a row: fields in order, Dict keys sorted, and categories counted from zero.
 
+    Large values are held less their `offsets`, and `start` is all that is subtracted from each.
     A Dict's top-level `action_mask` is a mask, and no part of the row.
     """
 
@@ -78,16 +80,11 @@ class Observations:
         if not self.width:
             raise InputError(f"The observation space {space} holds nothing to learn from.")
         low, high, whole, category = np.hstack([_limits(field.held) for field in self.fields])
-        self.start = np.where(category > 0, low, 0)
-        self.low, self.high, self.whole = low - self.start, high - self.start, whole > 0
-        self.categories = tuple(np.where(category > 0, self.high + 1, 0).astype(int).tolist())
-        self._shifted = bool(self.start.any())
-        self._bounded = category > 0
+        self.whole, self._bounded = whole > 0, category > 0
+        self.first_category = np.where(category > 0, low, 0)
+        counts = np.where(category > 0, high - self.first_category + 1, 0)
+        self.categories = tuple(counts.astype(int).tolist())
         self._any_whole = bool(self.whole.any())
-        # Most environments give one flat array or one index, which need no walk over fields.
-        is_flat = isinstance(self.space, spaces.Box) and len(self.space.shape) == 1
-        self.flat_shape = self.space.shape if is_flat else None
-        self.is_index = isinstance(self.space, spaces.Discrete) and not self._shifted
         self.function: Any = None  # see `Featured`
         visual = [field for field in self.fields if wants_convolutions(field.space)]
         self.is_visual, self.picture_size = bool(visual), picture_size if visual else None
@@ -96,14 +93,60 @@ class Observations:
         self.pictures = tuple(picture for picture in found if picture)
         # Large pictures of bytes are checked as they come, where their type usually settles it.
         byte_fields = [_is_large_bytes(field.space) for field in self.fields]
+        widths = [field.columns.stop - field.columns.start for field in self.fields]
         self._checked: Any = slice(None)
         if any(byte_fields):
-            sizes = [field.columns.stop - field.columns.start for field in self.fields]
-            self._checked = np.flatnonzero(~np.repeat(byte_fields, sizes))
-        self._shapes = [
-            (field.path, field.space.shape, field.columns, field.shrink, is_bytes)
-            for field, is_bytes in zip(self.fields, byte_fields, strict=True)
-        ]
+            self._checked = np.flatnonzero(~np.repeat(byte_fields, widths))
+        is_pixel = np.repeat([wants_convolutions(field.space) for field in self.fields], widths)
+        self._takes_offset = (category == 0) & ~is_pixel
+        self._bounds = (low, high)
+        self.set_offsets(offsets_for(low, high))
+        # The columns whose bounds leave it open whether they need an offset.
+        is_wide = np.maximum(-low, high) >= LARGE
+        self.may_be_large: Array = self._takes_offset & is_wide & (self.offsets == 0)
+
+    def set_offsets(self, offsets: Array) -> None:
+        """Rows written before this have another meaning."""
+        offsets = np.where(self.whole, np.trunc(offsets), offsets)
+        self.offsets = np.where(self._takes_offset, offsets, 0.0)
+        self.may_be_large = np.zeros(self.width, bool)
+        self.start = self.first_category + self.offsets
+        self.low, self.high = (bound - self.start for bound in self._bounds)
+        self._is_beyond_float64 = bool(np.abs(self.start).max() >= 2**52)
+        self._shapes = []
+        for field in self.fields:
+            start = self.start_of(field) if self.start[field.columns].any() else None
+            if start is not None and isinstance(field.space, spaces.Box):
+                # As Python's numbers, since float64 rounds an int64 and a difference may overflow.
+                self.low[field.columns] = field.space.low.ravel().astype(object) - start
+                self.high[field.columns] = field.space.high.ravel().astype(object) - start
+            is_bytes = _is_large_bytes(field.space)
+            self._shapes.append(
+                (field.path, field.space.shape, field.columns, field.shrink, is_bytes, start)
+            )
+        # Most environments give one flat array or one index, which need no walk over fields.
+        is_plain = not self.start.any() and self.function is None
+        is_flat = isinstance(self.space, spaces.Box) and len(self.space.shape) == 1
+        self.flat_shape = self.space.shape if is_plain and is_flat else None
+        self.is_index = is_plain and isinstance(self.space, spaces.Discrete)
+
+    def offsets_after(self, rows: Array) -> Array:
+        """The offsets that suit these [n, width] rows, in the columns that may be large."""
+        found = offsets_for(rows.min(0).astype(float), rows.max(0).astype(float))
+        return np.where(self.may_be_large, found, self.offsets)
+
+    def start_of(self, field: Field) -> Array:
+        """As int64 for whole numbers, which float64 holds exactly only up to 2⁵³."""
+        start = self.start[field.columns]
+        fits = self.whole[field.columns].all() and np.abs(start).max(initial=0) < 2**63
+        return start.astype(np.int64) if fits else start
+
+    def values_of(self, field: Field, rows: Array) -> Array:
+        """A field's columns of [..., width] rows, with `start` added back."""
+        values = rows[..., field.columns]
+        if self._is_beyond_float64 and (start := self.start_of(field)).dtype == np.int64:
+            return values.astype(np.int64) + start
+        return values + self.start[field.columns]
 
     @property
     def sizes(self) -> tuple[int, ...] | None:
@@ -122,7 +165,7 @@ class Observations:
         """Copy an observation into the start of `row`, or a batch of them into as many rows."""
         batch = row.shape[:-1]
         flat = (*batch, -1)
-        for path, shape, columns, shrink, is_bytes in self._shapes:
+        for path, shape, columns, shrink, is_bytes, start in self._shapes:
             value = observation
             try:
                 for key in path:
@@ -132,13 +175,12 @@ class Observations:
                 if value.shape != batch + shape and _dense(value.shape) != _dense(batch + shape):
                     raise ValueError
                 small = shrink(value.reshape(math.prod(batch), -1)) if shrink else value
-                row[..., columns] = small.reshape(flat)
+                small = small.reshape(flat)
+                row[..., columns] = small if start is None else small - start
             except (LookupError, TypeError, ValueError):
                 raise self._misfit(path, observation, batch) from None
             if is_bytes and value.dtype not in BYTES:
                 self._require_bytes(path, value)
-        if self._shifted:
-            row[..., : self.width] -= self.start
 
     def shrunk(self, rows: Array) -> Array:
         """From [n, every value of the observation] to [n, width], in NumPy or in JAX."""
@@ -149,7 +191,7 @@ class Observations:
         return rows.__array_namespace__().concat(parts, axis=1)
 
     def _require_bytes(self, path: tuple[Any, ...], value: Array) -> None:
-        if (bad := value != np.floor(value).clip(0, 255)).any():
+        if (bad := _not_bytes(value)).any():
             field = next(field for field in self.fields if field.path == path)
             raise InputError(
                 f"{field.name} holds {value[bad][0]:g}, which its space, {field.space}, does not."
@@ -170,31 +212,43 @@ class Observations:
             f"{batch + field.space.shape}. Make the observation and observation_space agree."
         )
 
+    def _misfits(self, rows: Array) -> Array:
+        """Flags for the checked columns of [n, width] rows, in NumPy or in JAX."""
+        part, at = rows[:, self._checked], self._checked
+        bad = ~(abs(part) < LARGEST_NUMBER)
+        if self._any_whole:
+            bad |= self.whole[at] & (part != rows.__array_namespace__().floor(part))
+            bad |= self._bounded[at] & ((part < self.low[at]) | (part > self.high[at]))
+        return bad
+
+    def refuses(self, unshrunk: Array) -> Array:
+        """Whether `write` or `fault` would refuse each centred row, in NumPy or in JAX."""
+        refused, column = self._misfits(self.shrunk(unshrunk)).any(1), 0
+        for field in self.fields:
+            part = unshrunk[:, column : (column := column + math.prod(field.space.shape or ()))]
+            if _is_large_bytes(field.space):
+                refused |= _not_bytes(part).any(1)
+        return refused
+
     def fault(self, rows: Array) -> tuple[int, str] | None:
         """The first of [n, width] rows that its space does not allow, and what is wrong."""
-        part, at = rows[:, self._checked], self._checked
-        bad = ~(np.abs(part, dtype=float) < LARGEST_NUMBER)
-        if self._any_whole:
-            bad |= self.whole[at] & (part != np.floor(part))
-            bad |= self._bounded[at] & ((part < self.low[at]) | (part > self.high[at]))
+        bad = self._misfits(rows)
         if not bad.any():
             return None
         index, column = np.argwhere(bad)[0]
-        column = np.arange(self.width)[at][column]
+        column = np.arange(self.width)[self._checked][column]
         field = next(field for field in self.fields if column < field.columns.stop)
         place = np.unravel_index(column - field.columns.start, field.held.shape or (1,))
         name = field.name + (str([int(i) for i in place]) if field.space.shape else "")
         value = rows[index, column] + self.start[column]
-        if not abs(value) < LARGEST_NUMBER:
+        if not abs(rows[index, column]) < LARGEST_NUMBER:
             return index, f"{name} is {value:g}. Every value must be finite, and under 1e18."
-        return index, f"{name} is {value:g}, which its space, {field.space}, does not hold."
+        return index, f"{name} is {value:.10g}, which its space, {field.space}, does not hold."
 
     def restore(self, row: Array, mask: Array | None = None) -> Any:
         """The observation as the environment would give it."""
         values = iter(
-            field.shrink.enlarge(row[field.columns])
-            if field.shrink
-            else row[field.columns] + self.start[field.columns]
+            field.shrink.enlarge(row[field.columns]) if field.shrink else self.values_of(field, row)
             for field in self.fields
         )
 
@@ -214,6 +268,10 @@ class Observations:
 def _is_large_bytes(space: Any) -> bool:
     picture = picture_of(space)
     return bool(picture and picture.top and wants_convolutions(space))
+
+
+def _not_bytes(values: Array) -> Array:
+    return (values != values.__array_namespace__().floor(values)) | (values < 0) | (values > 255)
 
 
 def _dense(shape: tuple[int, ...]) -> tuple[int, ...]:

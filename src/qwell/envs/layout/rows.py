@@ -4,6 +4,7 @@ import re
 from typing import Any, Protocol
 
 import numpy as np
+from gymnasium import spaces
 
 from qwell.envs.layout.actions import Actions
 from qwell.envs.layout.observations import LARGEST_NUMBER, Observations
@@ -18,10 +19,16 @@ SKIP = -1  # in place of an action: this copy's episode is over and it need not 
 
 class Layout:
     def __init__(
-        self, observations: Observations, actions: Actions, masked: bool, goal: str | None = None
+        self,
+        observations: Observations,
+        actions: Actions,
+        masked: bool,
+        goal: str | None = None,
+        *,
+        from_csv: bool = False,
     ) -> None:
         self.observations, self.actions = observations, actions
-        self.masked, self.goal = masked, goal
+        self.masked, self.goal, self.from_csv = masked, goal, from_csv
         self.width = observations.width
         self.view_width = self.width + masked * actions.count
         self.outcome_width = self.view_width - REWARD
@@ -33,12 +40,19 @@ class Layout:
         return (once if as_frames else 8 * self.width) + 2 * self.masked * self.actions.count + 15
 
     def describe(self) -> dict[str, Any]:
-        return {
-            "observation_space": self.observations.described,
+        seen = self.observations
+        described = {
+            "observation_space": seen.described,
             "action_space": self.actions.described,
             "action_bins": self.actions.bins,
             "masked": self.masked,
-        } | ({"picture_size": size} if (size := self.observations.picture_size) else {})
+        }
+        optional = {
+            "picture_size": seen.picture_size,
+            "offsets": seen.offsets.any() and seen.offsets.tolist(),
+            "from_csv": self.from_csv,
+        }
+        return described | {name: value for name, value in optional.items() if value}
 
     def suits(self, task: "Layout") -> bool:
         """Whether an agent with this layout can play that task.
@@ -48,9 +62,11 @@ class Layout:
         ours, theirs = self.observations, task.observations
         if ours.width != theirs.width:
             return False
-        if ours.flat_shape and np.isinf([ours.low, ours.high]).all():
+        is_vector = isinstance(ours.space, spaces.Box) and len(ours.space.shape) == 1
+        is_unbounded = is_vector and not ours.function and np.isinf([ours.low, ours.high]).all()
+        if self.from_csv or is_unbounded:
             last, their_last = (each.first + each.count for each in (self.actions, task.actions))
-            return task.actions.first < last <= their_last
+            return task.actions.first < last <= their_last and _has_states_of(ours, theirs)
         return _signature(self) == _signature(task)
 
     def require_order(self, columns: list[str] | None) -> None:
@@ -79,11 +95,18 @@ class Layout:
         return min(fault, bad) if fault else bad
 
 
+def _has_states_of(ours: Observations, theirs: Observations) -> bool:
+    """As far as their space tells, which is for whole numbers."""
+    shift = theirs.start - ours.start
+    within = (ours.low <= theirs.low + shift) & (theirs.high + shift <= ours.high)
+    return bool(within[theirs.whole].all())
+
+
 def _signature(layout: Layout) -> Any:
     seen = layout.observations
     keys = [key for field in seen.fields for key in field.path if isinstance(key, str)]
     counts = np.where(seen.whole, seen.high - seen.low, 0).tolist()
-    return keys, counts, seen.start.tolist(), layout.actions.elements.ravel().tolist()
+    return keys, counts, seen.first_category.tolist(), layout.actions.elements.ravel().tolist()
 
 
 def at_step(step: int, doing: str, problem: Any) -> InputError:

@@ -1,0 +1,48 @@
+"""The legal actions of an agent that was trained with masks, for when it is given none."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qwell.agent.programs import values_program
+from qwell.envs.layout.rows import Layout
+from qwell.models.linear import LinearQ, table_of
+from qwell.system import runtime
+from qwell.types import Array, Parameters
+
+
+class MaskTable(NamedTuple):
+    """A mask for each state of a grid. That of a state whose mask is unknown allows nothing."""
+
+    grid: LinearQ
+    parameters: Parameters  # whose weights are 1 for a legal action, and else 0
+
+    @classmethod
+    def of(
+        cls, q: Any, parameters: Parameters, layout: Layout, is_exact: bool
+    ) -> "MaskTable | None":
+        """None if no mask is known. An exact table has a value for all legal actions only."""
+        if not layout.masked:
+            return None
+        if "legal" in parameters:  # from the task's model
+            legal = np.asarray(parameters["legal"])
+            legal = legal | ~legal.any(-1, keepdims=True)  # no action matters in a terminal state
+            q, parameters = table_of(
+                legal, layout.observations.low, layout.observations.sizes or ()
+            )
+        elif isinstance(q, LinearQ) and q.basis_name in ("table", "grid"):
+            legal = np.asarray(parameters["weights"])[0] > -np.inf
+            if "needs_mask" in parameters:
+                legal &= ~np.asarray(parameters["needs_mask"])[:, None]
+            elif legal.all() and not is_exact:  # its learner kept no record of masks
+                return None
+        else:
+            return None
+        placement = {name: parameters[name] for name in ("corner", "density")}
+        weights = {"weights": legal[None].astype(np.float32)}
+        return cls(q, runtime.placed(placement | weights, q)) if legal.any() else None
+
+    def at(self, rows: Array) -> Array:
+        """From [n, width] to [n, actions]."""
+        program = values_program(self.grid, len(self.grid.bins))
+        return np.asarray(program(self.parameters, rows.astype(np.float32))) > 0
