@@ -22,6 +22,9 @@ def test_every_setting_and_preset_is_documented():
         (ROOT / "docs" / name).read_text() for name in ("settings.md", "algorithms.md")
     )
     assert re.findall(r"^\| `(\w+)` \|", settings, re.MULTILINE) == list(FIELDS)
+    for name, field in FIELDS.items():
+        (row,) = re.findall(rf"^\| `{name}` \|.*", settings, re.MULTILINE)
+        assert [each.text for each in field.metadata["needs"] if each.text not in row] == []
     assert [name for name in PRESETS if f"`{name}`" not in algorithms] == []
 
 

@@ -180,12 +180,13 @@ def covering_set():
 def test_every_pair_of_switches_learns(switches):
     sgd_rates = {"scalar": 0.02, "categorical": 0.2, "quantile": 1.0}
     rate = sgd_rates[switches["distribution"]] if switches["optimizer"] == "sgd" else 0.004
-    sizes = {"hidden": [32], "batch_size": 32, "atoms": 21, "train_every": 4, "learning_rate": rate}
+    sizes = {"hidden": [32], "batch_size": 32, "train_every": 4, "learning_rate": rate}
+    sizes |= {} if switches["distribution"] == "scalar" else {"atoms": 21}
     agent = qwell.train(
         Fork,
         algo="dqn",
         steps=20_000,
-        cut_traces=True,
+        cut_traces=switches["n_step"] > 1 or switches["trace_decay"] is not None,
         evaluate_every=0,
         **FORK,
         **sizes,

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from qwell.agent import Agent
-from qwell.config import BATCH_LEARNERS
+from qwell.config import BATCH_LEARNERS, without_unused
 from qwell.engine import settings as user_settings
 from qwell.envs.layout.observations import MASK_KEY
 from qwell.envs.layout.rows import at_step
@@ -15,6 +15,10 @@ from qwell.errors import InputError, RunError
 from qwell.loops.host import HostLoop
 from qwell.loops.training import Training
 from qwell.types import Array
+
+# The user's loop makes the environment, evaluates, stops and saves.
+UNUSED: tuple[str, ...] = ("env", "env_args", "eval_env", "eval_env_args", "goal", "overlap")
+UNUSED += ("stop_at", "evaluate_every", "warm_start", "checkpoint_every", "tensorboard")
 
 
 class _Relay(gymnasium.Env[Any, Any]):
@@ -44,7 +48,7 @@ class Learner:
 
     def __init__(self, observation_space: Any, action_space: Any, **settings: Any) -> None:
         self._spaces = (observation_space, action_space)
-        self._given = user_settings.gather(None, settings)
+        self._given = without_unused(user_settings.gather(None, settings), UNUSED, "a Learner")
         self.steps = 0
         self._chosen: list[int] | None = None
         self._outcome: Array = None

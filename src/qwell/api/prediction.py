@@ -14,6 +14,7 @@ import numpy as np
 
 from qwell.agent import Agent
 from qwell.api.training import train
+from qwell.config import EXPLORATION, without_unused
 from qwell.engine import settings as user_settings
 from qwell.envs.layout import rows
 from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED
@@ -32,6 +33,10 @@ NETWORK_METHODS: dict[str, dict[str, Any]] = {
     "monte-carlo": {"algo": "dqn", "loss": "squared", "n_step": 500, "train_every": 50},
 }
 PREDICTION_STEPS = 200_000
+# The policy is given, so nothing explores, and no agent is chosen or scored.
+UNUSED = {*EXPLORATION, "cut_traces", "stop_at", "evaluate_every", "eval_env", "eval_env_args"}
+UNUSED |= {"env", "goal", "life_loss", "workers", "actors", "seeds", "ray"}
+UNUSED -= {"await_reward"}  # which holds the learning rate too
 
 
 class _Following(gymnasium.Env[Any, Any]):
@@ -97,7 +102,7 @@ def predict(
         method: `td` (TD(λ) with `trace_decay`), `monte-carlo`, `lstd` or `least-squares-mc`.
         **settings: As for `train`. `features` makes it linear and `hidden` a network.
     """
-    given = user_settings.gather(None, settings)
+    given = without_unused(user_settings.gather(None, settings), UNUSED, "prediction")
     methods = NETWORK_METHODS if "hidden" in given else METHODS
     if method not in methods:
         advice = suggestion(method, methods, f"Choose from {', '.join(methods)}.")
@@ -118,6 +123,8 @@ def predict(
         )
         if "learning_rate" in given:
             defaults.pop("anneal", None)
+        if given.get("target_network") is False:
+            defaults.pop("target_every", None)
         fixed: dict[str, Any] = {
             "evaluate_every": 0,
             "workers": 0,

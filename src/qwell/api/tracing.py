@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from qwell.config import FIELDS, Config, applies, checked
+from qwell.config import FIELDS, Config, applies, checked, without_unused
 from qwell.engine import settings as user_settings
 from qwell.envs.task import Task
 from qwell.errors import InputError
@@ -22,20 +22,27 @@ FIXED |= {"distribution": "scalar", "noisy": False, "munchausen": False, "averag
 FIXED |= {"trace_decay": None, "episodes": None, "stop_at": None, "evaluate_every": 0}
 FIXED |= {"recurrent": False, "frame_stack": 1, "convolutions": "none", "rescale_values": False}
 FIXED |= {"clip_rewards": False, "huber_width": None, "value_range": None, "actors": None}
+UNUSED: tuple[str, ...] = ("warm_start", "checkpoint_every", "tensorboard", "overlap", "workers")
+UNUSED += ("eval_env", "eval_env_args")
 MOST_STEPS, MOST_BATCH, MOST_SLOTS, MOST_ACTIONS = 1000, 64, 1000, 32
 
 
-def _settings(task: Task, given: Mapping[str, Any]) -> dict[str, Any]:
+def _defaults(task: Task, given: Mapping[str, Any]) -> dict[str, Any]:
     for name in given.keys() & FIXED.keys():
-        if given[name] != FIXED[name]:
+        if given[name] != checked(FIXED).get(name):
             raise InputError(f"A trace shows plain one-step updates, so it cannot set {name}.")
-    if given.get("algo") == "q-learning" and not any(
-        map(given.get, ("double", "replay", "bootstrap"))
+    if task.layout.goal:
+        raise InputError("A trace scores nothing, so it has no goal. Leave it unset.")
+    plain = given.get("bootstrap", "greedy") == "greedy"
+    if (
+        given.get("algo") == "q-learning"
+        and plain
+        and not any(map(given.get, ("double", "replay")))
     ):
         fixed = {
             k: v for k, v in FIXED.items() if applies(FIELDS[k], "linear") and k != "normalize"
         }
-        return TABLE_DEFAULTS | checked(fixed) | dict(given)
+        return TABLE_DEFAULTS | checked(fixed)
     preset = PRESETS[given["algo"]].settings if given.get("algo") in PRESETS else {}
     parts = ("learner", "distribution", "noisy", "trace_decay", "recurrent")
     if any(preset.get(name) for name in parts) or given.get("learner", "network") != "network":
@@ -47,11 +54,11 @@ def _settings(task: Task, given: Mapping[str, Any]) -> dict[str, Any]:
     # Raw numbers can be large, and plain gradient descent then needs a smaller step.
     rate = 0.2 if all(task.layout.observations.categories) else 0.005
     fitted = {"batch_size": batch, "warmup": batch - 1, "learning_rate": rate, "train_every": 1.0}
-    return DEFAULTS | fitted | checked(FIXED) | dict(given)
+    return DEFAULTS | fitted | checked(FIXED)
 
 
 def _config(task: Task, given: Mapping[str, Any]) -> Config:
-    config = user_settings.config_for(task, _settings(task, given))
+    config = user_settings.config_for(task, given, _defaults(task, given))
     sizes = [
         ("steps", config.steps or 0, MOST_STEPS),
         ("batch_size", config.batch_size, MOST_BATCH),
@@ -83,7 +90,7 @@ def trace(env: Any, *, to: str | os.PathLike[str] | None = None, **settings: Any
     Returns:
         The page's data. `networks` has an entry before each of `steps`, and one after the last.
     """
-    given = user_settings.gather(None, settings)
+    given = without_unused(user_settings.gather(None, settings), UNUSED, "a trace")
     page = None if to is None else destination(to, ".html", ".htm")
     with user_settings.open_task(env, given) as task:
         tracer = Tracer(task, config := _config(task, given))

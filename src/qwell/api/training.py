@@ -40,6 +40,8 @@ def train(
         fresh episodes. With `seeds`, a list of them, one for each seed.
     """
     given, path = user_settings.gather(config, settings), None if out is None else Path(out)
+    if path is None and settings.get("checkpoint_every") is not None:
+        raise InputError("checkpoint_every needs a run folder to save in. Give one, with out=.")
     audience = Audience(callback, progress, report)
     if "seeds" not in given and ("ray" not in given or "actors" in given):
         return start_run(env, given, path, audience)

@@ -1,17 +1,24 @@
 """The settings: declared once, checked on the way in, and recorded on the way out."""
 
-from qwell.config.checking import checked, choices
+from qwell.config.checking import checked, choices, without_unused
+from qwell.config.conditions import BATCH_LEARNERS
 from qwell.config.declared import (
-    BATCH_LEARNERS,
+    BASE_VALUES,
     ENV_ARGUMENTS,
+    EXPLORATION,
     FIELDS,
     LISTS,
     Config,
     applies,
     flag_of,
     is_code,
+    is_neutral,
+    is_whole_run,
     keeps_frames,
     recorded,
+    unmet_need,
+    unused_in,
+    value_of,
 )
 from qwell.config.recording import (
     FILE_MODULE,
@@ -24,8 +31,10 @@ from qwell.config.recording import (
 )
 
 __all__ = [
+    "BASE_VALUES",
     "BATCH_LEARNERS",
     "ENV_ARGUMENTS",
+    "EXPLORATION",
     "FIELDS",
     "FILE_MODULE",
     "LISTS",
@@ -37,10 +46,16 @@ __all__ = [
     "code_name",
     "flag_of",
     "is_code",
+    "is_neutral",
+    "is_whole_run",
     "keeps_frames",
     "last_name",
     "name_of",
     "parse_literal",
     "recorded",
     "storable",
+    "unmet_need",
+    "unused_in",
+    "value_of",
+    "without_unused",
 ]

@@ -3,12 +3,19 @@
 import dataclasses
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 import msgspec
 
-from qwell.config.declared import ENV_ARGUMENTS, FIELDS, LISTS, is_code
+from qwell.config.declared import (
+    ENV_ARGUMENTS,
+    FIELDS,
+    LISTS,
+    OFF,
+    is_code,
+    is_neutral,
+)
 from qwell.config.recording import parse_literal
 from qwell.errors import InputError, suggestion
 
@@ -16,13 +23,25 @@ SHORT = {"lr": "learning_rate", "alpha": "learning_rate", "buffer_size": "replay
 
 
 def checked(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that are not None, each converted to its type or refused."""
+    """Each setting converted to its type, or refused. None is left out, unless it means off."""
     for name in settings.keys() - FIELDS.keys():
         advice = suggestion(
             SHORT.get(name, name), FIELDS, "`qwell train --help` lists the settings."
         )
         raise InputError(f"There is no setting {name}.{advice}")
-    return {name: _converted(name, value) for name, value in settings.items() if value is not None}
+    return {
+        name: _converted(name, value)
+        for name, value in settings.items()
+        if value is not None or FIELDS[name].metadata["optional"]
+    }
+
+
+def without_unused(given: Mapping[str, Any], unused: Collection[str], use: str) -> dict[str, Any]:
+    """Refuse the settings that a command has no use for, or drop those that ask for nothing."""
+    for name in unused:
+        if name in given and not is_neutral(name, given[name]):
+            raise InputError(f"{name} does not apply to {use}. Leave it unset.")
+    return {name: value for name, value in given.items() if name not in unused}
 
 
 def _converted(name: str, value: Any) -> Any:
@@ -30,6 +49,8 @@ def _converted(name: str, value: Any) -> Any:
     if is_code(name, value):
         return value
     field = FIELDS[name]
+    if field.metadata["optional"] and str(value).lower() == OFF:  # None itself, or its name
+        return OFF
     plain = value.tolist() if hasattr(value, "tolist") else value
     if name in LISTS and isinstance(plain, int | float):
         plain = [plain]

@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from qwell.config.declared import Config
 
-BINNED = ("grid", "tiles", "rbf", "one-hot")
-
 
 def conflicts(config: "Config") -> list[tuple[Any, str]]:
     """Whether each holds, and what to say if it does."""
@@ -17,22 +15,9 @@ def conflicts(config: "Config") -> list[tuple[Any, str]]:
     return [
         (config.bins and config.grid_step, "Give bins or grid_step, not both."),
         (
-            (config.bins or config.grid_step) and config.features not in (None, *BINNED),
-            f"bins and grid_step are for these features: {', '.join(BINNED)}.",
-        ),
-        (
-            config.order and config.features not in ("fourier", "polynomial"),
-            "order is for fourier and polynomial features. Set features too.",
-        ),
-        (
             linear and config.replay and config.bootstrap in ("taken", "none"),
             "Sarsa and Monte Carlo learn from the current policy's own steps, so they cannot "
             "use replay. Set replay=False.",
-        ),
-        (
-            linear and not config.replay and (config.train_every, config.batch_size) != (1, 1),
-            "Without replay, a table updates once for each step. Leave train_every and "
-            "batch_size unset.",
         ),
         (linear and config.learning_rate > 1, "A learning_rate above 1 overshoots. Lower it."),
         (
@@ -131,20 +116,8 @@ def conflicts(config: "Config") -> list[tuple[Any, str]]:
             f"{config.sequence_length} would leave some unlearnt. Raise it, or lower rollout.",
         ),
         (
-            config.recurrent and config.retrace and not traced,
-            "retrace needs a λ. Give trace_decay, or set retrace=False.",
-        ),
-        (
             config.rescale_values and not scalar,
             f"rescale_values is for mean values, not {config.distribution} ones. Switch it off.",
-        ),
-        (
-            config.huber_width and config.loss != "huber",
-            "huber_width is for loss='huber'. Set that, or leave the width unset.",
-        ),
-        (
-            config.value_range and config.distribution != "categorical",
-            "value_range is for distribution='categorical'. Set that, or leave the range unset.",
         ),
         (
             config.actors and config.envs % config.actors,

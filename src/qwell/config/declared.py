@@ -2,12 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from qwell.config import conditions as when
 from qwell.config.conflicts import conflicts
 from qwell.config.recording import code_name, name_of, storable
 from qwell.errors import InputError
@@ -17,9 +19,9 @@ Natural = Annotated[int, Meta(ge=0)]
 Positive = Annotated[float, Meta(gt=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
-BATCH_LEARNERS = ("lspi", "fitted-q")
 LINEAR = "linear lspi"
 STEPWISE = "network linear"
+OFF = "none"  # how flags and TOML, which have no None, switch off an optional setting
 
 
 def setting(
@@ -29,16 +31,18 @@ def setting(
     *,
     only: str = "",
     code: bool = False,
-    needs: str = "",
+    needs: Sequence[when.Condition] = (),
     part: str = "",
+    optional: bool = False,
 ) -> Any:
-    """`only` lists the learners that use it, and `needs` a setting that must be on for it to count.
+    """`only` lists the learners that use it, and `needs` what else must hold for it to act.
 
     With `code`, the user may give an object instead. `part` is its name in an ablation.
+    None switches an `optional` setting off; for any other, it is the same as giving nothing.
     """
-    only = "network" if needs else only
     metadata = {"group": group, "help": help, "only": only.split(), "code": code, "needs": needs}
-    return dataclasses.field(default_factory=lambda: default, metadata=metadata | {"part": part})
+    metadata |= {"part": part, "optional": optional}
+    return dataclasses.field(default_factory=lambda: default, metadata=metadata)
 
 
 # fmt: off
@@ -54,19 +58,22 @@ class Config:
         "What holds the values; `linear` includes tables, and `counts` is auto's table.")
     steps: Count | None = setting(None, "run",
         "Train this long. Unset: until the threshold is confirmed or progress ends.")
-    episodes: Count | None = setting(None, "run", "A budget in episodes instead.")
-    stop_at: float | None = setting(None, "run", "Stop once this mean return is confirmed.")
+    episodes: Count | None = setting(None, "run", "A budget in episodes instead.",
+        needs=[when.ONLINE])
+    stop_at: float | None = setting(None, "run", "Stop once this mean return is confirmed.",
+        needs=[when.ONLINE])
     seed: Natural = setting(0, "run", "The same seed gives the same agent on a CPU.")
     seeds: Annotated[int, Meta(ge=1, le=10_000)] | None = setting(None, "run",
         "Train so many, counted from `seed`, each in a run of its own.")
     ray: str | None = setting(None, "run",
         "A Ray cluster's address, or `local`, for seeds, trials and actors.")
     evaluate_every: Natural | None = setting(None, "run",
-        "Steps between evaluations, 0 for none; unset, by their cost. It changes a seed's draws.")
+        "Steps between evaluations, 0 for none; unset, by their cost. It changes a seed's draws.",
+        needs=[when.ONLINE])
     warm_start: str | None = setting(None, "run",
         "A log, as `fit` reads them, to learn from first.", only="network linear counts")
     checkpoint_every: Count | None = setting(None, "run",
-        "Steps between checkpoints. Unset, it goes by the clock.")
+        "Steps between checkpoints. Unset, it goes by the clock.", needs=[when.ONLINE])
     tensorboard: bool = setting(False, "run", "Also log to TensorBoard, in the run folder.")
 
     env: str | None = setting(None, "environment", "The environment, as a run records it.")
@@ -80,14 +87,16 @@ class Config:
     action_bins: Annotated[int, Meta(ge=2)] | None = setting(None, "environment",
         "Cut each continuous action into this many levels.")
     envs: Annotated[int, Meta(ge=1, le=65_536)] = setting(20, "environment",
-        "Copies stepped together.")
+        "Copies stepped together.", needs=[when.ONLINE_OR_ONE])
     workers: Annotated[int, Meta(ge=0, le=256)] | None = setting(None, "environment",
         "Processes that step the copies; 0 for none. Unset, a slow simulator gets one a core.")
     goal: str | None = setting(None, "environment",
         "The `info` key that measures what you really want; for a reward matrix, the goal room.")
-    twin: bool = setting(True, "environment", "Train on a compiled twin where one exists.")
+    twin: bool = setting(True, "environment", "Train on a compiled twin where one exists.",
+        needs=[when.ONLINE, when.NO_ACTORS])
     overlap: bool = setting(False, "environment",
-        "Learn from one round in a thread while the next is played.", only="network")
+        "Learn from one round in a thread while the next is played.",
+        only="network", needs=[when.NO_ACTORS])
     actors: Annotated[int, Meta(ge=1, le=4096)] | None = setting(None, "environment",
         "Ray actors that share out the copies, each with its own ε.", only="network")
 
@@ -102,34 +111,40 @@ class Config:
 
     gamma: Share = setting(0.99, "learning", "The discount.")
     learning_rate: Positive = setting(1e-3, "learning", "The step size at the start.",
-        only=STEPWISE)
+        only=STEPWISE, needs=[when.NAMED_OPTIMIZER])
     anneal: bool = setting(True, "learning", "Lower the learning rate as training goes on.",
-        only=STEPWISE)
-    rollout: Count = setting(5, "learning", "Steps that each copy takes between bouts of updates.")
-    warmup: Natural = setting(2000, "learning", "Steps of random play before learning.")
+        only=STEPWISE, needs=[when.NAMED_OPTIMIZER])
+    rollout: Count = setting(5, "learning", "Steps that each copy takes between bouts of updates.",
+        needs=[when.ONLINE])
+    warmup: Natural = setting(2000, "learning", "Steps of random play before learning.",
+        needs=[when.ONLINE])
     train_every: Positive = setting(16.0, "learning", "Steps for each update.",
-        only=STEPWISE)
+        only=STEPWISE, needs=[when.MINIBATCHES])
     batch_size: Count = setting(128, "learning", "Transitions in an update.",
-        only=STEPWISE)
+        only=STEPWISE, needs=[when.MINIBATCHES])
     optimizer: Literal["adam", "radam", "rmsprop", "centered-rmsprop", "sgd"] = setting(
         "adam", "learning", "One of these, or an Optax optimiser, which brings its own rate.",
         only="network", code=True)
     optimizer_epsilon: Positive | None = setting(None, "learning",
-        "What keeps the optimiser from dividing by zero; 1e-8 if unset.", only="network")
+        "What keeps the optimiser from dividing by zero; 1e-8 if unset.",
+        only="network", needs=[when.NAMED_OPTIMIZER, when.ADAPTIVE_OPTIMIZER])
     loss: Literal["squared", "huber"] = setting("squared", "learning",
         "One of these, or a function of predictions and targets.", only="network", code=True)
     huber_width: Positive | None = setting(None, "learning",
-        "Where the Huber loss turns straight. Unset, half the range of returns.", only="network")
+        "Where the Huber loss turns straight; with none, at half the range of returns.",
+        only="network", optional=True, needs=[when.HUBER_LOSS])
     clip_rewards: bool = setting(False, "learning",
         "Learn from rewards held between −1 and 1. Scores stay raw.", only="network")
     clip_norm: Positive | None = setting(None, "learning",
-        "Limit the gradient's norm.", only="network")
+        "Limit the gradient's norm, or none.", only="network", optional=True)
     clip_value: Positive | None = setting(None, "learning",
-        "Limit each component of the gradient.", only="network")
+        "Limit each component of the gradient, or none.", only="network", optional=True)
 
-    hidden: tuple[Count, ...] = setting((64, 64), "network", "Layer widths.", only="network")
+    hidden: tuple[Count, ...] = setting((64, 64), "network", "Layer widths.",
+        only="network", needs=[when.BUILT_IN_NETWORK])
     layer_norm: bool = setting(False, "network",
-        "RMS normalisation before each ReLU.", only="network", part="layer norm")
+        "RMS normalisation before each ReLU.",
+        only="network", part="layer norm", needs=[when.HIDDEN_LAYER])
     dueling: bool = setting(False, "network",
         "Separate a state's value from its actions' advantages.", only="network", part="dueling")
     noisy: bool = setting(False, "network", "Explore by learnt weight noise.", only="network",
@@ -137,14 +152,15 @@ class Config:
     distribution: Literal["scalar", "categorical", "quantile"] = setting("scalar", "network",
         "Learn the mean return, or its distribution.", only="network", part="distribution")
     atoms: Annotated[int, Meta(ge=2, le=1024)] = setting(51, "network",
-        "Categories or quantiles in a distribution.", only="network")
+        "Categories or quantiles in a distribution.", only="network", needs=[when.DISTRIBUTION])
     value_range: Positive | None = setting(None, "network",
-        "Categories span ± this. Unset, the returns seen.", only="network")
+        "Categories span ± this; with none, the returns seen.",
+        only="network", optional=True, needs=[when.CATEGORICAL])
     rescale_values: bool = setting(False, "network",
         "Learn a square root of each value, so that large ones do not swamp small.", only="network",
         part="value rescaling")
     normalize: bool = setting(True, "network",
-        "Scale observations, returns and features from the data.")
+        "Scale observations, returns and features from the data.", needs=[when.SCALE])
     average_over: Natural = setting(0, "network",
         "Return weights averaged over about this many steps.", only="network",
         part="weight averaging")
@@ -155,26 +171,29 @@ class Config:
     recurrent: bool = setting(False, "memory",
         "Add an LSTM. batch_size then counts sequences.", only="network", part="memory")
     memory_size: Annotated[int, Meta(ge=1, le=4096)] = setting(64, "memory",
-        "The LSTM's units.", needs="recurrent")
+        "The LSTM's units.", only="network", needs=[when.RECURRENT])
     sequence_length: Annotated[int, Meta(ge=1, le=10_000)] = setting(40, "memory",
-        "Steps of a replayed sequence that are learnt from.", needs="recurrent")
+        "Steps of a replayed sequence that are learnt from.",
+        only="network", needs=[when.RECURRENT, when.SEQUENCES])
     burn_in: Annotated[int, Meta(ge=0, le=10_000)] = setting(10, "memory",
-        "Steps before those, which only refresh the state that replay stored.", needs="recurrent")
+        "Steps before those, which only refresh the state that replay stored.",
+        only="network", needs=[when.RECURRENT, when.REPLAY])
     retrace: bool = setting(False, "memory",
         "End a λ-return where the policy being learnt would have acted otherwise.",
-        needs="recurrent")
+        only="network", needs=[when.RECURRENT, when.TRACES])
 
     features: Literal["tiles", "rbf", "fourier", "polynomial", "grid", "one-hot"] | None = setting(
         None, "features", "One of these, or a function of the observation. Unset, a table.",
         only=LINEAR, code=True)
     bins: tuple[Count, ...] | None = setting(None, "features",
-        "Cells along each observed value, for a grid, tiles or rbf.", only=LINEAR)
+        "Cells along each observed value, for a grid, tiles or rbf.",
+        only=LINEAR, needs=[when.CELLS])
     grid_step: tuple[Positive, ...] | None = setting(None, "features",
-        "The cells' sizes, instead of their number.", only=LINEAR)
+        "The cells' sizes, instead of their number.", only=LINEAR, needs=[when.CELLS])
     tilings: Annotated[int, Meta(ge=1, le=256)] = setting(8, "features",
-        "Overlapping grids of tiles.", only=LINEAR)
+        "Overlapping grids of tiles.", only=LINEAR, needs=[when.TILES])
     order: Annotated[int, Meta(ge=1, le=100)] | None = setting(None, "features",
-        "The highest Fourier frequency or polynomial degree.", only=LINEAR)
+        "The highest Fourier frequency or polynomial degree.", only=LINEAR, needs=[when.SERIES])
     initial_value: float = setting(0.0, "features",
         "Every value at the start; a high one encourages exploring.", only="linear")
     regressor: Literal["trees", "neighbours"] = setting("trees", "features",
@@ -187,61 +206,79 @@ class Config:
     n_step: Annotated[int, Meta(ge=1, le=10_000)] = setting(1, "targets",
         "Rewards summed before bootstrapping.",
         only=STEPWISE, part="multi-step returns")
-    trace_decay: Share | None = setting(None, "targets", "λ, for λ-returns.",
-        only=STEPWISE, part="λ-returns")
+    trace_decay: Share | None = setting(None, "targets", "λ, for λ-returns, or none.",
+        only=STEPWISE, part="λ-returns", optional=True)
     cut_traces: bool = setting(False, "targets", "End a return before an exploring action.",
-        only=STEPWISE)
+        only=STEPWISE, needs=[when.MULTI_STEP])
     munchausen: bool = setting(False, "targets",
         "Add the scaled log-policy to the reward.", only="network", part="Munchausen")
     target_network: bool = setting(True, "targets",
         "Bootstrap from older weights.", only="network", part="target network")
     target_update: Literal["hard", "soft"] = setting("hard", "targets",
-        "Copy the weights, or follow them smoothly.", only="network")
+        "Copy the weights, or follow them smoothly.", only="network", needs=[when.TARGET_NETWORK])
     target_every: Count = setting(500, "targets",
-        "Steps between copies, or the time constant of following.", only="network")
+        "Steps between copies, or the time constant of following.",
+        only="network", needs=[when.TARGET_NETWORK])
 
     replay: bool = setting(True, "replay", "Learn from stored steps, not just the latest.",
         only=STEPWISE, part="replay")
     replay_size: Count = setting(100_000, "replay", "Steps kept.",
-        only=STEPWISE)
+        only=STEPWISE, needs=[when.REPLAY])
     prioritized: bool = setting(False, "replay", "Replay by size of error.", only="network",
         part="priorities")
-    priority_exponent: Share = setting(0.5, "replay", "α; 0 is uniform.", only="network")
+    priority_exponent: Share = setting(0.5, "replay", "α; 0 is uniform.",
+        only="network", needs=[when.PRIORITIZED])
     importance_start: Share = setting(0.4, "replay",
-        "β at the start; it rises to 1.", only="network")
+        "β at the start; it rises to 1.",
+        only="network", needs=[when.PRIORITIZED, when.UNEVEN_PRIORITIES])
 
     epsilon_schedule: Literal["constant", "linear", "exponential", "per-episode", "per-update",
         "ladder"] = setting("linear", "exploration",
-        "How ε falls; a ladder gives each copy its own.")
-    epsilon_start: Share = setting(1.0, "exploration", "ε at the start, and the constant ε.")
-    epsilon_end: Share = setting(0.02, "exploration", "The lowest ε.")
+        "How ε falls; a ladder gives each copy its own.",
+        needs=[when.ONLINE, when.SOME_EPSILON])
+    epsilon_start: Share = setting(1.0, "exploration", "ε at the start, and the constant ε.",
+        needs=[when.ONLINE])
+    epsilon_end: Share = setting(0.02, "exploration", "The lowest ε.",
+        needs=[when.ONLINE, when.EPSILON_END])
     epsilon_steps: Count | None = setting(None, "exploration",
-        "The length of a linear fall, or the time constant of an exponential one.")
+        "The length of a linear fall, or the time constant of an exponential one.",
+        needs=[when.ONLINE, when.TIMED_EPSILON])
     epsilon_factor: Share = setting(0.995, "exploration",
-        "What ε is multiplied by, per episode or per update.")
+        "What ε is multiplied by, per episode or per update.",
+        needs=[when.ONLINE, when.MULTIPLIED_EPSILON])
     hold_actions: bool = setting(False, "exploration",
-        "Repeat each random action for a random time.", part="held actions")
+        "Repeat each random action for a random time.",
+        part="held actions", needs=[when.RANDOM_ACTIONS])
     await_reward: bool = setting(False, "exploration",
-        "Hold the schedules at their start until some reward is seen.")
+        "Hold the schedules at their start until some reward is seen.",
+        needs=[when.ONLINE, when.SCHEDULES])
 
     curiosity: Annotated[float, Meta(ge=0)] = setting(0.0, "deep exploration",
-        "β, the most curious member's weight on the intrinsic reward.", needs="recurrent",
+        "β, the most curious member's weight on the intrinsic reward.",
+        only="network", needs=[when.RECURRENT],
         part="curiosity")
     family: Annotated[int, Meta(ge=2, le=256)] = setting(8, "deep exploration",
-        "Policies in one network, from the exploiting one to the most curious.", needs="curiosity")
+        "Policies in one network, from the exploiting one to the most curious.",
+        only="network", needs=[when.CURIOSITY])
     curious_gamma: Share = setting(0.99, "deep exploration",
-        "The most curious member's discount, unless gamma is lower.", needs="curiosity")
+        "The most curious member's discount; gamma, where that is lower.",
+        only="network", needs=[when.CURIOSITY])
     episodic_size: Annotated[int, Meta(ge=1, le=100_000)] = setting(1000, "deep exploration",
-        "The latest states of an episode that novelty is judged against.", needs="curiosity")
+        "The latest states of an episode that novelty is judged against.",
+        only="network", needs=[when.CURIOSITY])
     learn_embedding: bool = setting(True, "deep exploration",
-        "Train the embedding to tell actions apart, or leave it random.", needs="curiosity")
+        "Train the embedding to tell actions apart, or leave it random.",
+        only="network", needs=[when.CURIOSITY])
     cross_train: bool = setting(True, "deep exploration",
-        "Replay each sequence for both the exploiting member and a curious one.", needs="curiosity")
+        "Replay each sequence for both the exploiting member and a curious one.",
+        only="network", needs=[when.CURIOSITY])
     split_values: bool = setting(False, "deep exploration",
-        "A second network for the intrinsic reward's values.", needs="curiosity",
+        "A second network for the intrinsic reward's values.",
+        only="network", needs=[when.CURIOSITY],
         part="separate values")
     bandit: bool = setting(False, "deep exploration",
-        "Give each episode to the member that a bandit picks, not to any.", needs="curiosity",
+        "Give each episode to the member that a bandit picks, not to any.",
+        only="network", needs=[when.CURIOSITY],
         part="bandit")
 # fmt: on
 
@@ -272,19 +309,34 @@ class Config:
         least = 1 + math.ceil((self.window - 1) / self.rollout)
         return max(self.replay_size // self.round_steps, least) * self.rollout
 
+    def uses(self, name: str) -> bool:
+        """Whether the setting has any effect on this run, as far as the other settings tell."""
+        return applies(FIELDS[name], self.learner) and not unmet_need(name, vars(self))
+
     def as_table(self) -> dict[str, Any]:
         """The settings that have a value and that this run's learner uses, as plain data."""
-        return recorded({
-            name: value
-            for name, field in FIELDS.items()
-            if (value := getattr(self, name)) is not None and applies(field, self.learner)
-            and vars(self).get(field.metadata["needs"], True)
-        })
+        table = {}
+        for name, field in FIELDS.items():
+            value = getattr(self, name)
+            if value is None and field.metadata["optional"]:
+                value = OFF  # or the preset's value would come back when the table is read
+            absent = {when.RECURRENT, when.CURIOSITY} & set(field.metadata["needs"][:1])
+            used = applies(field, self.learner) and all(each.holds(self) for each in absent)
+            if used and value is not None:
+                table[name] = value
+        return recorded(table)
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
+EXPLORATION = tuple(k for k, field in FIELDS.items() if field.metadata["group"] == "exploration")
 LISTS = ("hidden", "bins", "grid_step")
 ENV_ARGUMENTS = ("env_args", "eval_env_args")
+BASE_VALUES: dict[str, Any] = {name: field.default_factory() for name, field in FIELDS.items()}  # type: ignore[operator]
+
+# The values, besides False and none, that ask for nothing.
+NEUTRAL: dict[str, Any] = dict.fromkeys(("evaluate_every", "workers", "warmup", "average_over"), 0)
+NEUTRAL |= {"frame_stack": 1, "convolutions": "none", "distribution": "scalar", "n_step": 1}
+NEUTRAL |= {"bootstrap": "greedy", "initial_value": 0, "burn_in": 0, "curiosity": 0}
 
 
 def keeps_frames(settings: Mapping[str, Any]) -> bool:
@@ -294,6 +346,36 @@ def keeps_frames(settings: Mapping[str, Any]) -> bool:
 
 def applies(field: dataclasses.Field[Any], learner: str) -> bool:
     return not field.metadata["only"] or learner in field.metadata["only"]
+
+
+def unmet_need(name: str, settings: Mapping[str, Any]) -> str | None:
+    """What a setting would need in order to act, given the values of them all."""
+    run = SimpleNamespace(**settings)
+    unmet = (each.text for each in FIELDS[name].metadata["needs"] if not each.holds(run))
+    return next(unmet, None)
+
+
+def unused_in(settings: Mapping[str, Any]) -> set[str]:
+    """Those of a whole run's settings whose needs the others do not meet."""
+    values = BASE_VALUES | {name: value_of(name, value) for name, value in settings.items()}
+    return {name for name in settings if unmet_need(name, values)}
+
+
+def value_of(name: str, checked_value: Any) -> Any:
+    """As a `Config` holds it."""
+    return None if FIELDS[name].metadata["optional"] and checked_value == OFF else checked_value
+
+
+def is_neutral(name: str, value: Any) -> bool:
+    """Whether the value only says that something is absent, as it is in a run without it."""
+    if FIELDS[name].metadata["optional"]:
+        return value == OFF
+    return value is False or (name in NEUTRAL and value == NEUTRAL[name])
+
+
+def is_whole_run(settings: Mapping[str, Any]) -> bool:
+    """Whether these are all the settings of a run, as its config.toml lists them."""
+    return settings.keys() >= {"algo", "learner", "tensorboard", "gamma"}
 
 
 def is_code(name: str, value: Any) -> bool:

@@ -12,7 +12,17 @@ from typing import Any
 import numpy as np
 
 from qwell import presets
-from qwell.config import ENV_ARGUMENTS, FIELDS, UNRECORDED, Config, checked, is_code
+from qwell.config import (
+    ENV_ARGUMENTS,
+    FIELDS,
+    UNRECORDED,
+    Config,
+    checked,
+    is_code,
+    is_neutral,
+    is_whole_run,
+    unused_in,
+)
 from qwell.envs import sources
 from qwell.envs.task import Task
 from qwell.errors import InputError
@@ -35,6 +45,9 @@ def gather(file: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> 
         stored = {
             name: value for name, value in stored.items() if name not in ("steps", "episodes")
         }
+    if is_whole_run(stored):  # switching off a part of it takes that part's settings along
+        silenced = unused_in(stored | given) - unused_in(stored)
+        stored = {name: value for name, value in stored.items() if name not in silenced}
     if "eval_env" in stored and "eval_env" not in given:
         _require_no_code(stored["eval_env"], "The evaluation environment", "--eval-env")
     for name, value in stored.items():
@@ -147,7 +160,10 @@ def with_code_loaded(given: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def config_for(task: Task, given: Mapping[str, Any]) -> Config:
+def config_for(
+    task: Task, given: Mapping[str, Any], defaults: Mapping[str, Any] | None = None
+) -> Config:
+    """`defaults` are a command's own, which go over the preset's."""
     for name in given.keys() & {"seeds", "ray"}:
         raise InputError(f"{name} is for train, compare, ablate and tune. Leave it out here.")
     if given.get("actors") and task.is_given:
@@ -163,12 +179,59 @@ def config_for(task: Task, given: Mapping[str, Any]) -> Config:
     recorded["picture_size"] = task.layout.observations.picture_size
     if task.held_out and "eval_env" in given:
         recorded |= {"eval_env": task.held_out.name, "eval_env_args": task.held_out.env_args}
-    if task.game:
-        recorded["life_loss"] = task.game.life_loss
+    recorded["life_loss"] = task.game.life_loss if task.game else None
     for name in given.keys() & {"picture_size", "life_loss"}:
-        if recorded.get(name) is None:
+        if recorded[name] is None and not is_neutral(name, given[name]):
             raise InputError(f"{name} does not apply to {task.name}. Leave it unset.")
-    return presets.resolve(with_code_loaded(given) | recorded, _traits(task, given))
+    defaults = {**(defaults or {}), **recorded}
+    own = {name: value for name, value in with_code_loaded(given).items() if name not in recorded}
+    return presets.resolve(own, _traits(task, defaults | own), defaults)
+
+
+def settings_of_variants(
+    task: Task, shared: Mapping[str, Any], variants: Mapping[str, Mapping[str, Any]]
+) -> dict[str, dict[str, Any]]:
+    """Each variant's settings, with the shared ones that act on it.
+
+    A shared setting that acts on no variant is left in, for `config_for` to refuse.
+    """
+    merged = {name: checked({**shared, **changes}) for name, changes in variants.items()}
+    for name, changes in variants.items():
+        taken_back = [k for k in changes if k in shared and _asks_for_nothing(k, changes[k])]
+        if changes and len(taken_back) == len(changes):  # which must not turn `auto` to a table
+            merged[name]["learner"] = presets.learner_for(shared, _traits(task, shared))
+    unused = {
+        name: presets.ineffective(with_code_loaded(each), _traits(task, each)).keys()
+        - variants[name].keys()
+        for name, each in merged.items()
+    }
+    unused_by_all = set.intersection(*unused.values())
+    return {
+        name: {k: v for k, v in each.items() if k not in unused[name] - unused_by_all}
+        for name, each in merged.items()
+    }
+
+
+def _asks_for_nothing(name: str, value: Any) -> bool:
+    return value is None or is_neutral(name, value)
+
+
+def _steps_in_python(task: Task) -> bool:
+    """Whether it has copies that worker processes could step."""
+    batched = task.game and not task.layout.observations.function
+    return not (batched or task.jax_env or task.is_given)
+
+
+def _unmet_needs(task: Task, compiled: bool) -> dict[str, str]:
+    needs = {}
+    if not any(_steps_in_python(each) for each in (task, task.held_out) if each):
+        needs["workers"] = (
+            "a Python environment that can be copied, unlike an instance, a vector environment, "
+            "a JAX environment or Atari"
+        )
+    if compiled:
+        needs["overlap"] = "an environment that is stepped in Python, not compiled or on a twin"
+    return needs
 
 
 def _traits(task: Task, given: Mapping[str, Any]) -> presets.Traits:
@@ -180,20 +243,23 @@ def _traits(task: Task, given: Mapping[str, Any]) -> presets.Traits:
         return 3 * int(np.diff(ends, prepend=-1).max())
 
     layout, seen = task.layout, task.layout.observations
+    compilable = task.compiled(twin=True) is not None
     compiled = task.compiled(given.get("twin", True)) is not None
     sizes = None if seen.is_visual else seen.sizes
     cells = math.prod(sizes) * layout.actions.count if sizes else None
-    if layout.masked and not compiled and layout.actions.count > MOST_MASKED_ACTIONS:
+    if layout.masked and not compilable and layout.actions.count > MOST_MASKED_ACTIONS:
         cells = None  # `counts` keeps a state apart for each mask that it has had
     return presets.Traits(
         step_bytes=layout.step_bytes(),
         table_cells=cells,
         single_index=bool(cells and sizes and len(sizes) == 1 and seen.categories[0]),
         fixed_copies=task.fixed_copies,
+        compilable=compilable,
         compiled=compiled,
         longest_episode=longest_episode,
         frame_step_bytes=layout.step_bytes(as_frames=True),
         picture_side=max(each.side for each in seen.pictures) if seen.is_visual else 0,
         atari=task.game is not None,
         accelerator=seen.is_visual and runtime.has_accelerator(),
+        unmet_needs=_unmet_needs(task, compiled),
     )

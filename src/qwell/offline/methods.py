@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qwell import presets
-from qwell.config import Config
+from qwell.config import EXPLORATION, Config, is_whole_run, without_unused
 from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError
 from qwell.learners.build import linear_q
@@ -19,16 +19,17 @@ from qwell.offline.deep import DeepFit
 from qwell.system.machine import require_memory
 from qwell.types import Array, Parameters, Trajectory
 
-NOT_FOR_LOGS: tuple[str, ...] = (
-    "prioritized",
-    "noisy",
-    "trace_decay",
-    "episodes",
-    "stop_at",
-    "warm_start",
-)
-NOT_FOR_LOGS += ("clip_rewards", "rescale_values", "overlap", "actors", "seeds", "ray")
 ROUND_UPDATES = 10
+# A network's schedules count a step for each update.
+FOR_NETWORKS: dict[str, Any] = {"learner": "network", "envs": 1, "rollout": ROUND_UPDATES}
+FOR_NETWORKS |= {"train_every": 1.0, "warmup": 0}
+FOR_NETWORKS |= {"prioritized": False, "noisy": False, "hold_actions": False}
+NOT_FOR_LOGS: tuple[str, ...] = ("prioritized", "noisy", "trace_decay", "clip_rewards")
+NOT_FOR_LOGS += ("rescale_values", "episodes", "stop_at", "warm_start", "overlap", "actors")
+NOT_FOR_LOGS += ("seeds", "ray")
+# How a run plays. A training run's config.toml lists these, and may still serve a fit.
+PLAYING = {*EXPLORATION, "envs", "rollout", "train_every", "warmup", "replay_size", "twin"}
+PLAYING |= {"evaluate_every", "checkpoint_every", "workers", "goal", "picture_size", "life_loss"}
 MOST_TABLE_STATES = 1_000_000
 ENOUGH_TRIES = 30  # for each pair in the log, on average, before `auto` trusts a table
 
@@ -51,6 +52,20 @@ def whole_range(steps: Trajectory) -> tuple[Array, tuple[int, ...]] | None:
 
 def config_for_log(given: Mapping[str, Any], steps: Trajectory, layout: Layout) -> Config:
     """A step is an update here, and the parts that only help to explore are left out."""
+    given = without_unused(given, NOT_FOR_LOGS, "a log")
+    config = _resolved({k: v for k, v in given.items() if k not in PLAYING}, steps, layout)
+    if not is_whole_run(given):
+        changed = [name for name in PLAYING if given.get(name) != getattr(config, name)]
+        without_unused(given, changed, "a log")
+        if config.learner != "network" and "steps" in given:
+            raise InputError(
+                f"steps counts a network's updates, and the {config.learner} learner fits the "
+                "whole log at once. Leave it unset."
+            )
+    return config
+
+
+def _resolved(given: Mapping[str, Any], steps: Trajectory, layout: Layout) -> Config:
     table, cells, count = whole_range(steps), None, len(steps.reward)
     if table:
         states = state_numbers(steps.observation, *table)
@@ -68,9 +83,6 @@ def config_for_log(given: Mapping[str, Any], steps: Trajectory, layout: Layout) 
             "A fit to a log takes each row as the whole state, so it has no recurrent, frame_stack "
             "or convolutions. Use auto or a preset of the DQN family."
         )
-    for name in given.keys() & set(NOT_FOR_LOGS):
-        if given[name]:
-            raise InputError(f"{name} does not apply to a log. Leave it unset.")
     if chosen.learner != "network":
         return chosen
     horizon = 1 / max(1 - chosen.gamma, 0.002)
@@ -81,14 +93,7 @@ def config_for_log(given: Mapping[str, Any], steps: Trajectory, layout: Layout) 
         "target_every": max(round(chosen.target_every / chosen.train_every), 1),
         "average_over": 100 * (chosen.average_over > 0),
     }
-    fixed: dict[str, Any] = {
-        "prioritized": False,
-        "noisy": False,
-        "warmup": 0,
-        "hold_actions": False,
-    }
-    fixed |= {"envs": 1, "rollout": ROUND_UPDATES, "train_every": 1.0}
-    return presets.resolve({**fitted, **given, **fixed, "learner": "network"}, presets.Traits(1))
+    return presets.resolve(given, presets.Traits(1), fitted | FOR_NETWORKS)
 
 
 def categories_for(steps: Trajectory, layout: Layout) -> tuple[int, ...]:

@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from qwell.config import FIELDS, Config, applies, keeps_frames
+from qwell.config import (
+    BASE_VALUES,
+    FIELDS,
+    Config,
+    applies,
+    is_neutral,
+    is_whole_run,
+    keeps_frames,
+    unmet_need,
+    value_of,
+)
 from qwell.errors import InputError, suggestion
 from qwell.presets.named import AUTO_COUNTS, AUTO_LINEAR, AUTO_NETWORK, PRESETS
 from qwell.presets.pixels import for_pictures
@@ -23,16 +33,91 @@ class _Draft(dict[str, Any]):
     """Settings on their way to a `Config`."""
 
     def __init__(self, preset: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-        defaults = {name: field.default_factory() for name, field in FIELDS.items()}  # type: ignore[operator]
-        super().__init__({**defaults, **preset, **given})
-        self.preset, self.given = preset, given
+        self.preset, learner = preset, preset.get("learner", "network")
+        self.given = {
+            name: value_of(name, value)
+            for name, value in given.items()
+            if applies(FIELDS[name], learner)
+        }
+        super().__init__({**BASE_VALUES, **preset, **self.given})
 
     def unless_given(self, **fitted: Any) -> None:
         self.update({name: value for name, value in fitted.items() if name not in self.given})
 
+    def is_unused(self, name: str) -> bool:
+        return not applies(FIELDS[name], self["learner"]) or bool(unmet_need(name, self))
 
-def resolve(given: Mapping[str, Any], traits: Traits) -> Config:
-    """The user's checked settings over the preset's, and the rest fitted around them."""
+    def has(self, name: str, value: Any) -> bool:
+        return bool(self[name] == value_of(name, value))
+
+
+def resolve(
+    given: Mapping[str, Any], traits: Traits, defaults: Mapping[str, Any] | None = None
+) -> Config:
+    """The user's checked settings over the preset's, and the rest fitted around them.
+
+    A command's own `defaults` come between the two, and are never refused for having no effect.
+    """
+    defaults = defaults or {}
+    draft, changes = _draft_with_changes(given, traits, defaults)
+    for name, value in changes.items():
+        if not (applies(FIELDS[name], draft["learner"]) or is_neutral(name, value)):
+            raise InputError(
+                f"{name} does not apply to {draft['algo']}. Leave it unset, or change algo."
+            )
+    if not is_whole_run(given):
+        for name, need in _ineffective(draft, changes, traits, defaults).items():
+            raise InputError(f"{name} needs {need}, so it has no effect here. Leave it unset.")
+    return Config(**draft)
+
+
+def ineffective(given: Mapping[str, Any], traits: Traits) -> dict[str, str]:
+    """The settings that `resolve` would refuse for having no effect, and what each needs."""
+    return _ineffective(*_draft_with_changes(given, traits, {}), traits, {})
+
+
+def learner_for(given: Mapping[str, Any], traits: Traits) -> str:
+    return _draft_with_changes(given, traits, {})[0]["learner"]
+
+
+def _ineffective(
+    draft: _Draft, changes: Mapping[str, Any], traits: Traits, defaults: Mapping[str, Any]
+) -> dict[str, str]:
+    found = {}
+    for name, value in changes.items():
+        need = unmet_need(name, draft)
+        if not is_whole_run(changes):  # which may be of a run on another task
+            need = need or traits.unmet_needs.get(name)
+        if need and not is_neutral(name, value):
+            others = {other: each for other, each in changes.items() if other != name}
+            if not _fitted({**defaults, **others}, traits).has(name, value):
+                found[name] = need
+    return found
+
+
+def _draft_with_changes(
+    given: Mapping[str, Any], traits: Traits, defaults: Mapping[str, Any]
+) -> tuple[_Draft, dict[str, Any]]:
+    """The draft, and those of the given settings that it would not have had anyway.
+
+    Only these count as given, since the rest is fitted around what is given: repeating a value
+    that the run already has must not change the learner or anything else.
+    """
+    changes = {k: v for k, v in given.items() if k == "algo" or is_whole_run(given)}
+    while True:
+        draft = _fitted({**defaults, **changes}, traits)
+        missing = {
+            name: value
+            for name, value in given.items()
+            if name not in changes
+            and not (is_neutral(name, value) if draft.is_unused(name) else draft.has(name, value))
+        }
+        if not missing:
+            return draft, changes
+        changes |= missing
+
+
+def _fitted(given: Mapping[str, Any], traits: Traits) -> _Draft:
     algo = given.get("algo", "auto")
     if algo not in PRESETS:
         advice = suggestion(algo, PRESETS, "`qwell list` shows them.")
@@ -43,18 +128,6 @@ def resolve(given: Mapping[str, Any], traits: Traits) -> Config:
     draft = _Draft(preset, given)
     if draft["learner"] != preset.get("learner", "network"):
         raise InputError(f"{algo} has no learner={draft['learner']}. Choose it with algo instead.")
-    # Switching a part off, as an ablation does, also silences the settings that go with it.
-    switched_off = any(preset.get(part) and not draft[part] for part in ("recurrent", "curiosity"))
-    for name in given:
-        if not applies(FIELDS[name], draft["learner"]):
-            raise InputError(f"{name} does not apply to {algo}. Leave it unset, or change algo.")
-        if (
-            (needed := FIELDS[name].metadata["needs"])
-            and given[name]
-            and not draft[needed]
-            and not switched_off
-        ):
-            raise InputError(f"{name} needs {needed}. Set that too, or use an algo that has it.")
     _yield_to_given_parts(draft)
     if draft["learner"] == "linear":
         _fit_table(draft, traits)
@@ -65,12 +138,12 @@ def resolve(given: Mapping[str, Any], traits: Traits) -> Config:
         )
     _fit_copies(draft, traits)
     _fit_periods(draft, traits)
-    return Config(**draft)
+    return draft
 
 
 def _auto(given: Mapping[str, Any], traits: Traits) -> dict[str, Any]:
     """A table where one suits, unless a given setting belongs to another kind of learner."""
-    most = COMPILED_TABLE_CELLS if traits.compiled else TABLE_CELLS
+    most = COMPILED_TABLE_CELLS if traits.compilable else TABLE_CELLS
     recipes = [AUTO_NETWORK, AUTO_LINEAR]
     if traits.single_index or 0 < (traits.table_cells or 0) <= most:
         recipes = [AUTO_COUNTS, AUTO_LINEAR, AUTO_NETWORK]
@@ -80,7 +153,10 @@ def _auto(given: Mapping[str, Any], traits: Traits) -> dict[str, Any]:
         recipes = [AUTO_COUNTS]
     for recipe in recipes:
         learner = recipe.get("learner", "network")
-        fits = all(applies(FIELDS[name], learner) for name in given)
+        fits = all(
+            applies(FIELDS[name], learner) or is_neutral(name, value)
+            for name, value in given.items()
+        )
         if fits and given.get("learner", learner) == learner:
             return recipe
     return recipes[0]
@@ -107,8 +183,10 @@ def _yield_to_given_parts(draft: _Draft) -> None:
         draft.unless_given(value_range=10.0 if draft["distribution"] == "categorical" else None)
     if draft["recurrent"]:
         if draft.given.get("n_step", 1) > 1:
-            draft.unless_given(trace_decay=None, retrace=False)
-        elif draft["trace_decay"] is not None:
+            draft.unless_given(trace_decay=None)
+        if draft["trace_decay"] is None:
+            draft.unless_given(retrace=False)
+        else:
             draft.unless_given(n_step=1)
     elif draft["trace_decay"] is not None and draft["learner"] == "network":
         draft.unless_given(n_step=8 if draft["replay"] else 1)

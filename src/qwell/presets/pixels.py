@@ -8,6 +8,7 @@ from qwell.presets.traits import Traits
 from qwell.types import PAPER_SIDE
 
 SMALL_SIDE = 42
+PAPER_DESIGNS = ("dqn-2013", "dqn-2015")
 LEAST_SCREEN = 36  # a picture with a shorter side is a board
 LONG_GAME = 1000  # steps; a task with longer episodes is taken to need millions in all
 
@@ -65,7 +66,7 @@ def screen(given: Mapping[str, Any], accelerator: Callable[[], bool]) -> dict[st
     size: int | None = PAPER_SIDE
     if design == "none" or "network" in given or "features" in given or learner != "network":
         size = None
-    elif design == "small" or (not design and (algo == "auto" or recurrent) and not accelerator()):
+    elif design not in PAPER_DESIGNS and (algo == "auto" or recurrent) and not accelerator():
         size = SMALL_SIDE
     chosen = {"picture_size": size, "life_loss": not recurrent}
     return {name: given.get(name, value) for name, value in chosen.items()}

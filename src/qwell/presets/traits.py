@@ -1,7 +1,7 @@
 """What a preset may know of a task: never its name."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -10,9 +10,12 @@ class Traits:
     table_cells: int | None = None  # states × actions, where the states can be counted
     single_index: bool = False  # the state is one category, with no structure to generalise over
     fixed_copies: int | None = None
+    compilable: bool = False  # it is written in JAX or has a twin, whether or not that is used
     compiled: bool = False
     longest_episode: Callable[[], int] = lambda: 1000
     frame_step_bytes: int = 1  # the same, with each frame held once
     picture_side: int = 0  # of the largest picture, where one calls for convolutions
     atari: bool = False  # the papers' own protocol applies
     accelerator: bool = False
+    # For each setting that cannot act on this task, what it would need.
+    unmet_needs: Mapping[str, str] = field(default_factory=dict)

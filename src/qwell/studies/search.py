@@ -28,40 +28,30 @@ def _around(value: float, factor: float, least: float = 0, most: float = float("
 
 
 def search_space(config: Config, fixed: Collection[str]) -> Space:
-    """It leaves a named preset its parts, and leaves alone what the user has set."""
+    """It leaves a named preset its parts, and leaves out what is set or has no effect."""
     space: Space = {"gamma": sorted({0.9, 0.95, 0.98, 0.99, 0.995, 0.999, config.gamma})}
-    network, budget = config.learner == "network", config.steps or 1
-    if config.learner in ("network", "linear"):
-        space["learning_rate"] = _around(config.learning_rate, 10, most=1.0)
-    if (
-        config.epsilon_schedule == "linear"
-        and config.epsilon_start > 0
-        and config.learner in ("network", "linear", "counts")
-    ):
+    space["learning_rate"] = _around(config.learning_rate, 10, most=1.0)
+    if config.epsilon_schedule == "linear" and config.uses("epsilon_steps"):
+        budget, start = config.steps or 1, config.epsilon_start
         space["epsilon_steps"] = Range(max(budget // 50, 1), budget)
-        space["epsilon_end"] = Range(
-            min(0.002, config.epsilon_start), min(0.2, config.epsilon_start)
-        )
+        space["epsilon_end"] = Range(min(0.002, start / 2), min(0.2, start / 2))
     if config.trace_decay is not None:
         space["trace_decay"] = sorted({0.3, 0.5, 0.65, 0.8, 0.9, 0.95, config.trace_decay})
     elif config.n_step > 1 and config.bootstrap != "none":
         space["n_step"] = Range(2, min(4 * config.n_step, 20))
-    if network:
+    if config.learner == "network":
         space["batch_size"] = _around(config.batch_size, 2)
         space["train_every"] = _around(config.train_every, 3)
-        if config.convolutions == "none" and not config.network:
+        if config.convolutions == "none":
             space["hidden"] = list(WIDTHS)
-        if config.target_network:
-            space["target_every"] = _around(config.target_every, 8, least=config.round_steps)
+        space["target_every"] = _around(config.target_every, 8, least=config.round_steps)
     if config.curiosity:
         space["curiosity"] = _around(config.curiosity, 5)
-    if config.features == "tiles":
-        space["tilings"] = [4, 8, 16, 32]
+    space["tilings"] = [4, 8, 16, 32]
     if config.features in ("tiles", "rbf", "grid") and not config.grid_step:
         space["bins"] = Range(3, 16)
-    if config.features in ("fourier", "polynomial"):
-        space["order"] = Range(2, 7)
-    return {name: each for name, each in space.items() if name not in fixed}
+    space["order"] = Range(2, 7)
+    return {name: each for name, each in space.items() if name not in fixed and config.uses(name)}
 
 
 def suggest(trial: Any, space: Space) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from qwell.config import FIELDS, Config, applies, is_code, parse_literal
+from qwell.config import FIELDS, Config, is_code, parse_literal
 from qwell.errors import InputError
 
 Variants = dict[str, dict[str, Any]]
@@ -23,7 +23,7 @@ def ablations(config: Config) -> Variants:
         off = OFF.get(name, False if base is True else base)
         if field.metadata["code"] and is_code(name, value):
             variants[f"built-in {name}"] = {name: None}
-        elif field.metadata["part"] and applies(field, config.learner) and value not in (off, None):
+        elif field.metadata["part"] and config.uses(name) and value not in (off, None):
             variants[f"no {field.metadata['part']}"] = {name: off}
     if not variants:
         raise InputError(f"{config.algo} has no part to switch off. Use `qwell compare` instead.")
