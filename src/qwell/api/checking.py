@@ -2,17 +2,16 @@
 
 import dataclasses
 import math
-import sysconfig
 import time
 import traceback
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
 from qwell.engine import settings as user_settings
+from qwell.engine.fingerprint.bytecode import is_users_file
 from qwell.envs.layout.rows import REWARD
 from qwell.envs.task import Task
 from qwell.errors import InputError
@@ -109,9 +108,8 @@ def check(env: Any, **settings: Any) -> Check:
 
 def _culprit(error: Exception) -> str:
     """The innermost place that is not in a library, if there is one."""
-    libraries = (str(Path(__file__).parents[1]), *map(sysconfig.get_path, ("stdlib", "purelib")))
     frames = traceback.extract_tb(error.__traceback__)
-    frame = ([each for each in frames if not each.filename.startswith(libraries)] or frames)[-1]
+    frame = ([each for each in frames if is_users_file(each.filename)] or frames)[-1]
     return f"{frame.name}, at line {frame.lineno} of {frame.filename},"
 
 

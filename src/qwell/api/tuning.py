@@ -8,6 +8,7 @@ from typing import Any
 
 from qwell.config import checked, recorded
 from qwell.engine import settings as user_settings
+from qwell.engine.fingerprint import Fingerprint, refusal
 from qwell.engine.jobs import Runner
 from qwell.engine.studying import (
     MOST_SEEDS,
@@ -17,6 +18,7 @@ from qwell.engine.studying import (
     shared_settings,
 )
 from qwell.engine.trials import JOURNAL_FILE, MOST_TRIALS, Search
+from qwell.envs.sources import is_instance
 from qwell.errors import InputError, RunError, import_extra
 from qwell.storage.run_folder import RunFolder, require_unused
 from qwell.storage.settings_file import write_settings
@@ -101,15 +103,22 @@ def tune(
     with contextlib.ExitStack() as stack:
         stack.callback(optuna.logging.set_verbosity, optuna.logging.get_verbosity())
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        task = stack.enter_context(user_settings.open_task(env, given))
-        defaults = user_settings.config_for(task, given)
-        if not (space := search_space(defaults, given)):
-            raise InputError("Every setting that could be searched is given. Leave some unset.")
-        given["algo"], learner = defaults.algo, {"learner": defaults.learner}
-        runner = stack.enter_context(Runner(task, [defaults], max(trials, confirm_seeds), ray))
-        if folder:
-            stack.enter_context(RunFolder(folder))
-        search = Search(task, env, given | learner, space, seeds, folder)
+        with user_settings.open_task(env, given) as task:
+            defaults = user_settings.config_for(task, given)
+            if not (space := search_space(defaults, given)):
+                raise InputError("Every setting that could be searched is given. Leave some unset.")
+            given["algo"], learner = defaults.algo, {"learner": defaults.learner}
+            runner = stack.enter_context(Runner(task, [defaults], max(trials, confirm_seeds), ray))
+            if folder:
+                stack.enter_context(RunFolder(folder))
+            search = Search(task.name, env, given | learner, space, seeds, folder)
+            if folder:
+                fingerprint = Fingerprint.of(task, defaults)
+                if search.counts()["complete"] and (edits := fingerprint.changes_since([folder])):
+                    raise refusal(edits, folder)
+                fingerprint.save(folder)
+                if is_instance(env):  # which outlives its task, and which every trial trains on
+                    stack.enter_context(fingerprint.kept_in(folder))
         with continuable(folder):
             while (left := trials - len(search.study.trials)) > 0:
                 search.wave(runner, min(left, max(trials // WAVES, 2)), progress)

@@ -9,6 +9,7 @@ from qwell.agent import Agent
 from qwell.config import BATCH_LEARNERS, Config
 from qwell.engine import settings as user_settings
 from qwell.engine.concluding import conclude
+from qwell.engine.fingerprint import Fingerprint, refusal
 from qwell.engine.session import Audience, run_to_end
 from qwell.envs.task import Task
 from qwell.errors import InputError, import_extra
@@ -47,10 +48,13 @@ def start_run(env: Any, given: Mapping[str, Any], out: Path | None, audience: Au
             raise InputError("tensorboard logs go in the run folder. Give one, with out=.")
         import_extra("tensorboardX", "tensorboard", "TensorBoard logging")
     with _opened(env, given) as (task, chosen):
+        fingerprint = None if out is None else Fingerprint.of(task, chosen)
         if chosen.learner in BATCH_LEARNERS:
             from qwell.engine.batch import train_on_batch
 
-            return conclude(train_on_batch(task, chosen, out), task, out, audience.report)
+            agent = train_on_batch(task, chosen, out)
+            with fingerprint.kept_in(out) if fingerprint and out else contextlib.nullcontext():
+                return conclude(agent, task, out, audience.report)
         training = Training(task, chosen)
         if chosen.warm_start:
             from qwell.loops.warm_start import feed
@@ -59,11 +63,12 @@ def start_run(env: Any, given: Mapping[str, Any], out: Path | None, audience: Au
             log = read_log(chosen.warm_start)
             task.layout.require_order(log.columns)
             feed(training, log.steps, log.layout)
-        if out is None:
+        if out is None or fingerprint is None:
             return run_to_end(training, None, audience)
         with RunFolder(out) as folder:
             require_unused(folder.path)  # another process may have got there first
             folder.begin(training.config)
+            folder.enter_context(fingerprint.kept_in(out))
             if chosen.warm_start:  # or a resume would start without it
                 save_checkpoint(training, folder.path / CHECKPOINT_FILE)
             return run_to_end(training, folder, audience)
@@ -79,10 +84,15 @@ def continue_run(path: Path, env: Any, settings: Mapping[str, Any], audience: Au
             )
         given = user_settings.gather_again(path / CONFIG_FILE, settings)
         with _opened(env, given) as (task, chosen):
+            fingerprint, has_begun = Fingerprint.of(task, chosen), (path / CHECKPOINT_FILE).exists()
+            edits = fingerprint.changes_since([path]) if has_begun else []
             training = Training(task, chosen)
-            if (path / CHECKPOINT_FILE).exists():
+            if has_begun:  # it names a changed setting or space, which says more than an edit does
                 load_checkpoint(training, path / CHECKPOINT_FILE)
+            if edits:
+                raise refusal(edits, path)
             if changed & {"steps", "episodes", "stop_at"}:
                 training.reopen()
             folder.begin(training.config, training.clock.steps)
-            return run_to_end(training, folder, audience)
+            with fingerprint.kept_in(path):
+                return run_to_end(training, folder, audience)

@@ -8,6 +8,7 @@ from typing import Any
 
 from qwell.agent import Agent
 from qwell.engine import settings as user_settings
+from qwell.engine.fingerprint import require_unchanged, seeds_with_results
 from qwell.engine.jobs import Job, Runner, failure
 from qwell.engine.session import Audience
 from qwell.errors import InputError
@@ -39,6 +40,8 @@ def _run(
     with contextlib.ExitStack() as stack:
         with user_settings.open_task(env, given) as task:
             config = user_settings.config_for(task, given | {"seed": first})
+            if out and (begun := seeds_with_results(out)):  # before any other seed starts
+                require_unchanged(task, config, begun, out)
             runner = stack.enter_context(Runner(task, [config], len(jobs), ray))
         if out:
             stack.enter_context(RunFolder(out))

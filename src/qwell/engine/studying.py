@@ -10,6 +10,7 @@ from typing import Any
 from qwell.agent import Agent
 from qwell.config import BATCH_LEARNERS, checked, recorded
 from qwell.engine import settings as user_settings
+from qwell.engine.fingerprint import require_unchanged, seeds_with_results
 from qwell.engine.jobs import Job, Runner, failure
 from qwell.envs.task import Task
 from qwell.errors import InputError
@@ -63,10 +64,7 @@ def _fill(
 ) -> None:
     keys = [key for key, trial in trials.items() if trial is None]
     if progress and (kept := len(trials) - len(keys)):
-        print(
-            f"Keeping {kept} finished runs. If your code has changed, use a new folder.",
-            file=sys.stderr,
-        )
+        print(f"Keeping {kept} finished runs.", file=sys.stderr)
     for count, (index, agent) in enumerate(runner.run([jobs[key] for key in keys]), 1):
         name, seed = keys[index]
         if isinstance(agent, Exception):
@@ -75,6 +73,14 @@ def _fill(
         if progress:
             done = f"{len(trials) - len(keys) + count}/{len(trials)}"
             print(f"[{done}] {name}, seed {seed}: {trial.score:.5g}", file=sys.stderr)
+
+
+def _require_unchanged(env: Any, variants: Variants, folder: Path) -> None:
+    """Each variant opens the task anew, since its settings may shape it."""
+    for name, settings in variants.items():
+        if begun := seeds_with_results(run_path(folder, name, 0).parent):
+            with user_settings.open_task(env, settings) as task:
+                require_unchanged(task, user_settings.config_for(task, settings), begun, folder)
 
 
 def run_study(
@@ -108,6 +114,7 @@ def run_study(
             stack.enter_context(RunFolder(folder))
             if (folder / STUDY_FILE).exists():
                 plan.require_same(Plan.read(folder), folder)
+                _require_unchanged(env, full, folder)
             plan.save(folder)
         jobs = {  # seed by seed, so that a study cut short is still even
             (name, seed): Job(

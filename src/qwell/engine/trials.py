@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from qwell.config import checked, recorded
+from qwell.engine import settings as user_settings
 from qwell.engine.jobs import Job, Runner
 from qwell.engine.studying import (
     trial_of,
     with_curve,
 )
-from qwell.envs.task import Task
 from qwell.errors import InputError, import_extra
 from qwell.studies.folder import Plan
 from qwell.studies.search import Space, suggest
@@ -41,7 +41,7 @@ def _open_journal(optuna: Any, path: Path) -> Any:
 class Search:
     def __init__(
         self,
-        task: Task,
+        name: str,
         env: Any,
         given: dict[str, Any],
         space: Space,
@@ -49,18 +49,12 @@ class Search:
         folder: Path | None,
     ) -> None:
         self._optuna = optuna = import_extra("optuna", "tune", "Tuning")
-        self._task, self._env, self._given, self._space, self._seeds = (
-            task,
-            env,
-            given,
-            space,
-            seeds,
-        )
+        self._env, self._given, self._space, self._seeds = env, given, space, seeds
         storage = folder and _open_journal(optuna, folder / JOURNAL_FILE)
         pruner = optuna.pruners.MedianPruner(n_startup_trials=PRUNE_AFTER)
         options = {"study_name": "qwell", "direction": "maximize", "load_if_exists": True}
         self.study = study = optuna.create_study(storage=storage, pruner=pruner, **options)
-        plan = Plan(task.name, recorded(given) | {"seeds": list(seeds)}, {}, [])
+        plan = Plan(name, recorded(given) | {"seeds": list(seeds)}, {}, [])
         stored = study.user_attrs.get("plan", {"env": plan.env, "settings": plan.settings})
         plan.require_same(Plan(stored["env"], stored["settings"], {}, []), folder or Path())
         study.set_user_attr("plan", stored)
@@ -82,14 +76,14 @@ class Search:
     def wave(self, runner: Runner, size: int, progress: bool) -> None:
         """So many trials side by side, a seed at a time, dropping those that fall behind."""
         states, live = self._optuna.trial.TrialState, {}
-        for trial in (self.study.ask() for _ in range(size)):
-            try:
-                live[trial] = (
-                    with_curve(self._task, self._given | checked(suggest(trial, self._space))),
-                    list[float](),
-                )
-            except InputError:  # the draws conflict with each other or with the user's settings
-                self.study.tell(trial, state=states.FAIL)
+        # Closed again before the runs open their own, for a simulator that can exist only once.
+        with user_settings.open_task(self._env, self._given) as task:
+            for trial in (self.study.ask() for _ in range(size)):
+                try:
+                    settings = self._given | checked(suggest(trial, self._space))
+                    live[trial] = (with_curve(task, settings), list[float]())
+                except InputError:  # the draws conflict with each other or with the user's settings
+                    self.study.tell(trial, state=states.FAIL)
         for rung, seed in enumerate(self._seeds):
             trials = list(live)
             jobs = [Job(self._env, live[trial][0] | {"seed": seed}) for trial in trials]

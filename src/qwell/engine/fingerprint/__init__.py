@@ -1,0 +1,13 @@
+"""Notices that the task or the user's code has changed since a run began.
+
+A fingerprint records behaviour, so a comment, a new name or a moved file is no change.
+"""
+
+from qwell.engine.fingerprint.stored import (
+    Fingerprint,
+    refusal,
+    require_unchanged,
+    seeds_with_results,
+)
+
+__all__ = ["Fingerprint", "refusal", "require_unchanged", "seeds_with_results"]

@@ -1,0 +1,185 @@
+"""The numbers and operators in the user's code for an environment, and the data that it names.
+
+They show an edit that a few replayed steps cannot: one to a rare or late rule, or to a simulator
+that does not repeat itself. Names, texts, comments and drawing code play no part.
+"""
+
+import ast
+import builtins
+import dis
+import inspect
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+# Methods that run though the user's own code never names them.
+CALLED = {"__init__", "__post_init__", "__call__", "reset", "step", "action_masks"}
+UNREAD = re.compile("render|^close$")
+CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT", "RETURN_CONST"}
+OPERATORS = {"BINARY_OP", "COMPARE_OP", "UNARY_NEGATIVE"}
+OPERATOR_FUNCTIONS = {"min", "max", "abs"}
+LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+
+
+def is_users_file(file: str | None) -> bool:
+    """Whether it is neither installed nor Qwell's. A notebook's cell counts as the user's."""
+    libraries = (str(Path(__file__).parents[2]), sysconfig.get_path("stdlib"), "<frozen")
+    if not file or file.startswith(libraries):
+        return False
+    return LIBRARY_FOLDERS.isdisjoint(Path(file).parts)
+
+
+def _namespace(cls: type) -> dict[str, Any]:
+    """Its globals. A class that was sent to a worker has them only in its methods, if at all."""
+    for method in vars(cls).values():
+        if (
+            isinstance(method, FunctionType)
+            and method.__globals__.get("__name__") == cls.__module__
+        ):
+            return method.__globals__
+    module = sys.modules.get(cls.__module__)
+    return vars(module) if getattr(module, cls.__name__, None) is cls else {}
+
+
+def _is_users_class(cls: type) -> bool:
+    if cls.__module__ == "__main__" or cls.__module__ not in sys.modules:
+        return True
+    return is_users_file(vars(sys.modules[cls.__module__]).get("__file__"))
+
+
+def _overridden(cls: type) -> set[str]:
+    """The names by which a library's base class may call the user's methods."""
+    bases = [base for base in cls.__mro__[:-1] if not _is_users_class(base)]
+    return {name for base in bases for name in vars(base) if not name.startswith("__")}
+
+
+def _assigned(statements: Sequence[ast.stmt], name: str) -> Iterator[ast.expr]:
+    for statement in statements:
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+            targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+            nodes = (node for target in targets for node in ast.walk(target))
+            if any(isinstance(node, ast.Name) and node.id == name for node in nodes):
+                yield statement.value
+
+
+class Code:
+    """All of the user's code that can be reached from some classes' `reset` and `step`."""
+
+    def __init__(self, classes: Sequence[type]) -> None:
+        self.terms: list[tuple[str, str]] = []  # each with the function or constant that holds it
+        self.numbers: dict[str, str] = {}
+        self.data: dict[str, Any] = {}  # the values of the globals and class attributes named
+        self._gaps = 0  # constants whose source could not be read in full
+        self._owners: list[Any] = []  # the user's classes and modules
+        self._attributes = set(CALLED)
+        self._seen: set[Any] = set()
+        self._files: dict[str, list[ast.stmt]] = {}
+        for cls in classes:
+            self._follow(cls)
+        # Which object an attribute belongs to is unknown, so every owner of its name is read.
+        while pending := [
+            (owner, name)
+            for owner in self._owners
+            for name in sorted(self._attributes & vars(owner).keys())
+            if (id(vars(owner) if isinstance(owner, ModuleType) else owner), name) not in self._seen
+        ]:
+            for owner, name in pending:
+                if isinstance(owner, ModuleType):
+                    self._read_name(name, vars(owner))
+                else:
+                    self._read_name(name, _namespace(owner), owner)
+
+    @property
+    def dialect(self) -> str:
+        """Terms can be compared only with those of the same dialect."""
+        return f"{sys.implementation.cache_tag}, {self._gaps} gaps"
+
+    def _follow(self, value: Any) -> bool:
+        """Read a function, or note a class or a module. False for anything else."""
+        value = inspect.unwrap(value.fget if isinstance(value, property) else value)  # type: ignore[arg-type]
+        if isinstance(value, type):
+            owners = [cls for cls in value.__mro__ if _is_users_class(cls)]
+            self._owners += [cls for cls in owners if cls not in self._owners]
+            self._attributes |= _overridden(value) if owners else set()
+        elif isinstance(value, ModuleType):
+            if is_users_file(vars(value).get("__file__")) and value not in self._owners:
+                self._owners.append(value)
+        elif isinstance(value, FunctionType):
+            if is_users_file(value.__code__.co_filename) and value not in self._seen:
+                self._seen.add(value)
+                defaults = (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
+                for constant in (*defaults, value.__code__):
+                    self._read_constant(constant, value.__qualname__, value.__globals__)
+        else:
+            return False
+        return True
+
+    def _read_constant(self, value: Any, place: str, scope: Mapping[str, Any]) -> None:
+        if isinstance(value, CodeType):
+            self._read_code(value, place, scope)
+        elif isinstance(value, tuple | frozenset):
+            for each in value if isinstance(value, tuple) else sorted(value, key=repr):
+                self._read_constant(each, place, scope)
+        elif isinstance(value, bool):
+            self.terms.append((place, str(value)))
+        elif isinstance(value, int | float):
+            self.terms.append((place, number := str(value).removesuffix(".0")))
+            if value not in (0, 1):  # which come and go with any rewriting
+                self.numbers.setdefault(number, place)
+
+    def _read_code(self, code: CodeType, place: str, scope: Mapping[str, Any]) -> None:
+        for instruction in dis.get_instructions(code):
+            operation, argument = instruction.opname, instruction.argval
+            if operation in CONSTANTS:
+                self._read_constant(argument, place, scope)
+            elif operation in OPERATORS:
+                self.terms.append((place, instruction.argrepr or "-"))
+            elif operation in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
+                self._attributes.add(argument)
+            elif operation in ("LOAD_GLOBAL", "LOAD_NAME") and argument in scope:
+                self._read_name(argument, scope)
+            elif operation == "LOAD_GLOBAL" and argument in OPERATOR_FUNCTIONS:
+                self.terms.append((place, argument))
+            elif operation == "LOAD_NAME" and not hasattr(builtins, argument):
+                self._gaps += 1
+
+    def _read_name(self, name: str, scope: Mapping[str, Any], cls: type | None = None) -> None:
+        """A global, or a class's attribute."""
+        if (key := (id(cls or scope), name)) in self._seen:
+            return
+        self._seen.add(key)
+        if UNREAD.search(name):
+            return
+        value = (vars(cls) if cls else scope)[name]
+        if (name.startswith("__") and not callable(value)) or self._follow(value):
+            return
+        self._follow(type(value))
+        self.data[name] = value
+        # Its source is read, since its value may be the time of day, or a counter that has moved.
+        statements = self._statements(scope.get("__file__"))
+        if cls:
+            classes = (each for each in statements if isinstance(each, ast.ClassDef))
+            statements = [
+                line for each in classes if each.name == cls.__name__ for line in each.body
+            ]
+        for expression in _assigned(statements, name):
+            self._read_code(compile(ast.Expression(expression), "", "eval"), name, scope)
+        for statement in statements:
+            if isinstance(statement, ast.ImportFrom):
+                for alias in statement.names:
+                    if name == (alias.asname or alias.name) or alias.name == "*":
+                        self._attributes.add(name if alias.name == "*" else alias.name)
+                        self._follow(sys.modules.get(statement.module or ""))
+
+    def _statements(self, file: str | None) -> list[ast.stmt]:
+        try:
+            if file not in self._files:
+                self._files[file or ""] = ast.parse(Path(file or "").read_bytes()).body
+            return self._files[file or ""]
+        except (OSError, SyntaxError):  # a notebook, or code that came from another machine
+            self._gaps += 1
+            return []

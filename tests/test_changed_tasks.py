@@ -1,0 +1,255 @@
+"""Work that goes on in a folder notices an edited task or edited code, and nothing else."""
+
+import itertools
+import os
+import runpy
+import shutil
+from functools import partial
+from pathlib import Path
+
+import equinox as eqx
+import jax
+import numpy as np
+import optax
+import pytest
+from probes import JaxFork
+
+import qwell
+
+pytestmark = pytest.mark.usefixtures("one_core")
+
+SIMULATOR = """
+import random
+
+import gymnasium
+import numpy as np
+
+FINE = 40
+
+class Shop(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Discrete(3), gymnasium.spaces.Discrete(2)
+    closing_time = 8
+
+    def __init__(self, prices="prices.txt"):
+        self.prices = np.loadtxt(prices)
+        self.episodes = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.episodes = 0, self.episodes + 1
+        return 0, {}
+
+    def step(self, action):
+        self.time += 1
+        demand = int(self.np_random.integers(3))
+        reward = self.prices[demand] * action - 0.25
+        if self.np_random.random() < 1e-9:
+            reward -= FINE + self.prices[3]
+        return demand, reward, False, self.time == self.closing_time, {}
+
+    def render(self):
+        return np.zeros((64, 64, 3))
+"""
+UNSEEDED = SIMULATOR.replace(
+    "int(self.np_random.integers(3))", "random.SystemRandom().randrange(3)"
+)
+QUICK = {"algo": "q-learning", "steps": 400, "evaluate_every": 0, "report": False}
+HOUSE = ",Hall,East,West,Yard\nHall,,0,0,\nEast,,,,{}\nWest,,,,60\nYard,,,,\n"
+_writes = itertools.count(1)
+
+
+def write(text, name="shop.py"):
+    """With a time of its own, since Python takes a file of the same size and second as cached."""
+    Path(name).write_text(text)
+    os.utime(name, (moment := next(_writes), moment))
+    return f"{name}:Shop"
+
+
+@pytest.fixture(autouse=True)
+def _prices():
+    Path("prices.txt").write_text("1 2 3 4")
+
+
+def contents(folder):
+    """Without Optuna's journal, which notes every opening."""
+    files = (path for path in Path(folder).rglob("*") if path.name != "trials.jsonl")
+    return {path: path.read_bytes() for path in files if path.is_file()}
+
+
+def refused(go_on, message, folder="run"):
+    before = contents(folder)
+    with pytest.raises(qwell.InputError, match=message):
+        go_on()
+    assert contents(folder) == before
+
+
+def resume(env=None, **code):
+    return qwell.resume("run", env=env, steps=800, report=False, **code)
+
+
+def test_an_edited_reward_matrix_is_refused_until_it_is_put_back():
+    Path("house.csv").write_text(HOUSE.format(1000))
+    qwell.train("house.csv", out="run", steps=400, report=False)
+    Path("house.csv").write_text(HOUSE.format(10))
+    refused(resume, "The environment has changed: its table of transitions and rewards")
+    Path("house.csv").write_text(HOUSE.format(1000))
+    assert resume().act(0) == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "old", "new", "message"),
+    [
+        (SIMULATOR, "* action", "* (1 - action)", "step 1 of a seeded replay pays"),
+        (SIMULATOR, "return demand,", "return action,", "gives another observation"),
+        (SIMULATOR, "closing_time = 8", "closing_time = 5", "ends differently at step 5"),
+        (SIMULATOR, "FINE = 40", "FINE = 45", "FINE now has 45 and FINE no longer has 40"),
+        (SIMULATOR, "1e-9", "1e-8", "Shop.step now has 1e-08"),
+        (UNSEEDED, "action - 0.25", "action + 0.25", r"Shop.step has \+ where it had -"),
+        (UNSEEDED, "FINE = 40", "FINE = 45", "FINE has 45 where it had 40"),
+    ],
+    ids=range(7),
+)
+def test_an_edited_simulator_is_refused_with_what_changed(source, old, new, message):
+    qwell.train(write(source), out="run", **QUICK)
+    refused(partial(resume, write(source.replace(old, new))), message)
+
+
+@pytest.mark.parametrize("source", [SIMULATOR, UNSEEDED], ids=["seeded", "unseeded"])
+def test_edited_data_is_refused_though_a_replay_never_reads_it(source):
+    qwell.train(env := write(source), out="run", **QUICK)
+    Path("prices.txt").write_text("1 2 3 5")
+    refused(partial(resume, env), "the data in prices is not the same")
+    Path("run/fingerprint.safetensors").unlink()  # as the message offers
+    assert resume(env).steps == 800
+
+
+def test_a_constant_is_followed_into_the_users_other_files(monkeypatch):
+    source = SIMULATOR.replace("FINE = 40", "from shop_rules import FINE")
+    monkeypatch.syspath_prepend(Path.cwd())
+    write("FINE = 40", "shop_rules.py")
+    qwell.train(env := write(source), out="run", **QUICK)
+    write("FINE = 45", "shop_rules.py")
+    refused(partial(resume, env), "FINE now has 45")
+
+
+@pytest.mark.parametrize("source", [SIMULATOR, UNSEEDED], ids=["seeded", "unseeded"])
+def test_comments_names_drawing_and_a_move_are_no_change(source):
+    qwell.train(write(source), out="run", **QUICK)
+    edited = "# A shop.\n" + source.replace("demand", "customers").replace("64", "128")
+    edited = edited.replace("self.time += 1", "self.time += 1\n        print('a step')")
+    assert resume(write(edited, "moved.py")).steps == 800
+
+
+def test_a_repeatable_simulator_may_be_rewritten_and_rounded_otherwise():
+    chaos = SIMULATOR.replace("self.time += 1", "self.time += 1; self.x *= 3.99 * (1 - self.x)")
+    chaos = chaos.replace("return 0, {}", "self.x = self.prices[0] / 3; return 0, {}")
+    chaos = chaos.replace("action - 0.25", "action - self.x").replace("time = 8", "time = 99")
+    qwell.train(write(chaos), out="run", **QUICK | {"steps": 4000})
+    Path("prices.txt").write_text("1.0000001 2 3 4")
+    rewritten = chaos.replace("reward -= FINE +", "reward = reward - FINE -")
+    assert qwell.resume("run", env=write(rewritten), report=False).steps == 4000
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("- 0.25", "- self.episodes % 2"),  # it takes its episodes in turn
+        ("np.loadtxt(prices)", "np.random.default_rng().random(4)"),  # each copy is drawn anew
+        ("FINE = 40", "FINE = random.random()"),
+    ],
+)
+def test_a_simulator_that_does_not_repeat_itself_raises_no_false_alarm(old, new):
+    qwell.train(write(SIMULATOR.replace(old, new)), envs=2, out="run", **QUICK)
+    assert resume(write(SIMULATOR.replace(old, new))).steps == 800
+
+
+def test_an_instance_may_move_on_in_training_but_not_be_swapped():
+    write(SIMULATOR.replace("- 0.25", "- (self.episodes > 30)"))
+    shop = runpy.run_path("shop.py")["Shop"]()
+    qwell.train(shop, out="run", **QUICK)
+    assert resume(shop).steps == 800
+    shop.closing_time = 3
+    refused(partial(resume, shop), "ends differently at step 3")
+
+
+def test_the_evaluation_environment_counts_too():
+    Path("later.txt").write_text("3 2 1 0")
+    qwell.train(env := write(SIMULATOR), eval_env_args={"prices": "later.txt"}, out="run", **QUICK)
+    Path("later.txt").write_text("4 3 2 0")
+    refused(partial(resume, env), "^The evaluation environment has changed")
+
+
+def test_a_compiled_environment_is_replayed():
+    class Fork(JaxFork):
+        def reward(self, *arguments):
+            return self.scale * super().reward(*arguments)
+
+    def features(state):  # which spare the compiling of a whole loop
+        return [state, 1]
+
+    Fork.scale = 1
+    qwell.train(Fork, out="run", max_episode_steps=4, features=features, **QUICK)
+    Fork.scale = -1
+    refused(partial(resume, Fork, features=features), "replay pays")
+
+
+def test_edited_functions_are_refused_under_the_same_names():
+    def own(width=2.0, activation=jax.nn.relu, late_rate=1e-4):
+        def loss(predictions, targets):
+            return optax.huber_loss(predictions, targets, delta=width)
+
+        def network(inputs, outputs, key):
+            return eqx.nn.MLP(inputs, outputs, 4, 1, activation, key=key)
+
+        rates = optax.join_schedules([lambda _: 1e-3, lambda _: late_rate], [50_000])
+        return {"loss": loss, "network": network, "optimizer": optax.adam(rates)}
+
+    qwell.train("qwell/Corridor-v0", algo="dqn", steps=200, out="run", report=False, **own())
+    with pytest.raises(qwell.InputError) as refusal:
+        resume(**own(3.0, jax.nn.tanh, 2e-4))
+    assert all(f"Your {name} has changed" in str(refusal.value) for name in own())
+    assert resume(**own()).steps == 800
+
+
+def test_an_edited_features_function_is_refused():
+    env = write(UNSEEDED)
+    qwell.train(env, features=lambda seen: [seen, 1], out="run", **QUICK)
+    edited = partial(resume, env, features=lambda seen: [seen**2, 1])
+    refused(edited, "^Your features function has changed")
+
+
+@pytest.mark.parametrize("kind", ["seeds", "study", "batch study", "tuning"])
+def test_many_runs_in_a_folder_notice_an_edit_before_any_goes_on(kind):
+    def go_on(seeds=1):
+        given = {"steps": 400, "evaluate_every": 0, "out": "run", "progress": False}
+        if kind == "seeds" and not Path("run").exists():
+            qwell.train(env, seeds=2, out="run", **QUICK)
+            shutil.rmtree("run/seed-0")  # as if it had not begun
+        elif kind == "seeds":
+            resume(env)
+        elif kind == "tuning":
+            qwell.tune(env, seeds, seeds=1, confirm_seeds=1, algo="q-learning", **given)
+        elif kind == "study":
+            qwell.compare(env, {"a": {}, "b": {"gamma": 0.5}}, seeds, algo="q-learning", **given)
+        else:
+            del given["evaluate_every"]
+            qwell.compare(env, {"a": {}, "b": {"gamma": 0.5}}, seeds, algo="lspi", **given)
+
+    env = write(SIMULATOR)
+    go_on()
+    Path("prices.txt").write_text("5 6 7 8")
+    refused(partial(go_on, 2), "The environment has changed")
+    Path("prices.txt").write_text("1 2 3 4")
+    go_on()
+
+
+def test_a_bug_may_be_mended_while_nothing_is_stored():
+    with pytest.raises(ZeroDivisionError):
+        qwell.train(write(SIMULATOR.replace("0.25", "1 / (4 - self.time)")), out="run", **QUICK)
+    assert resume(write(SIMULATOR)).steps == 800
+
+
+def test_a_damaged_fingerprint_is_named():
+    qwell.train(env := write(SIMULATOR), out="run", **QUICK)
+    Path("run/fingerprint.safetensors").write_bytes(np.zeros(9).tobytes())
+    refused(partial(resume, env), r"fingerprint\.safetensors is damaged")
