@@ -12,7 +12,7 @@ import jax
 import numpy as np
 import optax
 import pytest
-from probes import JaxFork
+from probes import Fork, JaxFork
 
 import qwell
 
@@ -102,8 +102,8 @@ def test_an_edited_reward_matrix_is_refused_until_it_is_put_back():
         (SIMULATOR, "* action", "* (1 - action)", "step 1 of a seeded replay pays"),
         (SIMULATOR, "return demand,", "return action,", "gives another observation"),
         (SIMULATOR, "closing_time = 8", "closing_time = 5", "ends differently at step 5"),
-        (SIMULATOR, "FINE = 40", "FINE = 45", "FINE now has 45 and FINE no longer has 40"),
-        (SIMULATOR, "1e-9", "1e-8", "Shop.step now has 1e-08"),
+        (SIMULATOR, "FINE = 40", "FINE = 45", "45 is new in FINE and 40 is gone from FINE"),
+        (SIMULATOR, "1e-9", "1e-8", "1e-08 is new in Shop.step"),
         (UNSEEDED, "action - 0.25", "action + 0.25", r"Shop.step has \+ where it had -"),
         (UNSEEDED, "FINE = 40", "FINE = 45", "FINE has 45 where it had 40"),
     ],
@@ -129,7 +129,7 @@ def test_a_constant_is_followed_into_the_users_other_files(monkeypatch):
     write("FINE = 40", "shop_rules.py")
     qwell.train(env := write(source), out="run", **QUICK)
     write("FINE = 45", "shop_rules.py")
-    refused(partial(resume, env), "FINE now has 45")
+    refused(partial(resume, env), "45 is new in FINE")
 
 
 @pytest.mark.parametrize("source", [SIMULATOR, UNSEEDED], ids=["seeded", "unseeded"])
@@ -180,17 +180,17 @@ def test_the_evaluation_environment_counts_too():
 
 
 def test_a_compiled_environment_is_replayed():
-    class Fork(JaxFork):
+    class Scaled(JaxFork):
         def reward(self, *arguments):
             return self.scale * super().reward(*arguments)
 
     def features(state):  # which spare the compiling of a whole loop
         return [state, 1]
 
-    Fork.scale = 1
-    qwell.train(Fork, out="run", max_episode_steps=4, features=features, **QUICK)
-    Fork.scale = -1
-    refused(partial(resume, Fork, features=features), "replay pays")
+    Scaled.scale = 1
+    qwell.train(Scaled, out="run", max_episode_steps=4, features=features, **QUICK)
+    Scaled.scale = -1
+    refused(partial(resume, Scaled, features=features), "replay pays")
 
 
 def test_edited_functions_are_refused_under_the_same_names():
@@ -241,6 +241,21 @@ def test_many_runs_in_a_folder_notice_an_edit_before_any_goes_on(kind):
     refused(partial(go_on, 2), "The environment has changed")
     Path("prices.txt").write_text("1 2 3 4")
     go_on()
+
+
+def test_a_small_budget_spends_few_steps_on_its_fingerprint():
+    def steps_taken(out):
+        taken = []
+
+        class Counted(Fork):
+            def step(self, action):
+                taken.append(action)
+                return super().step(action)
+
+        qwell.train(Counted, out=out, max_episode_steps=4, **QUICK)
+        return len(taken)
+
+    assert 0 < steps_taken("run") - steps_taken(None) <= 0.05 * QUICK["steps"]
 
 
 def test_a_bug_may_be_mended_while_nothing_is_stored():

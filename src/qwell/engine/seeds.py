@@ -8,7 +8,7 @@ from typing import Any
 
 from qwell.agent import Agent
 from qwell.engine import settings as user_settings
-from qwell.engine.fingerprint import require_unchanged, seeds_with_results
+from qwell.engine.fingerprint import unchanged_seeds
 from qwell.engine.jobs import Job, Runner, failure
 from qwell.engine.session import Audience
 from qwell.errors import InputError
@@ -40,18 +40,18 @@ def _run(
     with contextlib.ExitStack() as stack:
         with user_settings.open_task(env, given) as task:
             config = user_settings.config_for(task, given | {"seed": first})
-            if out and (begun := seeds_with_results(out)):  # before any other seed starts
-                require_unchanged(task, config, begun, out)
+            fingerprint = unchanged_seeds(task, config, out, out) if out and count else None
             runner = stack.enter_context(Runner(task, [config], len(jobs), ray))
         if out:
             stack.enter_context(RunFolder(out))
             if stored is None:
                 require_unused(out)  # another process may have got there first
-        if out and count:
+        if out and fingerprint:
             # Only what may change in mid-run is taken from a resume, which a seed may yet refuse.
             table, stored = config.as_table() | {"seeds": count}, stored or {}
             kept = {name: value for name, value in stored.items() if name not in FREE_SETTINGS}
             write_settings(out / SEEDS_FILE, table | kept)
+            fingerprint.save(out)
         try:
             for index, agent in runner.run(jobs, audience.callback):
                 if isinstance(agent, Exception):

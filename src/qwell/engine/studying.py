@@ -10,7 +10,7 @@ from typing import Any
 from qwell.agent import Agent
 from qwell.config import BATCH_LEARNERS, checked, recorded
 from qwell.engine import settings as user_settings
-from qwell.engine.fingerprint import require_unchanged, seeds_with_results
+from qwell.engine.fingerprint import Fingerprint, unchanged_seeds
 from qwell.engine.jobs import Job, Runner, failure
 from qwell.envs.task import Task
 from qwell.errors import InputError
@@ -75,12 +75,15 @@ def _fill(
             print(f"[{done}] {name}, seed {seed}: {trial.score:.5g}", file=sys.stderr)
 
 
-def _require_unchanged(env: Any, variants: Variants, folder: Path) -> None:
-    """Each variant opens the task anew, since its settings may shape it."""
+def _fingerprints(env: Any, variants: Variants, folder: Path) -> dict[Path, Fingerprint]:
+    """By each variant's folder. Each opens the task anew, since its settings may shape it."""
+    found = {}
     for name, settings in variants.items():
-        if begun := seeds_with_results(run_path(folder, name, 0).parent):
-            with user_settings.open_task(env, settings) as task:
-                require_unchanged(task, user_settings.config_for(task, settings), begun, folder)
+        parent = run_path(folder, name, 0).parent
+        with user_settings.open_task(env, settings) as task:
+            config = user_settings.config_for(task, settings)
+            found[parent] = unchanged_seeds(task, config, parent, folder)
+    return found
 
 
 def run_study(
@@ -114,8 +117,10 @@ def run_study(
             stack.enter_context(RunFolder(folder))
             if (folder / STUDY_FILE).exists():
                 plan.require_same(Plan.read(folder), folder)
-                _require_unchanged(env, full, folder)
+            fingerprints = _fingerprints(env, full, folder)
             plan.save(folder)
+            for parent, fingerprint in fingerprints.items():
+                fingerprint.save(parent)
         jobs = {  # seed by seed, so that a study cut short is still even
             (name, seed): Job(
                 env, settings | {"seed": seed}, folder and run_path(folder, name, seed)

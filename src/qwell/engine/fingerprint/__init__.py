@@ -3,11 +3,6 @@
 A fingerprint records behaviour, so a comment, a new name or a moved file is no change.
 """
 
-from qwell.engine.fingerprint.stored import (
-    Fingerprint,
-    refusal,
-    require_unchanged,
-    seeds_with_results,
-)
+from qwell.engine.fingerprint.stored import Fingerprint, refusal, unchanged_seeds
 
-__all__ = ["Fingerprint", "refusal", "require_unchanged", "seeds_with_results"]
+__all__ = ["Fingerprint", "refusal", "unchanged_seeds"]

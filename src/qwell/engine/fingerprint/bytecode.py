@@ -12,6 +12,7 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
+from importlib.util import resolve_name
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -35,12 +36,9 @@ def is_users_file(file: str | None) -> bool:
 
 def _namespace(cls: type) -> dict[str, Any]:
     """Its globals. A class that was sent to a worker has them only in its methods, if at all."""
-    for method in vars(cls).values():
-        if (
-            isinstance(method, FunctionType)
-            and method.__globals__.get("__name__") == cls.__module__
-        ):
-            return method.__globals__
+    for each in vars(cls).values():
+        if isinstance(each, FunctionType) and each.__globals__.get("__name__") == cls.__module__:
+            return each.__globals__
     module = sys.modules.get(cls.__module__)
     return vars(module) if getattr(module, cls.__name__, None) is cls else {}
 
@@ -54,7 +52,8 @@ def _is_users_class(cls: type) -> bool:
 def _overridden(cls: type) -> set[str]:
     """The names by which a library's base class may call the user's methods."""
     bases = [base for base in cls.__mro__[:-1] if not _is_users_class(base)]
-    return {name for base in bases for name in vars(base) if not name.startswith("__")}
+    methods = (name for base in bases for name, each in vars(base).items() if callable(each))
+    return {name for name in methods if not name.startswith("__")}
 
 
 def _assigned(statements: Sequence[ast.stmt], name: str) -> Iterator[ast.expr]:
@@ -170,10 +169,18 @@ class Code:
             self._read_code(compile(ast.Expression(expression), "", "eval"), name, scope)
         for statement in statements:
             if isinstance(statement, ast.ImportFrom):
-                for alias in statement.names:
-                    if name == (alias.asname or alias.name) or alias.name == "*":
-                        self._attributes.add(name if alias.name == "*" else alias.name)
-                        self._follow(sys.modules.get(statement.module or ""))
+                self._follow_import(statement, name, scope)
+
+    def _follow_import(
+        self, statement: ast.ImportFrom, name: str, scope: Mapping[str, Any]
+    ) -> None:
+        for alias in statement.names:
+            if (alias.asname or alias.name) in (name, "*"):
+                relative = "." * statement.level + (statement.module or "")
+                module = sys.modules.get(resolve_name(relative, scope.get("__package__")))
+                self._gaps += module is None
+                self._attributes.add(name if alias.name == "*" else alias.name)
+                self._follow(module)
 
     def _statements(self, file: str | None) -> list[ast.stmt]:
         try:

@@ -41,10 +41,10 @@ def in_replay(then: Array, now: Array) -> str | None:
 def in_numbers(then: Terms, now: Terms) -> str | None:
     """Only which numbers there are, so that code may be rearranged."""
     lines = []
-    for ours, theirs, verb in ((now, then, "now has"), (then, now, "no longer has")):
+    for ours, theirs, verb in ((now, then, "is new in"), (then, now, "is gone from")):
         known = {term for _, term in theirs}
-        lines += [f"{place} {verb} {term}" for place, term in ours if term not in known][:1]
-    return " and ".join(lines) or None
+        lines += [f"{term} {verb} {place}" for place, term in ours if term not in known][:1]
+    return f"the number {' and '.join(lines)}" if lines else None
 
 
 def in_terms(then: Terms, now: Terms) -> str | None:

@@ -20,7 +20,7 @@ from qwell.system import runtime
 
 FINGERPRINT_FILE = "fingerprint.safetensors"
 MOST_STEPS, BUDGET_SHARE = 250, 0.02  # of one replay
-RETRIES, RETRY_SECONDS = 20, 5.0
+RETRIES, RETRY_SECONDS = 20, 1.0
 
 FUNCTIONS = {"loss": behaviour.loss, "network": behaviour.network, "optimizer": behaviour.optimizer}
 FUNCTION_NAMES = {name: f"Your {name}" for name in FUNCTIONS} | {
@@ -173,9 +173,14 @@ class Fingerprint:
         """A sentence for each. Folders from before there were fingerprints show none."""
         stored = [_read(folder) for folder in folders if (folder / FINGERPRINT_FILE).exists()]
         # What one of the runs could not repeat is no evidence about the others.
-        stored = [
-            {k: v for k, v in parts.items() if all(k in x for x in stored)} for parts in stored
-        ]
+        unsure = {
+            key
+            for x in stored
+            for y in stored
+            for key in x.keys() - y.keys()
+            if key.kind in UNCERTAIN
+        }
+        stored = [{key: parts[key] for key in parts.keys() - unsure} for parts in stored]
         deadline = time.monotonic() + RETRY_SECONDS
         for attempt in range(RETRIES):
             found = next(filter(None, (_differences(each, self.parts) for each in stored)), {})
@@ -192,6 +197,7 @@ class Fingerprint:
         return contextlib.nullcontext(task) if task.is_given else task.again()
 
     def save(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
         named = {"/".join(key): part for key, part in self.parts.items()}
         arrays = {name: part for name, part in named.items() if isinstance(part, np.ndarray)}
         terms = {name: part for name, part in named.items() if name not in arrays}
@@ -219,13 +225,14 @@ def refusal(changes: Sequence[str], folder: Path) -> InputError:
     )
 
 
-def require_unchanged(task: Task, config: Config, runs: Sequence[Path], folder: Path) -> None:
-    """For runs in `folder` that differ only in their seeds."""
-    if changes := Fingerprint.of(task, config).changes_since(runs):
+def unchanged_seeds(task: Task, config: Config, parent: Path, folder: Path) -> Fingerprint:
+    """Refuses an edit since the runs in `parent/seed-N`, which are part of `folder`.
+
+    Save the result in `parent`: a worker process may see less of the user's code than this one.
+    """
+    fingerprint, runs = Fingerprint.of(task, config), sorted(parent.glob("seed-*/"))
+    # A run that has stored nothing starts afresh, so an edit to its code mixes nothing.
+    begun = [run for run in runs if (run / CHECKPOINT_FILE).exists() or (run / AGENT_FILE).exists()]
+    if begun and (changes := fingerprint.changes_since([parent, *begun])):
         raise refusal(changes, folder)
-
-
-def seeds_with_results(folder: Path) -> list[Path]:
-    """A run that has stored nothing starts afresh, so an edit to its code mixes nothing."""
-    runs = sorted(folder.glob("seed-*/"))
-    return [run for run in runs if (run / CHECKPOINT_FILE).exists() or (run / AGENT_FILE).exists()]
+    return fingerprint
