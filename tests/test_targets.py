@@ -24,7 +24,7 @@ def holding(table):
 
 @functools.cache
 def program(rule, length):
-    return jax.jit(lambda *a: rule.at_slots(*a, length, (None, None)))
+    return jax.jit(lambda *a, gamma: rule.at_slots(*a, length, gamma, (None, None)))
 
 
 def targets_of(steps, old, online=None, gamma=0.9, n=1, slots=None, **parts):
@@ -34,7 +34,7 @@ def targets_of(steps, old, online=None, gamma=0.9, n=1, slots=None, **parts):
         np.arange(len(steps.reward) - n + 1, dtype=np.int32) if slots is None else np.int32(slots)
     )
     both = (holding(old if online is None else online), holding(old))
-    return np.asarray(program(TargetRule(q, gamma, **parts), n)(*both, steps, slots))[:, 0]
+    return np.asarray(program(TargetRule(q, **parts), n)(*both, steps, slots, gamma=gamma))[:, 0]
 
 
 def test_one_step_targets_and_their_squared_error():

@@ -79,6 +79,7 @@ class Plan(NamedTuple):
 
     dice: Dice  # [time, copy]
     epsilon: Array
+    gamma: Array
     updates: Array  # how many are due
     learning_rate: Array
     target_mix: Array  # share of the online weights that the target takes; 1 is a copy

@@ -85,9 +85,7 @@ def deep_learner(
         q = NetworkQ(**network)
         choices = (config.double, config.munchausen, config.trace_decay, config.cut_traces)
         whole_round = not config.replay and config.trace_decay is not None
-        lesson = Transitions(
-            TargetRule(q, config.gamma, *choices), kind, config.n_step, whole_round
-        )
+        lesson = Transitions(TargetRule(q, *choices), kind, config.n_step, whole_round)
     steps = config.envs * config.replay_rows if config.replay else config.round_steps
     sizes = (config.round_steps, config.envs, q.stack, frame_bytes(len(categories), pictures))
     averaged = config.average_over
@@ -98,7 +96,6 @@ def deep_learner(
         descent=Descent(
             config.optimizer, config.optimizer_epsilon, config.clip_norm, config.clip_value
         ),
-        gamma=config.gamma,
         copies=config.envs,
         most_updates=math.ceil(config.round_steps / config.train_every),
         batch_size=config.batch_size,
@@ -107,6 +104,7 @@ def deep_learner(
         normalize=config.normalize,
         clip_rewards=config.clip_rewards,
         value_range=config.value_range,
+        preserves_outputs=bool(q.output_weights),
         frame_capacity=frames.capacity(steps, *sizes) if config.keeps_frames else 0,
         explorer=lesson.explorer if isinstance(lesson, Sequences) else None,
         has_user_code=any(is_code(name, getattr(config, name)) for name in USER_PARTS),

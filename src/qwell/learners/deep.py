@@ -15,6 +15,7 @@ from qwell.maths.values import Units
 from qwell.models import scaling
 from qwell.models.mlp import Mlp, draw_noise
 from qwell.models.network import NetworkQ
+from qwell.models.preserving import preserved
 from qwell.replay import frames, ring
 from qwell.replay.frames import FrameStore
 from qwell.replay.samplers import Memory, Prioritized, Sampler
@@ -66,7 +67,6 @@ class DeepLearner:
     lesson: Lesson
     sampler: Sampler
     descent: Descent
-    gamma: float
     copies: int
     most_updates: int  # in a round
     batch_size: int
@@ -75,6 +75,7 @@ class DeepLearner:
     normalize: bool
     clip_rewards: bool
     value_range: float | None
+    preserves_outputs: bool  # when the unit changes; if not, the unit stays once learning begins
     frame_capacity: int  # 0 where steps hold their observations themselves
     explorer: Explorer | None
     has_user_code: bool  # a network, a loss or an optimiser
@@ -128,7 +129,7 @@ class DeepLearner:
         raw = steps.reward
         if self.clip_rewards:
             steps = steps._replace(reward=jnp.clip(raw, -1, 1))
-        state = self.rescale(state, steps, plan.fit_inputs)
+        state = self.rescale(state, steps, plan.gamma, plan.fit_inputs)
         if self.explorer and state.explorer:
             explorer, parameters, novelty = self.explorer.take_in(
                 state.explorer, state.parameters, steps._replace(reward=raw), plan
@@ -165,16 +166,42 @@ class DeepLearner:
             state = state._replace(average=_mix(state.average, online, self.average_share))
         return state, stats
 
-    def rescale(self, state: DeepState, steps: Trajectory, fit_inputs: Array) -> DeepState:
-        scales = scaling.update_scales(state.scales, steps, self.gamma, fit_inputs)
-        units = scaling.units(scales, self.normalize)
+    def rescale(
+        self, state: DeepState, steps: Trajectory, gamma: Array, fit_inputs: Array
+    ) -> DeepState:
+        scales = scaling.update_returns(state.scales, steps, gamma)
+        parameters = state.parameters
+        if self.normalize:
+            scales = scaling.update_inputs(scales, steps.observation, fit_inputs)
+            spread = self.q.senses.even_spread(scaling.spread(scales), scales.reach)
+            parameters = parameters | {"centre": scales.centre, "spread": spread}
+        # Before the first reward and the first update, outputs mean nothing and need no keeping.
+        learnt = (state.scales.reward > 0) & (state.scales.value > 0)
+        old, new = Units(*parameters["units"]), self._units(scales)
+        state = state._replace(scales=scales, parameters=parameters | {"units": jnp.stack(new)})
+        if not self.normalize and self.q.kind != "categorical" and not self.q.reward_weights:
+            return state
+        if not self.preserves_outputs:
+            kept = new._replace(value=jnp.where(learnt, old.value, new.value))
+            return state._replace(parameters=parameters | {"units": jnp.stack(kept)})
+        old = Units(*jnp.where(learnt, parameters["units"], state.parameters["units"]))
+        weights, target, average = jax.tree.map(
+            lambda weights: preserved(self.q, weights, old, new, scales.value),
+            (parameters["weights"], state.target, state.average),
+        )
+        parameters = state.parameters | {"weights": weights}
+        return state._replace(parameters=parameters, target=target, average=average)
+
+    def _units(self, scales: scaling.Scales) -> Units:
+        units = scaling.units(scales)
         if self.value_range:
             units = units._replace(low=-self.value_range, high=self.value_range)
-        parameters = state.parameters | {"units": jnp.stack(units)}
-        if self.normalize:
-            spread = self.q.senses.even_spread(scaling.spread(scales), scales.reach)
-            parameters |= {"centre": scales.centre, "spread": spread}
-        return state._replace(parameters=parameters, scales=scales)
+        if not self.normalize:
+            return units._replace(value=1.0)
+        # Value rescaling and the intrinsic reward are both sized by the largest return.
+        if self.q.rescaled or self.explorer or not self.preserves_outputs:
+            return units
+        return units._replace(value=jnp.minimum(units.value, scaling.largest_useful_unit(scales)))
 
     def _descend(
         self, state: DeepState, slots: Array, weights: Array, plan: Plan
@@ -206,7 +233,8 @@ class DeepLearner:
         loss = jnp.where(done, weights * marks.losses, 0).mean(-1).sum()
         stats = Stats(loss, values.mean(-1).sum(), jnp.abs(values).max())
         parameters = state.parameters | {"weights": flat}
-        state = state._replace(parameters=parameters, optimizer=optimizer)
+        scales = scaling.update_values(state.scales, values, plan.updates)
+        state = state._replace(parameters=parameters, optimizer=optimizer, scales=scales)
         return state, marks.errors * counts, stats
 
     def interrupt(self, state: DeepState) -> DeepState:
@@ -217,7 +245,7 @@ class DeepLearner:
         return parameters | ({"weights": state.average} if self.average_share else {})
 
     def gauges(self, state: DeepState) -> dict[str, float]:
-        gauges = {"largest_reward": float(np.asarray(state.scales.reward))}
+        gauges = {"largest_reward": float(np.asarray(state.scales.record_reward))}
         if isinstance(body := self.q.body, Mlp) and body.noisy:
             gauges["sigma"] = body.mean_sigma(np.asarray(state.parameters["weights"]))
         if self.explorer and state.explorer:

@@ -17,7 +17,6 @@ class TargetRule:
     """From a window of steps to what the first one's outputs should have been."""
 
     q: NetworkQ
-    gamma: float
     double: bool
     munchausen: bool
     trace_decay: float | None
@@ -47,7 +46,13 @@ class TargetRule:
         return size * targets.munchausen_bonus(values / size, steps.mask, steps.action)
 
     def lambda_targets(
-        self, online: Parameters, old: Parameters, window: Trajectory, noise: Any, store: Any = None
+        self,
+        online: Parameters,
+        old: Parameters,
+        window: Trajectory,
+        gamma: Array,
+        noise: Any,
+        store: Any = None,
     ) -> Array:
         """One for every row of the window."""
         units = Units(*online["units"])
@@ -59,7 +64,7 @@ class TargetRule:
         # A row of pictures at a time stays in the cache.
         next_value = jax.lax.map(worth, window) if self.q.pictures else worth(window)
         trace = self.trace_decay * targets.continues(window, self.cut_traces)
-        discount = targets.discounts(window, self.gamma)
+        discount = targets.discounts(window, gamma)
         returns = targets.lambda_returns(window.reward, discount, next_value, trace)
         return Scalar(rescaled=self.q.rescaled).output_for(
             returns + self._bonus(old, window, noise, store), units
@@ -72,14 +77,15 @@ class TargetRule:
         stored: Trajectory,
         slots: Array,
         length: int,
+        gamma: Array,
         noise: Any,
         store: Any = None,
     ) -> Array:
         window = ring.windows(stored, slots, length)
         if self.trace_decay is not None:
-            return self.lambda_targets(online, old, window, noise, store)[0]
+            return self.lambda_targets(online, old, window, gamma, noise, store)[0]
         runs_on = targets.continues(window, self.cut_traces)
-        jump = targets.n_step(window.reward, targets.discounts(window, self.gamma), runs_on)
+        jump = targets.n_step(window.reward, targets.discounts(window, gamma), runs_on)
         last = ring.read(stored, slots, jump.last)
         outputs, policy, entropy = self._bootstrap(online, old, last, noise, store)
         bonus = self._bonus(old, ring.read(stored, slots), noise, store)

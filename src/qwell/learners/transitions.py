@@ -36,9 +36,11 @@ class Transitions:
             old = online if state.target is None else online | {"weights": state.target}
             noise = plan.draws.get("targets", (None, None))
             if self.whole_round:
-                returns = self.rule.lambda_targets(online, old, stored, noise, store)
+                returns = self.rule.lambda_targets(online, old, stored, plan.gamma, noise, store)
                 return returns.reshape(-1, 1)[slots]
-            return self.rule.at_slots(online, old, stored, slots, self.n_step, noise, store)
+            return self.rule.at_slots(
+                online, old, stored, slots, self.n_step, plan.gamma, noise, store
+            )
 
         # One large pass is far cheaper than many small ones, unless pictures overflow the cache.
         # But with no target network, it would be a target network in disguise.

@@ -94,6 +94,7 @@ def make_plan(
     return Plan(
         dice=Dice(*(drawn.reshape(rounds, config.rollout, -1) for drawn in dice)),
         epsilon=epsilons[:: config.rollout].reshape(rounds, -1).mean(-1).astype(np.float32),
+        gamma=np.full(rounds, config.gamma, np.float32),
         updates=(updates_by(config, after) - updates_by(config, before)).astype(np.int32),
         learning_rate=(config.learning_rate * fall).astype(np.float32),
         target_mix=target_mix(config, before, after).astype(np.float32),

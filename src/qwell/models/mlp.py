@@ -111,6 +111,13 @@ class Mlp:
         shapes: list[tuple[int, ...]] = [x for size in self.layers for x in (size, size[1:])]
         return shapes * (1 + self.noisy)
 
+    @property
+    def output_weights(self) -> list[slice]:
+        """Where the last layer is among the weights, and then its σ."""
+        sizes = [(fan_in + 1) * fan_out for fan_in, fan_out in self.layers]
+        ends = [sum(sizes) * (copy + 1) for copy in range(1 + self.noisy)]
+        return [slice(end - sizes[-1], end) for end in ends]
+
     def tree(self, weights: Array) -> Any:
         return unflatten(weights, self.shapes)
 

@@ -15,6 +15,10 @@ from qwell.models.senses import Frames, Senses
 from qwell.types import Array, Cue, Parameters, Picture
 
 
+def shifted(parts: Sequence[slice], offset: int) -> list[slice]:
+    return [slice(part.start + offset, part.stop + offset) for part in parts]
+
+
 class Head(Protocol):
     """The layers after any convolutions, with their weights as one flat vector."""
 
@@ -23,6 +27,10 @@ class Head(Protocol):
 
     @property
     def shapes(self) -> list[tuple[int, ...]]: ...
+
+    @property
+    def output_weights(self) -> list[slice]:
+        """The weights that the outputs are proportional to, if there are any."""
 
     def initial_weights(self, rng: np.random.Generator) -> Array: ...
 
@@ -90,6 +98,21 @@ class NetworkQ:
 
     def initial_weights(self, rng: np.random.Generator) -> Array:
         return np.concatenate([self.eyes.initial_weights(rng), self.body.initial_weights(rng)])
+
+    @property
+    def output_weights(self) -> list[slice]:
+        """The last layer's, among all the weights. Empty for a network that ends otherwise."""
+        return shifted(self.body.output_weights, sum(map(math.prod, self.eyes.shapes)))
+
+    @property
+    def output_bias(self) -> slice:
+        end = self.output_weights[0].stop
+        return slice(end - math.prod(self.body.shapes[-1]), end)
+
+    @property
+    def reward_weights(self) -> list[slice]:
+        """Those that take the last reward as an input."""
+        return []
 
     def divide(self, weights: Array) -> Sequence[Array]:
         """The convolutions' weights, and the body's."""

@@ -13,7 +13,7 @@ import numpy as np
 from qwell.maths import novelty
 from qwell.maths.values import Units
 from qwell.models.mlp import Mlp, activate, product, unflatten
-from qwell.models.network import NetworkQ
+from qwell.models.network import NetworkQ, shifted
 from qwell.models.senses import Frames
 from qwell.types import Array, Cue, Parameters
 
@@ -74,6 +74,22 @@ class RecurrentQ(NetworkQ):
     def weight_count(self) -> int:
         return self.networks * sum(math.prod(shape) for part in self._shapes for shape in part)
 
+    @cached_property
+    def _sizes(self) -> list[int]:
+        return [sum(map(math.prod, part)) for part in self._shapes]
+
+    @property
+    def output_weights(self) -> list[slice]:
+        """Of the first network alone: the intrinsic reward is paid in the current unit."""
+        return shifted(self.body.output_weights, sum(self._sizes[:-1]))
+
+    @property
+    def reward_weights(self) -> list[slice]:
+        row, gates = self.hidden[0] + self.actions, 4 * self.memory
+        first = sum(self._sizes[:2]) + row * gates
+        starts = (first + index * sum(self._sizes) for index in range(self.networks))
+        return [slice(start, start + gates) for start in starts]
+
     def initial_weights(self, rng: np.random.Generator) -> Array:
         parts = []
         for _ in range(self.networks):
@@ -105,7 +121,7 @@ class RecurrentQ(NetworkQ):
             else 0 * cue.member
         )
         told = jnp.concatenate([begun * action, begun * reward, new[..., None], member], -1)
-        sizes = [(sum(map(math.prod, part)),) for part in self._shapes]
+        sizes = [(size,) for size in self._sizes]
         weights = unflatten(parameters["weights"], sizes * self.networks)
         results = [
             self._run(weights[index * len(sizes) :][: len(sizes)], inputs, told, begun, state)

@@ -80,13 +80,14 @@ class DeepFit:
 
     def __init__(self, config: Config, categories: tuple[int, ...], actions: int) -> None:
         self._config = config
-        self.learner = deep_learner(
+        learner = deep_learner(
             dataclasses.replace(
                 config, replay_size=config.batch_size + config.n_step + config.rollout
             ),
             categories,
             actions,
         )
+        self.learner = dataclasses.replace(learner, preserves_outputs=False)
 
     def _placed(self, arrays: Any) -> Any:
         return runtime.placed(arrays, self.learner.q)
@@ -101,10 +102,12 @@ class DeepFit:
         # No new step corrects a value that drifts, so targets are held near what the rewards allow.
         rewards = np.array([steps.reward.min(initial=0), steps.reward.max(initial=0)], np.float32)
         limits = slack * rewards / max(1 - self._config.gamma, 1e-6)
-        state = state._replace(parameters=state.parameters | {"limits": limits})
-        return programs.shared(DeepLearner.rescale, self.learner)(
-            self._placed(state), runs, np.float32(1)
-        )
+        # The units are set once, so they must hold the largest reward, even if it came only once.
+        largest = np.abs(rewards).max()
+        scales = state.scales._replace(reward=largest)
+        state = state._replace(parameters=state.parameters | {"limits": limits}, scales=scales)
+        rescale = programs.shared(DeepLearner.rescale, self.learner)
+        return rescale(self._placed(state), runs, np.float32(self._config.gamma), np.float32(1))
 
     def values(
         self,
