@@ -19,6 +19,7 @@ def score(returns, discounted=None):
         same < 0,
         same,
         same,
+        np.arange(len(returns)),
     )
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,12 +10,27 @@ import numpy as np
 
 from qwell.types import Array
 
+FIRST_QUANTILES = (12.7062047, 4.3026527, 3.1824463, 2.7764451, 2.5705818, 2.4469119, 2.3646243)
+QUANTILE_SERIES = (1.9599640, 2.3722712, 2.8224986, 2.5558497, 1.5895341, 0.7328982)  # in 1 / n
+UNSEEN_EVENTS = 3.7  # a sample shows none of this many expected events one time in forty
+ENOUGH_EVENTS = 6.5  # where a sample should hold so many, Student's interval allows for them
+ALWAYS_RARE = 0.04  # times an episode; a policy may meet such a reward far less often than training
+
 
 class Tail(NamedTuple):
     """A rare, large reward that training saw, and that a sample of episodes may have missed."""
 
     size: float  # above an ordinary step's reward; negative for a loss
     rate: float  # the most times an episode that it can have come
+
+    def is_covered_by(self, episodes: int) -> bool:
+        return episodes * self.rate >= ENOUGH_EVENTS
+
+    def allowance(self, episodes: int) -> float:
+        """How far the true mean may lie beyond Student's interval for so many episodes."""
+        if self.rate > ALWAYS_RARE and self.is_covered_by(episodes):
+            return 0.0
+        return UNSEEN_EVENTS * self.size / episodes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -28,6 +44,8 @@ class Score:
     truncated: Array  # a time limit or the cap ended it
     predicted: Array  # the agent's value of the first state; NaN for a plain function
     goals: Array  # the last value of the `goal` key; NaN where there is none
+    signatures: Array  # equal for episodes with the same observations and rewards
+    tails: Sequence[Tail] = ()
 
     @property
     def mean(self) -> float:
@@ -39,31 +57,46 @@ class Score:
         return float(known.mean()) if len(known) else None
 
     @property
-    def interval(self) -> tuple[float, float]:
-        """Student's 95% confidence interval for the mean."""
-        from scipy.special import stdtrit  # slow to import, and training has no need of it
+    def distinct(self) -> int:
+        """How many of the episodes differ from each other."""
+        return len(set(self.signatures.tolist()))
 
-        if len(self.returns) < 2:
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Student's 95% confidence interval for the mean, widened for rare large rewards."""
+        count = len(self.returns)
+        if count < 2:
             return -math.inf, math.inf
-        half = float(stdtrit(len(self.returns) - 1, 0.975)) * standard_error(self.returns)
-        return self.mean - half, self.mean + half
+        half = student_quantile(count - 1) * standard_error(self.returns)
+        allowances = [0.0, *(tail.allowance(count) for tail in self.tails)]
+        return self.mean - half + min(allowances), self.mean + half + max(allowances)
+
+    def lead_over(self, other: "Score") -> "Score":
+        """The differences in return, on the first episodes, which both have played."""
+        ours, theirs = (joined([each], len(other.returns)) for each in (self, other))
+        theirs = joined([theirs], len(ours.returns))
+        # Either policy may be the one that meets a rare reward.
+        tails = [Tail(sign * size, rate) for size, rate in self.tails for sign in (1, -1)]
+        return dataclasses.replace(
+            ours,
+            returns=ours.returns - theirs.returns,
+            discounted=ours.discounted - theirs.discounted,
+            signatures=ours.signatures + 3 * theirs.signatures,
+            tails=tails,
+        )
 
     def as_json(self) -> dict[str, Any]:
         return {
             "mean_return": self.mean,
             "interval": self.interval,
             "episodes": len(self.returns),
+            "distinct_episodes": self.distinct,
             "mean_length": float(self.lengths.mean()),
             "capped": int(self.capped.sum()),
         } | ({} if self.mean_goal is None else {"mean_goal": self.mean_goal})
 
     def __str__(self) -> str:
-        low, high = self.interval
-        capped = f", {self.capped.sum()} of them capped" if self.capped.any() else ""
-        return (
-            f"{self.mean:.5g} (95% interval {low:.5g} to {high:.5g}) over {len(self.returns)} "
-            f"episodes{capped}"
-        )
+        return str(Standing.of("", self))
 
     def _repr_html_(self) -> str:
         from qwell.report.notebook import score_html
@@ -76,7 +109,7 @@ class Score:
 
 @dataclass
 class Standing:
-    """A policy's mean return, with its 95% interval."""
+    """A policy's mean return, with its 95% interval, as a run stores it."""
 
     name: str
     mean: float
@@ -85,12 +118,26 @@ class Standing:
     episodes: int
     goal: float | None = None
     discounted: tuple[float, float] | None = None  # the mean, and its standard error
+    distinct: int | None = None
+    capped: int = 0
+    rare_reward: float | None = None  # the largest that the interval allows for
+    # The agent's mean lead on these episodes, and its interval; None if they are too few to tell.
+    lead: tuple[float, float, float] | None = None
 
     @classmethod
     def of(cls, name: str, score: Score) -> "Standing":
-        discounted = (float(score.discounted.mean()), standard_error(score.discounted))
+        count = len(score.returns)
+        rare = [tail.size for tail in score.tails if tail.allowance(count)]
         return cls(
-            name, score.mean, *score.interval, len(score.returns), score.mean_goal, discounted
+            name,
+            score.mean,
+            *score.interval,
+            episodes=count,
+            goal=score.mean_goal,
+            discounted=(float(score.discounted.mean()), standard_error(score.discounted)),
+            distinct=score.distinct,
+            capped=int(score.capped.sum()),
+            rare_reward=max(rare, key=abs, default=None),
         )
 
     def earns_sooner(self, other: "Standing") -> bool:
@@ -99,10 +146,41 @@ class Standing:
         (ours, our_error), (theirs, their_error) = self.discounted, other.discounted
         return ours - theirs > 2 * math.hypot(our_error, their_error) + 1e-6 * abs(theirs)
 
+    @property
+    def label(self) -> str:
+        return {"random": "random play", "your rule": self.name}.get(self.name, f"“{self.name}”")
+
+    @property
+    def basis(self) -> str:
+        """What the interval rests on."""
+        parts = [f"{self.episodes:,} episode{'s' * (self.episodes > 1)}"]
+        if self.distinct is not None and self.distinct < self.episodes:
+            parts.append(f"{self.distinct:,} of them distinct")
+        if self.capped:
+            parts.append(f"{self.capped:,} of them capped")
+        if self.rare_reward:
+            kind = "gain" if self.rare_reward > 0 else "loss"
+            parts.append(f"allowing for a rare {kind} of about {abs(self.rare_reward):.3g}")
+        return ", ".join(parts)
+
+    def __str__(self) -> str:
+        interval = f" (95% interval {self.low:.5g} to {self.high:.5g})" * (self.episodes > 1)
+        return f"{self.mean:.5g}{interval} over {self.basis}"
+
 
 def joined(scores: list[Score], keep: int | None = None) -> Score:
-    columns = zip(*map(dataclasses.astuple, scores), strict=True)
-    return Score(*(np.concatenate(column)[:keep] for column in columns))
+    names = [field.name for field in dataclasses.fields(Score) if field.name != "tails"]
+    columns: dict[str, Array] = {
+        name: np.concatenate([getattr(each, name) for each in scores])[:keep] for name in names
+    }
+    return dataclasses.replace(scores[0], **columns)
+
+
+def student_quantile(freedom: int) -> float:
+    """The 97.5% point of Student's t. Importing SciPy for it would add a tenth to a short run."""
+    if freedom <= len(FIRST_QUANTILES):
+        return FIRST_QUANTILES[freedom - 1]
+    return sum(term / freedom**power for power, term in enumerate(QUANTILE_SERIES))
 
 
 def standard_error(values: Array) -> float:

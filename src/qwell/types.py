@@ -78,7 +78,7 @@ class Plan(NamedTuple):
     """All that the schedules and the random generator decide about one round of training."""
 
     dice: Dice  # [time, copy]
-    epsilon: Array
+    epsilon: Array  # the share of steps that are random
     gamma: Array
     updates: Array  # how many are due
     learning_rate: Array

@@ -18,7 +18,7 @@ def score_of(**columns):
     plain = (
         zeros
         | dict.fromkeys(("capped", "truncated"), np.zeros(20, bool))
-        | {"lengths": np.ones(20, int)}
+        | {"lengths": np.ones(20, int), "tails": ()}
     )
     return Score(**plain | {name: np.full(20, value) for name, value in columns.items()})
 
@@ -92,8 +92,8 @@ def test_overestimation():
 
 def test_a_time_limit_is_not_mistaken_for_overestimation():
     columns = {"predicted": 10.0, "discounted": (1 - 0.9**3) / 0.1, "lengths": 3}
-    assert diagnosis.overestimation(score_of(**columns, truncated=True), [], 0.9) is None
-    assert diagnosis.overestimation(score_of(**columns), [], 0.9)
+    assert diagnosis.misestimation(score_of(**columns, truncated=True), [], 0.9) is None
+    assert diagnosis.misestimation(score_of(**columns), [], 0.9)
 
 
 def test_divergence():

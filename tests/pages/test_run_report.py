@@ -12,7 +12,8 @@ from PIL import Image
 import qwell
 from qwell.report import charts
 from qwell.report.evidence import Evidence
-from qwell.report.run_page import Run, verdict, write_runs
+from qwell.report.run_page import Run, write_runs
+from qwell.report.verdict import verdict
 from qwell.score import Standing
 
 CORRIDOR = "qwell/Corridor-v0"
@@ -32,7 +33,7 @@ def run(trained, tmp_path):
 
 def test_training_stores_the_known_answers(trained):
     evidence = Evidence.read(trained)
-    rivals = {each.name: each.mean for each in evidence.rivals}
+    rivals = {each.name: each.mean for each in evidence.standings}
     assert (rivals["agent"], rivals["always 0"], rivals["always 1"]) == (1, 0, 1)
     assert evidence.maps[-1].values[:5] == pytest.approx([0.6561, 0.729, 0.81, 0.9, 1])
     assert evidence.maps[-1].actions[:5] == [1] * 5
@@ -159,9 +160,11 @@ def test_watching_in_a_window(run, monkeypatch):
 def test_verdicts(rival, threshold, words):
     ours, theirs = (
         Standing("agent", 10, 9, 11, 20),
-        Standing("random", rival, rival - 1, rival + 1, 20),
+        Standing(
+            "random", rival, rival - 1, rival + 1, 20, lead=(10 - rival, 8 - rival, 12 - rival)
+        ),
     )
-    assert words in verdict(Evidence(score=ours, rivals=[ours, theirs], threshold=threshold))[1]
+    assert words in verdict(Evidence(score=ours, baselines=[theirs], threshold=threshold))[1]
 
 
 def test_a_long_log_makes_a_small_page(tmp_path):

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from qwell.agent import Agent, load
-from qwell.config import checked, last_name, name_of
+from qwell.agent import Agent, Origin, load
+from qwell.config import checked, last_name, name_of, storable
 from qwell.engine.settings import environment as named_or_recorded
 from qwell.engine.settings import require_recorded
 from qwell.envs import sources
@@ -15,6 +15,20 @@ from qwell.errors import InputError
 from qwell.loops.collect import Recorder
 from qwell.loops.scoring import score_on
 from qwell.score import Score
+
+
+def _is_same_code(name: str, recorded: str | None) -> bool:
+    """Or the same reward matrix."""
+    if sources.is_matrix(name):
+        return Path(name).name == Path(recorded or "").name
+    return sources.names_code(name) and last_name(name) == last_name(recorded or "")
+
+
+def is_scored_task(task: Task, origin: Origin) -> bool:
+    """Whether it is the task that the agent's run was scored on."""
+    same = task.name == origin.env or _is_same_code(task.name, origin.env)
+    arguments = storable(task.env_args) == storable(origin.env_args or None)
+    return same and arguments and task.imposed_limit == origin.max_episode_steps
 
 
 def task_for(agent: Agent, env: Any, settings: Mapping[str, Any], plain: bool = False) -> Task:
@@ -26,11 +40,8 @@ def task_for(agent: Agent, env: Any, settings: Mapping[str, Any], plain: bool = 
     """
     origin = agent.origin
     source = named_or_recorded(env, origin.env)
-    name, recorded = name_of(source), origin.env or ""
-    if sources.is_matrix(name):
-        same = Path(name).name == Path(recorded).name
-    else:
-        same = sources.names_code(name) and last_name(name) == last_name(recorded)
+    name = name_of(source)
+    same = _is_same_code(name, origin.env)
     given = checked(settings)
     if env is None or same:
         given.setdefault("max_episode_steps", origin.max_episode_steps)

@@ -8,6 +8,7 @@ from typing import Any
 from qwell import agent as agents
 from qwell.errors import InputError
 from qwell.report.evidence import Evidence
+from qwell.report.verdict import verdict
 from qwell.storage.run_folder import read_metrics
 
 
@@ -22,5 +23,7 @@ def load(path: str | os.PathLike[str], **code: Any) -> agents.Agent:
         evidence = Evidence.read(Path(path))
         agent.findings, agent.on_twin = evidence.findings, evidence.on_twin
         agent.stop_reason, agent.chosen_step = evidence.stop_reason, evidence.chosen_step
+        if evidence.finished:
+            agent.verdict, agent.baselines = verdict(evidence).sentence, evidence.baselines
         agent.history = read_metrics(Path(path))
     return agent

@@ -3,17 +3,18 @@
 import dataclasses
 import os
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent, load
-from qwell.api.evaluation import rule_from, task_for
+from qwell.api.evaluation import is_scored_task, rule_from, task_for
 from qwell.config import UNRECORDED, checked
 from qwell.engine import concluding
 from qwell.envs import sources
 from qwell.errors import InputError
-from qwell.report.arena import AGENT, Arena, Rule
+from qwell.loops.judge import FRESH_EPISODES
+from qwell.report.arena import Arena, Rule
 from qwell.report.evidence import REPORT_FILE, Evidence
 from qwell.report.pages import destination
 from qwell.report.run_page import Run, write_runs
@@ -24,9 +25,10 @@ from qwell.storage.settings_file import read_settings
 from qwell.studies.folder import read_study
 from qwell.studies.study import Study
 
-STEPS = 60_000  # that the agent and its rivals play
+STEPS = 60_000  # that the baselines play, and twice as many where that decides nothing
 SCORE_STEPS = 20_000
 PLAYING = ("env_args", "max_episode_steps", "goal")
+FROM_TRAINING = ("divergence", "thin-coverage")  # findings that playing cannot make again
 CODE = ("network", "features")
 
 
@@ -59,14 +61,15 @@ def _obstacle(run: Run, file: Path, env: Any, given: dict[str, Any]) -> str | No
     """Why the agent cannot be played without something more from the user."""
     if not file.is_file():
         return "The run has saved no agent yet."
-    recorded = run.settings.get("env")
+    record = tensors.read(file, "agent")[1]
+    recorded, arguments = record["origin"]["env"], record["origin"]["env_args"]
     if env is None and not recorded:
         return "The run names no environment. Give one with --env to see the agent play."
     if env is None and sources.names_code(str(recorded)):
         return "The environment is code, which Qwell runs only if you name it, with --env."
-    if "env_args" not in given and UNRECORDED.search(str(run.settings.get("env_args"))):
+    if "env_args" not in given and UNRECORDED.search(str(arguments)):
         return "The environment was made with an object. Give --env-args to see the agent play."
-    for name in tensors.read(file, "agent")[1]["q"]["code"].keys() - given.keys():
+    for name in record["q"]["code"].keys() - given.keys():
         return f"The agent has its own {name}. Give it with --{name} to see the agent play."
     return None
 
@@ -76,23 +79,41 @@ def _replay(
 ) -> Run:
     """The run with fresh evidence. What only training could know is kept."""
     evidence, playing = run.evidence, {name: given.get(name) for name in PLAYING}
-    changed = env is not None or any(value is not None for value in playing.values())
-    if not sources.is_matrix(str(run.settings.get("env"))):
+    if not sources.is_matrix(str(agent.origin.env)):
         playing["goal"] = playing["goal"] or run.settings.get("goal")
-    with task_for(agent, env, playing | {"life_loss": run.settings.get("life_loss")}) as task:
-        arena = Arena(task, agent, seed=given.get("seed", 0))
-        agent.history, agent.chosen_step = run.history, evidence.chosen_step
-        if changed or evidence.score is None:
-            agent.score = arena.race({AGENT: arena.greedy}, SCORE_STEPS, 100)[AGENT]
-            lasting = ("divergence", "thin-coverage")
-            agent.findings = [each for each in evidence.findings if each.kind in lasting]
-            concluding.add_findings(arena)
-            evidence.score, evidence.findings = Standing.of(AGENT, agent.score), agent.findings
-        with task_for(agent, env, playing, plain=True) if rule else nullcontext() as plain:
-            concluding.gather(arena, evidence, STEPS, Rule(rule, plain) if rule and plain else None)
-        return run._replace(
-            settings=run.settings | {"env": task.name} | checked({"goal": task.layout.goal})
-        )
+    agent.history, agent.chosen_step = run.history, evidence.chosen_step
+    agent.stop_reason, agent.on_twin = evidence.stop_reason, evidence.on_twin
+    agent.findings = [each for each in evidence.findings if each.kind in FROM_TRAINING]
+    with ExitStack() as stack:
+        lives = {"life_loss": run.settings.get("life_loss")}
+        task = stack.enter_context(task_for(agent, env, playing | lives))
+        if agent.origin.env and not is_scored_task(task, agent.origin):
+            evidence.scored_on, evidence.score, agent.stop_reason = task.description, None, None
+        seen, plain = task.layout.observations, task
+        if rule and (seen.function or seen.picture_size):  # a rule sees what the environment gives
+            plain = stack.enter_context(task_for(agent, env, playing, plain=True))
+        arena = Arena(task, agent, seed=given.get("seed", run.settings.get("seed", 0)))
+        _play(arena, evidence.score, Rule(rule, plain) if rule else None)
+        finished = evidence.finished
+        concluding.assess(arena, evidence)
+        evidence.finished = finished
+        concluding.illustrate(arena, evidence)
+        named = {"env": task.name} | run.settings | checked({"goal": task.layout.goal})
+        return run._replace(settings=named)
+
+
+def _play(arena: Arena, stored: Standing | None, rule: Rule | None) -> None:
+    """The run's own episodes again, so that its score stands; more only if they decide nothing."""
+    if stored:
+        arena.extend_score(stored.episodes)
+    else:
+        arena.score(SCORE_STEPS)
+    arena.compare(STEPS, 2 * STEPS, rule)
+    score = arena.extend_score(0)
+    affordable = min(int(STEPS / score.lengths.mean()), FRESH_EPISODES)
+    if not arena.is_decided and affordable > len(score.returns):
+        arena.extend_score(affordable)
+        arena.compare(STEPS, 3 * STEPS, rule)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,6 +146,8 @@ def write_report(
         raise InputError("No run is named. Give a run's folder.")
     home = paths[0] if len(paths) == 1 and paths[0].is_dir() else Path()
     if len(paths) == 1 and (paths[0] / STUDY_FILE).is_file():
+        for name in [*given, *["env"] * (env is not None), *["rule"] * (rule is not None)]:
+            raise InputError(f"{name} does not apply to a study. Name one of its runs instead.")
         page = destination(to or home / REPORT_FILE, ".html", ".htm")
         (study := read_study(paths[0])).write(page)
         return Report(page, [], study)

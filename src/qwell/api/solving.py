@@ -46,13 +46,13 @@ def _require_faithful(task: Task, model: Model) -> None:
 
 def exact_agent(task: Task, gamma: float, origin: Origin) -> Agent:
     seen = task.layout.observations
-    if task.model is None or seen.sizes is None:
+    if (model := task.listed_model()) is None or seen.sizes is None:
         raise InputError(
             f"{task.name} has no known model: solving needs its transitions in P[state][action], "
             "with no wrapper that changes them. Learn it with `qwell train` instead."
         )
-    _require_faithful(task, task.model)
-    values = task.model.action_values(gamma)
+    _require_faithful(task, model)
+    values = model.action_values(gamma)
     values[np.isinf(values).all(-1)] = 0  # where an episode ends, nothing more is to be had
     return Agent(*table_of(values, seen.low, seen.sizes), task.layout, origin)
 

@@ -3,9 +3,9 @@
 import dataclasses
 import shlex
 import statistics
+import textwrap
 import time
 from argparse import Namespace
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from qwell.cli.outcome import (
     SHOWN_ACTIONS,
     SHOWN_STATES,
     Outcome,
-    findings_of,
+    assessment,
     new_folder,
     table_lines,
 )
@@ -32,13 +32,16 @@ STOPS = {
 }
 
 
-def _own_code_flags(agent: "Agent", arguments: Namespace, names: Iterable[str] = CODE) -> str:
+def _own_code_flags(agent: "Agent", arguments: Namespace, resuming: bool = False) -> str:
     from qwell.envs.sources import names_code
 
-    env = agent.origin.env or ""
-    named = {"env": env} if names_code(env) else {}
-    named |= {name: value for name in names if ":" in (value := getattr(arguments, name, "") or "")}
-    return "".join(f" --{name} {shlex.quote(value)}" for name, value in named.items())
+    named, names = {"env": agent.origin.env}, list(CODE)
+    if resuming and agent.config:
+        named = {"env": agent.config.env, "eval-env": agent.config.eval_env}
+        names += ["loss", "optimizer"]
+    named |= {name: getattr(arguments, name, None) for name in names}
+    code = {name: value for name, value in named.items() if value and names_code(value)}
+    return "".join(f" --{name} {shlex.quote(value)}" for name, value in code.items())
 
 
 def _trained_seeds(
@@ -53,6 +56,7 @@ def _trained_seeds(
         "mean_return": statistics.fmean(run["mean_return"] for run in runs),
         "steps": sum(run["steps"] for run in runs),
         "findings": [each | {"seed": run["seed"]} for run in runs for each in run["findings"]],
+        "verdict": " ".join(dict.fromkeys(run["verdict"] for run in runs)),
         "run": str(folder),
         "runs": runs,
     }
@@ -61,7 +65,7 @@ def _trained_seeds(
         f"steps in all, in {data['seconds']:.1f} s."
     ]
     for seed, agent in zip(seeds, agents, strict=True):
-        lines += [f"Seed {seed}: {agent.score}", *(f"  {each}" for each in agent.findings)]
+        lines += [f"Seed {seed}:", textwrap.indent(assessment(agent).text, "  ")]
     lines.append(f"Mean return over the seeds: {data['mean_return']:.5g}")
     run = shlex.quote(str(folder)) + _own_code_flags(agents[0], arguments)
     return Outcome(data, "\n".join([*lines, f"\nSaved in {folder}. Next:\n  qwell report {run}"]))
@@ -72,12 +76,12 @@ def _trained(
 ) -> Outcome:
     if isinstance(agent, list):
         return _trained_seeds(agent, folder, started, arguments)
-    assert agent.score is not None
+    assert agent.config is not None
     seconds, origin = time.perf_counter() - started, agent.origin
-    data = agent.score.as_json() | {
+    config, assessed = agent.config, assessment(agent)
+    data = assessed.data | {
         "steps": agent.steps,
-        "findings": findings_of(agent.findings),
-        "env": origin.env,
+        "env": config.env,
         "algo": origin.algo,
         "stopped": agent.stop_reason,
         "chosen_step": agent.chosen_step,
@@ -86,15 +90,16 @@ def _trained(
         "run": str(folder),
     }
     lines = [
-        f"Trained {origin.algo} on {origin.env} for {agent.steps:,} steps, "
+        f"Trained {origin.algo} on {config.env} for {agent.steps:,} steps, "
         f"until {STOPS[agent.stop_reason or 'budget']}. This command took {seconds:.1f} s."
     ]
     if agent.on_twin:
         lines.append("It trained on a compiled twin; the score is from the real environment.")
     if agent.chosen_step != agent.steps:
         lines.append(f"The agent is from step {agent.chosen_step:,}, which beat the latest.")
-    lines.append(f"Mean return on fresh episodes: {agent.score}")
-    lines += map(str, agent.findings)
+    if config.eval_env or config.eval_env_args:
+        lines.append(f"It was stopped, chosen and scored on the held-out {origin.env}.")
+    lines.append(assessed.text)
     if agent.is_table and agent.q.basis.size <= SHOWN_STATES:
         lines += ["", *table_lines(agent), ""]
     if arguments.report:
@@ -104,7 +109,7 @@ def _trained(
     run = quoted + _own_code_flags(agent, arguments)
     lines += [f"\nSaved in {folder}. Next:", f"  qwell eval {run}", f"  qwell watch {run}"]
     if agent.stop_reason:
-        code = _own_code_flags(agent, arguments, (*CODE, "loss", "optimizer"))
+        code = _own_code_flags(agent, arguments, resuming=True)
         lines.append(f"  qwell resume {quoted}{code} --steps {2 * agent.steps}")
     return Outcome(data, "\n".join(lines))
 
@@ -151,18 +156,15 @@ def run_fit(arguments: Namespace) -> Outcome:
     agent = qwell.fit(
         arguments.data, out=folder, config=arguments.config, **options, **settings_in(arguments)
     )
-    data = {
+    assessed = assessment(agent)
+    data = assessed.data | {
         "steps": agent.steps,
         "estimate": agent.estimate and dataclasses.asdict(agent.estimate),
-        "findings": findings_of(agent.findings),
         "run": str(folder),
     }
     lines = [f"Fitted {agent.origin.algo} to {agent.steps:,} logged steps."]
     if agent.estimate:
         lines.append(f"Estimated discounted return: {agent.estimate}.")
-    if agent.score:
-        data |= agent.score.as_json()
-        lines.append(f"Mean return on fresh episodes: {agent.score}")
-    lines += map(str, agent.findings)
+    lines.append(assessed.text)
     lines.append(f"\nSaved in {folder}. Next:\n  qwell eval {shlex.quote(str(folder))} --env ENV")
     return Outcome(data, "\n".join(lines))

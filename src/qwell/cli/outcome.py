@@ -24,6 +24,21 @@ def findings_of(findings: Iterable[Finding]) -> list[dict[str, str]]:
     return [dataclasses.asdict(finding) for finding in findings]
 
 
+def assessment(agent: "Agent") -> Outcome:
+    """The verdict, the score beside the best simple policy's, and the findings."""
+    best = max(agent.baselines, key=lambda each: each.mean, default=None)
+    data = (agent.score.as_json() if agent.score else {}) | {
+        "verdict": agent.verdict,
+        "best_baseline": best and dataclasses.asdict(best),
+        "baselines": [dataclasses.asdict(each) for each in agent.baselines],
+        "findings": findings_of(agent.findings),
+    }
+    lines = [str(agent.verdict)]
+    lines += [f"Mean return: {agent.score}"] if agent.score else []
+    lines += [f"The best simple policy, {best.label}: {best}"] if best else []
+    return Outcome(data, "\n".join([*lines, *map(str, agent.findings)]))
+
+
 def new_folder(arguments: Namespace, name: str) -> Path:
     from qwell.storage.run_folder import unused_path
 

@@ -19,7 +19,7 @@ def run_eval(arguments: Namespace) -> Outcome:
     score = qwell.evaluate(agent, record=arguments.record, **settings)
     data, lines = score.as_json(), [f"Mean return: {score}"]
     if theirs:
-        lead = dataclasses.replace(score, returns=score.returns - theirs.returns)
+        lead = score.lead_over(theirs)
         data |= {"rule": theirs.as_json(), "lead": lead.mean, "lead_interval": lead.interval}
         lines += [f"Your rule: {theirs}", f"The agent's lead, on the same episodes: {lead}"]
     return Outcome(data, "\n".join(lines))
@@ -61,25 +61,27 @@ def run_list(arguments: Namespace) -> Outcome:
 
 
 def run_report(arguments: Namespace) -> Outcome:
-    from qwell.report.run_page import verdict
+    from qwell.report.verdict import verdict
 
     settings = settings_in(arguments)
     report = qwell.write_report(*arguments.runs, to=arguments.to, rule=arguments.rule, **settings)
     runs, lines = [], [f"{report.study}\n"] if report.study else []
     for run in report.runs:
-        evidence, said = run.evidence, verdict(run.evidence)[1]
+        evidence, said = run.evidence, verdict(run.evidence).sentence
         runs.append(
             {
                 "name": run.name,
                 "verdict": said,
                 "mean_return": evidence.score and evidence.score.mean,
-                "baselines": [dataclasses.asdict(each) for each in evidence.rivals],
+                "baselines": [dataclasses.asdict(each) for each in evidence.standings],
+                "scored_on": evidence.scored_on or None,
                 "findings": findings_of(evidence.findings),
                 "note": run.note,
             }
         )
         lines += [f"{run.name}: {said} {run.note}".strip(), *map(str, evidence.findings)]
-        lines += [f"  {each.name}: {each.mean:.5g}" for each in evidence.rivals]
+        lines += [f"  Scored on {evidence.scored_on}."] if evidence.scored_on else []
+        lines += [f"  {each.name}: {each}" for each in evidence.standings]
     lines.append(f"Wrote {report.file}.")
     data = report.study.as_json() if report.study else {}
     return Outcome(data | {"file": str(report.file), "runs": runs}, "\n".join(lines))

@@ -1,5 +1,6 @@
 """Runs that fit one fixed set of steps, and so have no checkpoint."""
 
+import dataclasses
 import os
 from pathlib import Path
 
@@ -12,8 +13,7 @@ from qwell.envs.layout.rows import Layout
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops.collect import copies_for, random_play
-from qwell.loops.judge import FINAL_SCORE, FRESH_EPISODES
-from qwell.loops.scoring import score_on
+from qwell.loops.tails import RewardSummary
 from qwell.offline.methods import Fitted, fit_steps
 from qwell.storage.run_folder import AGENT_FILE, RunFolder, require_unused
 from qwell.system import runtime
@@ -43,17 +43,18 @@ def _as_float32(steps: Trajectory) -> Trajectory:
 
 
 def train_on_batch(task: Task, config: Config, out: str | os.PathLike[str] | None) -> Agent:
-    """`train` for the batch methods: play at random, fit once, and score."""
+    """`train` for the batch methods: play at random, and fit once."""
     runtime.configure()
     if not config.steps or config.stop_at is not None:
         raise InputError(
             f"{config.algo} fits one batch, whose size is steps. Give only that budget."
         )
-    copies = copies_for(task, config.steps, config.workers)
-    steps = random_play(task, copies, config.steps, config.seed, config.hold_actions)
+    players = copies_for(task, config.steps, config.workers)
+    steps = random_play(task, players, config.steps, config.seed, config.hold_actions)
     agent = fitted_agent(
         fit_steps(config, _as_float32(steps), task.layout, 0), task.layout, config, config.steps
     )
-    episodes = FRESH_EPISODES if task.time_limit else FRESH_EPISODES // 5
-    agent.score = score_on(task, agent, episodes, [config.seed, FINAL_SCORE], config.workers)
+    rewards = RewardSummary()
+    rewards.add(steps.reward, int(steps.ended.sum()))
+    agent.origin = dataclasses.replace(agent.origin, tails=rewards.tails())
     return write_run(agent, out)

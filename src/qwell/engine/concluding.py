@@ -1,33 +1,38 @@
-"""After training: find what is wrong, gather the evidence, and write the run's page."""
+"""After training: score the agent, find what is wrong, give the verdict, and write the page."""
 
 import contextlib
+import dataclasses
 import math
 import os
-import warnings
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from qwell.agent import Agent
+from qwell.engine.calibration import best_values, calibrate, is_calibrated, returns_of
+from qwell.envs.layout.rows import Copies
 from qwell.envs.task import Task
 from qwell.errors import InputError
-from qwell.report.arena import AGENT, Arena, Rule
+from qwell.report.arena import AGENT, Arena
 from qwell.report.diagnosis import diagnose
 from qwell.report.evidence import REPORT_FILE, Evidence
 from qwell.report.survey import Atlas, Exact
+from qwell.report.verdict import verdict
 from qwell.score import Standing
+from qwell.storage.run_folder import AGENT_FILE
 
 # The largest model that is solved unasked: its Q-values, and its outcomes times the horizon.
 MOST_PAIRS, MOST_WORK = 100_000, 40_000_000
-LEAST_STEPS, MOST_STEPS = 1000, 12_000  # that the agent and its rivals play for a page
-MOST_EPISODES = 100
+SCORE_STEPS = (10_000, 50_000)  # the least and the most; between them, a tenth of the run's
+BASELINE_STEPS = (1000, 12_000)  # likewise
 MOST_POINTS = 400
 
 
 @lru_cache(maxsize=1)
 def exact_values(task: Task, gamma: float) -> Exact | None:
-    with contextlib.suppress(InputError):  # a faulty model, or values that never settle
+    with contextlib.suppress(InputError):  # values that never settle
         pairs = (
             math.prod(task.layout.observations.sizes or [MOST_PAIRS]) * task.layout.actions.count
         )
@@ -44,55 +49,54 @@ def _is_optimal(arena: Arena) -> bool:
     return bool(exact and exact.optimal[states, steps.action].all())
 
 
-def add_findings(arena: Arena) -> None:
+def assess(arena: Arena, evidence: Evidence) -> None:
+    """From the score and the baselines to the findings and the verdict."""
     agent = arena.agent
+    agent.baselines = arena.standings()
     known = {finding.kind for finding in agent.findings}
     agent.findings += [each for each in diagnose(arena, _is_optimal) if each.kind not in known]
+    summarise(agent, evidence)
+    evidence.threshold, score = arena.task.threshold, evidence.score
+    assert score is not None
+    # The model may be wrong, so what was measured comes first.
+    outdone = any(each.earns_sooner(score) for each in agent.baselines)
+    evidence.optimal = bool(agent.baselines) and not outdone and _is_optimal(arena)
+    agent.verdict = verdict(evidence).sentence
 
 
-def summarise(agent: Agent, evidence: Evidence) -> Evidence:
-    evidence.steps, evidence.finished, evidence.findings = agent.steps, True, agent.findings
+def summarise(agent: Agent, evidence: Evidence) -> None:
+    evidence.steps, evidence.finished = evidence.steps or agent.steps, True
+    evidence.findings, evidence.baselines = agent.findings, agent.baselines
     evidence.stop_reason, evidence.chosen_step = agent.stop_reason, agent.chosen_step
     evidence.on_twin = agent.on_twin
     evidence.score = Standing.of(AGENT, agent.score) if agent.score else None
-    return evidence
 
 
-def _calibration(arena: Arena) -> tuple[list[float], list[float]]:
+def _forecasts(arena: Arena) -> tuple[list[float], list[float]]:
     """Each step's value beside the discounted return that followed it."""
-    steps, gamma = arena.steps, arena.agent.origin.gamma
+    agent, steps = arena.agent, arena.steps
     predicted = arena.footage.ticks().values.astype(float)
-    if arena.agent.origin.clip_rewards:
+    if agent.config and is_calibrated(agent.config):  # since they were recorded
+        predicted = best_values(agent, steps.observation, steps.mask)
+    if agent.origin.clip_rewards:
         steps = steps._replace(reward=steps.reward.clip(-1, 1))
-    realised, weight, later, left = np.zeros(len(predicted)), np.zeros(len(predicted)), 0.0, 0.0
-    for index in reversed(range(len(predicted))):
-        if steps.terminated[index] == 1:
-            later = left = 0.0
-        elif steps.truncated[index]:  # the agent's own value must stand for what was cut off
-            realised[index], weight[index] = later, left = predicted[index], 1.0
-            continue
-        discount = gamma * (1 - steps.terminated[index])
-        realised[index] = later = steps.reward[index] + discount * later
-        weight[index] = left = discount * left
-    kept = np.flatnonzero(weight < 0.5)
+    # Past a time limit, the agent's own last value must stand for the rest.
+    returns = returns_of(steps, agent.origin.gamma)
+    realised = returns.earned + returns.beyond * predicted[returns.last]
+    kept = np.flatnonzero(returns.beyond < 0.5)
     kept = kept[:: len(kept) // MOST_POINTS + 1]
     return predicted[kept].tolist(), realised[kept].tolist()
 
 
-def gather(arena: Arena, evidence: Evidence, budget: int, rule: Rule | None = None) -> None:
-    """Fill in all that takes playing."""
+def illustrate(arena: Arena, evidence: Evidence) -> None:
+    """Fill in what only the page shows."""
     from qwell.report.clips import short_clip
 
     agent, task, actions = arena.agent, arena.task, arena.task.layout.actions
-    scores = arena.race(arena.everyone(rule), budget, MOST_EPISODES)
-    evidence.rivals = [Standing.of(name, score) for name, score in scores.items()]
-    evidence.threshold, (ours, *rivals) = task.threshold, evidence.rivals
-    # The model may be wrong, so what was measured comes first.
-    evidence.optimal = _is_optimal(arena) and not any(each.earns_sooner(ours) for each in rivals)
     taken = arena.steps.action
     evidence.action_names = [str(actions.element(index)) for index in range(actions.count)]
     evidence.action_shares = (np.bincount(taken, minlength=actions.count) / len(taken)).tolist()
-    evidence.predicted, evidence.realised = _calibration(arena)
+    evidence.predicted, evidence.realised = _forecasts(arena)
     step = agent.chosen_step or agent.steps
     final = (agent.q, agent.parameters, step)
     if (agent.layout.observations.start == task.layout.observations.start).all():
@@ -112,31 +116,64 @@ def _write_page(agent: Agent, evidence: Evidence, folder: Path) -> None:
     write_runs([run], folder / REPORT_FILE)
 
 
+def _play(arena: Arena, compared: bool) -> None:
+    agent, tenth = arena.agent, arena.agent.steps / 10
+    arena.score(float(np.clip(tenth, *SCORE_STEPS)))
+    if agent.config and is_calibrated(agent.config):
+        calibrate(agent, arena.steps)
+    assert agent.score is not None
+    reached = arena.task.threshold is not None and agent.score.mean >= arena.task.threshold
+    if arena.task.layout.actions.count > 1 and (compared or not reached):
+        arena.compare(float(np.clip(tenth, *BASELINE_STEPS)), max(BASELINE_STEPS[1], 3 * tenth))
+
+
 def conclude(
     agent: Agent,
     task: Task,
     out: str | os.PathLike[str] | None,
     report: bool,
-    arena: Arena | None = None,
+    copies: Callable[[], Copies] | None = None,
     evidence: Evidence | None = None,
 ) -> Agent:
-    arena, evidence = arena or Arena(task, agent), evidence or Evidence()
-    try:
-        add_findings(arena)
-        if out is not None and report:
-            gather(arena, evidence, int(np.clip(agent.steps / 3, LEAST_STEPS, MOST_STEPS)))
-    except Exception as error:  # a rival may break the environment, which must not cost the agent
-        warnings.warn(f"The checks after training were cut short: {error!r}", stacklevel=2)
+    """Score an agent that was trained on `task`, and finish its run."""
+    evidence, config = evidence or Evidence(), agent.config
+    if held_out := task.held_out:  # later scores should be of the same thing
+        task, arguments = held_out, dict(held_out.env_args or {})
+        agent.origin = dataclasses.replace(agent.origin, env=task.name, env_args=arguments or None)
+        evidence.scored_on = task.description
+    has_budget = config and (config.steps or config.episodes) and not agent.estimate
+    allowance = task.allowance(agent.steps if has_budget else None)
+    arena = Arena(task, agent, copies, allowance=allowance)
+    _play(arena, compared=out is not None or bool(task.layout.goal))
     if out is not None:
-        summarise(agent, evidence).save(Path(out))
+        agent.save(Path(out) / AGENT_FILE)
+    assess(arena, evidence)
+    if out is not None:
         if report:
-            _write_page(agent, evidence, Path(out))
-        else:
-            (Path(out) / REPORT_FILE).unlink(missing_ok=True)
+            illustrate(arena, evidence)
+        _write_evidence(agent, evidence, Path(out), report)
     return agent
 
 
-def record_fit(agent: Agent, folder: Path) -> None:
-    evidence = summarise(agent, Evidence(estimate=str(agent.estimate) if agent.estimate else None))
+def _write_evidence(agent: Agent, evidence: Evidence, folder: Path, report: bool) -> None:
     evidence.save(folder)
-    _write_page(agent, evidence, folder)
+    if report:
+        _write_page(agent, evidence, folder)
+    else:
+        (folder / REPORT_FILE).unlink(missing_ok=True)
+
+
+def record_fit(agent: Agent, folder: Path) -> None:
+    conclude_fit(agent, None, folder)
+
+
+def conclude_fit(agent: Agent, task: Task | None, out: str | os.PathLike[str] | None) -> Agent:
+    """For an agent fitted to a log, which has a task only if one was given to score it on."""
+    evidence = Evidence(estimate=str(agent.estimate) if agent.estimate else None)
+    if task:
+        return conclude(agent, task, out, True, evidence=evidence)
+    summarise(agent, evidence)
+    agent.verdict = verdict(evidence).sentence
+    if out is not None:
+        _write_evidence(agent, evidence, Path(out), True)
+    return agent

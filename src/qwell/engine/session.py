@@ -16,7 +16,6 @@ from qwell.engine.diary import Diary
 from qwell.engine.progress import ProgressBar
 from qwell.loops.checkpoint import save_checkpoint
 from qwell.loops.training import Training
-from qwell.report.arena import Arena, Footage
 from qwell.storage.run_folder import AGENT_FILE, CHECKPOINT_FILE, RunFolder, read_metrics
 
 CHECKPOINT_SECONDS = 10.0
@@ -120,12 +119,10 @@ def run_to_end(training: Training, folder: RunFolder | None, audience: Audience)
             f"Stopped and saved at step {training.clock.steps:,}. Continue with: qwell resume "
             f"{folder.path}"
         )
-    footage = Footage(training.task.layout)
-    agent = training.best_agent(footage)
+    agent = training.best_agent()
     agent.history, agent.config = history, training.config
     agent.stop_reason, agent.on_twin = training.stop_reason or "callback", training.on_twin
-    if folder:
+    if folder:  # so that it is not lost if the simulator fails while it is scored
         agent.save(folder.path / AGENT_FILE)
-    arena = Arena(training.task, agent, lambda: training.real_evaluator.copies, footage)
-    kept = diary.evidence() if diary else None
-    return conclude(agent, training.task, folder.path if folder else None, report, arena, kept)
+    out, kept = folder.path if folder else None, diary.evidence() if diary else None
+    return conclude(agent, training.task, out, report, lambda: training.evaluation_copies, kept)

@@ -40,6 +40,12 @@ class Model:
             outcomes[name] = column[possible]
         return cls(states, actions, outcomes, starts / starts.sum())
 
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether every episode of a policy is the same."""
+        one_start = self.starts is not None and np.count_nonzero(self.starts) == 1
+        return bool(one_start and (np.diff(self.outcomes["pair"]) > 0).all())
+
     def first_outcomes(self) -> Array:
         """Where each pair's outcomes begin, and then where the last pair's end."""
         counts = np.bincount(self.outcomes["pair"], minlength=self.states * self.actions)

@@ -12,11 +12,12 @@ import gymnasium
 import numpy as np
 
 from qwell.config import name_of
-from qwell.envs import sources
+from qwell.envs import independence, sources
 from qwell.envs.compiled import CompiledEnv
 from qwell.envs.copies.atari import AtariCopies, AtariGame, Screen
 from qwell.envs.copies.serial import SerialCopies, find_mask, mask_method
 from qwell.envs.copies.vector import VectorCopies, has_mask_method
+from qwell.envs.independence import Dependence
 from qwell.envs.layout.actions import Actions
 from qwell.envs.layout.featured import observations_of
 from qwell.envs.layout.observations import MASK_KEY, Observations
@@ -31,6 +32,8 @@ from qwell.system.processes import WorkerError
 SLOW_STEP_SECONDS = 2e-4
 
 STEP_BY_THEIR_MODEL = ("gymnasium.envs.toy_text.", "qwell.envs.builtin.")
+NOT_OF_THE_TASK = ("render_mode", "num_envs", "vectorization_mode", "vector_kwargs")
+KNOWN_INDEPENDENT = ("gymnasium.envs.", "qwell.envs.builtin.")
 HARMLESS_WRAPPERS = (
     gymnasium.wrappers.TimeLimit,
     gymnasium.wrappers.OrderEnforcing,
@@ -64,7 +67,7 @@ class Task:
             env_args, goal = {**(env_args or {}), "goal": goal}, None
         self.env_args = env_args or None
         self._by_id = isinstance(source, str | os.PathLike) and ".py:" not in self.name
-        self._imposed_limit = max_episode_steps
+        self.imposed_limit = max_episode_steps
         screen = Screen(picture_size, bool(life_loss))
         self._make = sources.factory(source, env_args or {}, max_episode_steps, screen)
         self._made = self._make() if self._make else source
@@ -78,7 +81,7 @@ class Task:
             if goal:
                 raise InputError("An Atari game has no info but its score. Leave goal unset.")
         if self._make:
-            self._cleanup.callback(self.env.close)
+            self._cleanup.callback(lambda: self.env.close())
         if self.is_vector and max_episode_steps:
             raise InputError(
                 "max_episode_steps cannot be added to a vector environment. Give the limit to its "
@@ -90,13 +93,20 @@ class Task:
         observations = observations_of(
             getattr(self.env, prefix + "observation_space"), features, picture_size
         )
-        masked = self._gives_masks(observations, actions)
+        masked = self._gives_masks(self.env, observations, actions)
         self.layout = Layout(observations, actions, masked, goal)
         self._spec: Any = getattr(self.env, "spec", None)
         own = self.jax_env.inner if self.jax_env else self.game
         self.time_limit: int | None = max_episode_steps or (
             own.time_limit if own else getattr(self._spec, "max_episode_steps", None)
         )
+
+    @property
+    def description(self) -> str:
+        settings = dict(self.env_args or {})
+        settings |= {"max_episode_steps": self.imposed_limit} if self.imposed_limit else {}
+        listed = ", ".join(f"{name}={value!r:.60}" for name, value in settings.items())
+        return f"{self.name} with {listed}" if listed else self.name
 
     def _adapt(self, made: Any, action_bins: int | None) -> Any:
         if not is_jax_env(made[0] if isinstance(made, tuple) and made else made):
@@ -106,18 +116,18 @@ class Task:
         self.jax_env = adapt(made, action_bins)
         return PythonView(self.jax_env)
 
-    def _gives_masks(self, observations: Observations, actions: Actions) -> bool:
+    def _gives_masks(self, env: Any, observations: Observations, actions: Actions) -> bool:
         if self.jax_env:
             return self.jax_env.is_masked()
         if observations.has_mask:
             return True
         if self.is_vector:
-            return MASK_KEY in self.env.reset(seed=0)[1] or has_mask_method(self.env)
-        _, info = split_reset(self.env.reset(seed=0), observations.space)
-        if find_mask(None, info, mask_method(self.env), False) is not None:
+            return MASK_KEY in env.reset(seed=0)[1] or has_mask_method(env)
+        _, info = split_reset(env.reset(seed=0), observations.space)
+        if find_mask(None, info, mask_method(env), False) is not None:
             return True
         # Some environments give a mask after a step, and none at the start.
-        return MASK_KEY in (five_values(self.env.step(actions.element(0)))[4] or ())
+        return MASK_KEY in (five_values(env.step(actions.element(0)))[4] or ())
 
     @cached_property
     def _as_registered(self) -> bool:
@@ -125,7 +135,7 @@ class Task:
         registered = gymnasium.registry.get(spec.id) if spec else None
         if spec is None or registered is None:
             return False
-        arguments = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
+        arguments = {key: value for key, value in spec.kwargs.items() if key not in NOT_OF_THE_TASK}
         return (
             repr(arguments) == repr(registered.kwargs)
             and self.time_limit == registered.max_episode_steps
@@ -139,6 +149,12 @@ class Task:
 
     @cached_property
     def model(self) -> Model | None:
+        """As `listed_model`, but None for a `P` that is faulty, or is something else altogether."""
+        with contextlib.suppress(InputError):
+            return self.listed_model()
+        return None
+
+    def listed_model(self) -> Model | None:
         """The transitions, if the environment lists them and no wrapper may have changed them."""
         if self.is_vector:
             return None
@@ -156,18 +172,22 @@ class Task:
             inner.P, states, range(actions.first, actions.first + actions.count), starts
         )
 
+    @property
+    def _class_name(self) -> str:
+        kind = type(self.env.unwrapped)
+        return f"{kind.__module__}.{kind.__qualname__}"
+
     @cached_property
     def twin(self) -> CompiledEnv | None:
         """A compiled stand-in, for a task given by name whose class Qwell knows exactly."""
         from qwell.envs.compiled.model_twin import ModelTwin
         from qwell.envs.compiled.twins import TWINS
 
-        layout, spec, inner = self.layout, self._spec, self.env.unwrapped
+        layout, spec, inner, kind = self.layout, self._spec, self.env.unwrapped, self._class_name
         if not self._by_id or layout.goal or layout.observations.function:
             return None
         if spec and spec.additional_wrappers:
             return None
-        kind = f"{type(inner).__module__}.{type(inner).__qualname__}"
         if not kind.startswith(STEP_BY_THEIR_MODEL):
             return TWINS.get(kind) if self._as_registered and not spec.kwargs else None
         if (model := self.model) is None:
@@ -184,26 +204,68 @@ class Task:
         return self.jax_env or (self.twin if twin else None)
 
     @cached_property
-    def _spare(self) -> Any:
-        """A second copy, unless there can be only one."""
-        made = self._make() if self._make and not self.is_vector else self._made
-        if getattr(made, "unwrapped", made) is getattr(self._made, "unwrapped", self._made):
+    def dependence(self) -> Dependence | None:
+        """Why copies cannot simply be played side by side, if a short trial shows a reason."""
+        known = self._by_id and self._class_name.startswith(KNOWN_INDEPENDENT)
+        if self.is_vector and self.env.num_envs > 1:
+            return independence.within_vector(self.own_copy(), self.layout, self._steps)
+        if known or self.jax_env or self.game or self.is_vector or self._is_one:
             return None
-        spare = as_gymnasium(made)
-        self._cleanup.callback(spare.close)
-        return spare
+        with contextlib.ExitStack() as second:
+            make = partial(self._second_copy, second)
+            found = independence.between_instances(self.own_copy(), make, self.layout, self._steps)
+            if found is None:  # closing it might shut something that the others use
+                self._cleanup.push(second.pop_all())
+        if found is Dependence.DISTURB:  # the second may have taken the simulator over, or shut it
+            with contextlib.suppress(Exception):
+                self.env.close()
+            assert self._make is not None
+            self.env = as_gymnasium(self._make())
+        return None if self._is_one else found
+
+    def _second_copy(self, cleanup: contextlib.ExitStack) -> Copies:
+        """With the same past as the first."""
+        assert self._make is not None
+        made = self._make()
+        if getattr(made, "unwrapped", made) is getattr(self._made, "unwrapped", self._made):
+            self._make = None
+            raise InputError("The factory gives the same instance every time.")
+        env = as_gymnasium(made)
+        cleanup.callback(env.close)
+        self._gives_masks(env, self.layout.observations, self.layout.actions)
+        return SerialCopies([env], self.layout, self.imposed_limit)
+
+    @property
+    def _is_one(self) -> bool:
+        return self._make is None or self._envs == 1
+
+    def keep_to_one(self) -> None:
+        """Make no more instances: training and evaluation take turns with the first."""
+        self._envs = 1
 
     @property
     def fixed_copies(self) -> int | None:
-        """How many copies there are, where Qwell cannot make more."""
+        """How many copies there are, where Qwell cannot make more, or should not unasked."""
         if self.is_vector:
             return int(self.env.num_envs)
-        return None if self.jax_env or self.game or self._spare else 1
+        if self.jax_env or self.game:
+            return None
+        return 1 if (self.dependence and not self._envs) or self._is_one else None
 
     @property
     def is_given(self) -> bool:
         """Whether only this process can run it."""
-        return self._make is None or self.fixed_copies is not None
+        return self.is_vector or self.dependence is Dependence.SINGLE or self._make is None
+
+    @property
+    def at_once(self) -> int | None:
+        """How many of a vector environment's episodes can count at a time, if not all."""
+        return 1 if self.is_vector and self.dependence is Dependence.REPEAT else None
+
+    def allowance(self, budget: int | None) -> float:
+        """The steps that may be played beside a run's own. A small budget suggests dear ones."""
+        is_cheap = self.jax_env or (not self.is_vector and self.twin)
+        return math.inf if is_cheap or not budget else budget
 
     @cached_property
     def _is_slow(self) -> bool:
@@ -227,10 +289,10 @@ class Task:
     def copies(self, count: int, workers: int | None = 0, in_step: bool = False) -> Copies:
         """New copies, or the only ones. With `workers` None, slow ones get a process per core.
 
-        `in_step` promises that none will be asked to sit a step out.
+        `in_step` asks for training's, of which none is ever asked to sit a step out.
         """
         if self.game and not self.layout.observations.function:
-            games = AtariCopies(self.game, [count] if in_step else [1] * count, self._imposed_limit)
+            games = AtariCopies(self.game, [count] if in_step else [1] * count, self.imposed_limit)
             self._cleanup.callback(games.close)
             return games
         if self.is_vector:
@@ -238,14 +300,25 @@ class Task:
         if self.jax_env and not self.layout.observations.function:
             from qwell.envs.copies.batched import BatchedCopies
 
-            return BatchedCopies(self.jax_env, self.layout, count, self._imposed_limit)
+            return BatchedCopies(self.jax_env, self.layout, count, self.imposed_limit)
         if self.jax_env:
             envs = [type(self.env)(self.jax_env) for _ in range(count)]
-            return SerialCopies(envs, self.layout, self._imposed_limit)
-        if self._make is None or self.fixed_copies:
+            return SerialCopies(envs, self.layout, self.imposed_limit)
+        if in_step and count == 1 and not workers:
             return self.own_copy()
+        # Only training that was asked for several gets them, since no score rests on it.
+        keeps_to_one = self.fixed_copies or self.dependence
+        if self._make is None or (keeps_to_one and not in_step):
+            return self.own_copy()
+        if self.dependence in (Dependence.DISTURB, Dependence.SINGLE):
+            if workers is not None and workers < count:
+                raise InputError(
+                    f"{self.dependence}, so each needs a process of its own. Leave workers unset, "
+                    "or set envs=1."
+                )
+            workers = count
         copies = self._in_workers(count, workers) or SerialCopies(
-            [as_gymnasium(self._make()) for _ in range(count)], self.layout, self._imposed_limit
+            [as_gymnasium(self._make()) for _ in range(count)], self.layout, self.imposed_limit
         )
         self._cleanup.callback(copies.close)
         return copies
@@ -254,11 +327,15 @@ class Task:
         """The most copies that are worth playing at once."""
         return usual * (10 if self.jax_env and not self.layout.observations.is_visual else 1)
 
+    def one_copy(self) -> Copies:
+        """For playing one episode at a time, while nothing else is played."""
+        return self.copies(1) if self.game or self.jax_env else self.own_copy()
+
     def own_copy(self) -> Copies:
         """The one that was made first, for a simulator may be slow to make."""
         if self.is_vector:
             return VectorCopies(self.env, self.layout)
-        return SerialCopies([self.env], self.layout, self._imposed_limit, owned=False)
+        return SerialCopies([self.env], self.layout, self.imposed_limit, owned=False)
 
     def _in_workers(self, count: int, workers: int | None) -> Copies | None:
         cores = usable_cores()
@@ -269,7 +346,7 @@ class Task:
         assert self._make is not None
         try:
             wanted = workers or cores
-            return WorkerCopies(self._make, self.layout, self._imposed_limit, count, wanted)
+            return WorkerCopies(self._make, self.layout, self.imposed_limit, count, wanted)
         except WorkerError:
             if workers:
                 raise

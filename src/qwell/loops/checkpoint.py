@@ -19,8 +19,9 @@ from qwell.storage import tensors
 # Settings that may differ from those that the checkpoint was made with.
 FREE_SETTINGS = {"steps", "episodes", "stop_at", "workers", "checkpoint_every"}
 FREE_SETTINGS |= {"tensorboard"}
-CODE_SETTINGS = {"network", "optimizer", "loss", "features", "env"}  # may go by another name
+CODE_SETTINGS = {"network", "optimizer", "loss", "features", "env", "eval_env"}  # may be renamed
 
+NEW_ARRAYS = {"state.scales.rewards", "state.scales.typical_reward"}
 CHAMPION, COUNTS = "champion.", "counts."
 
 
@@ -75,6 +76,18 @@ def _renamed(setting: str, *names: Any) -> bool:
     return setting != "loss" or len(ends) == 1 or bool(vague)
 
 
+def _added_by_format_3(arrays: dict[str, Any], shapes: Any) -> dict[str, Any]:
+    """What an older checkpoint lacks, with values that keep a network's units as they were."""
+    names = {_name(key): leaf for key, leaf in jax.tree.leaves_with_path(shapes)}
+    added = {
+        name: np.zeros(names[name].shape, names[name].dtype) for name in NEW_ARRAYS & names.keys()
+    }
+    if (largest := arrays.get("state.scales.reward")) is not None:
+        added["state.scales.record_reward"] = largest.copy()
+        added["state.scales.value"] = np.array(arrays["state.parameters.units"][0])
+    return added
+
+
 def load_checkpoint(training: Training, path: Path) -> None:
     """Put a saved run into a `Training` that has just been made."""
     shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), _trees(training))
@@ -91,6 +104,9 @@ def load_checkpoint(training: Training, path: Path) -> None:
             )
     if record["layout"] != training.task.layout.describe():
         raise InputError(f"The environment's spaces are not those in {path}. Give the same one.")
+
+    if "rewards" not in record["record"]:
+        arrays = _added_by_format_3(arrays, shapes) | arrays
 
     def restore(key: Any, fresh: Any) -> Any:
         saved = arrays.pop(name := _name(key), None)

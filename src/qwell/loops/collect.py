@@ -57,7 +57,8 @@ class RandomChooser:
         layout, row = self._layout, tick % exploration.LONGEST_HOLD
         if row == 0:
             epsilon = np.ones(exploration.LONGEST_HOLD)
-            self._dice = exploration.roll(self._rng, epsilon, len(views), self._hold)
+            holds = exploration.Holds() if self._hold else None
+            self._dice = exploration.roll(self._rng, epsilon, len(views), holds)
         mask = views[:, layout.width :] > 0
         if not layout.masked:
             mask = np.ones((len(views), layout.actions.count), bool)

@@ -8,6 +8,7 @@ import contextlib
 import inspect
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import jax
@@ -18,6 +19,7 @@ from qwell.agent.programs import recall, recall_program, values_program
 from qwell.envs.compiled import CompiledEnv, replace_where
 from qwell.envs.layout import rows
 from qwell.envs.layout.rows import GOAL, REWARD, SKIP, TERMINATED, Copies, Layout
+from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops.compiled import begin, move
 from qwell.maths import policies
@@ -28,6 +30,7 @@ from qwell.types import Array, Parameters
 
 LONGEST_EPISODE = 10_000  # where the environment has no time limit
 COMPILED_WAVE = 50
+HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 # From [copy, view_width], the tick and the last rewards to actions and the values expected.
 Chooser: TypeAlias = Callable[[Array, int, Array], tuple[Array, Array]]
@@ -126,13 +129,26 @@ def play(
     gamma: float,
     wave: int | None = None,
     watch: Callable[[Tick], None] | None = None,
+    first: int = 0,
 ) -> Score:
+    """`watch` is told of the episodes by number, counted from `first`."""
     wave = wave or len(copies.views)
     waves = (
-        _play_wave(copies, layout, choose, seeds[first : first + wave], first, cap, gamma, watch)
-        for first in range(0, len(seeds), wave)
+        _play_wave(copies, layout, choose, seeds[at : at + wave], first + at, cap, gamma, watch)
+        for at in range(0, len(seeds), wave)
     )
     return joined(list(waves))
+
+
+@cache
+def _odd_numbers(count: int) -> Array:
+    return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64) | np.uint64(1)
+
+
+def _digest(rows: Array) -> Array:
+    """A hash of each row's bits."""
+    words = np.ascontiguousarray(rows, np.result_type(rows, np.float32)).view(np.uint32)
+    return words @ _odd_numbers(words.shape[1])
 
 
 def _play_wave(
@@ -153,6 +169,7 @@ def _play_wave(
     tick, doing = -1, "an evaluation episode"
     try:
         copies.reset(seeds)
+        signatures = _digest(copies.views)
         for tick in range(cap):
             views = copies.views[live]
             if problem := layout.problem(views, None):
@@ -168,6 +185,7 @@ def _play_wave(
             discounted += weight * reward
             weight *= gamma * (1 - outcomes[:, TERMINATED])
             lengths += live
+            signatures = np.where(live, HASH_FACTOR * signatures + _digest(outcomes), signatures)
             if layout.goal:
                 goals = np.where(live & ~np.isnan(outcomes[:, GOAL]), outcomes[:, GOAL], goals)
             if watch:
@@ -179,21 +197,20 @@ def _play_wave(
                 break
     except InputError as error:
         raise rows.at_step(tick + 1, doing, error) from error
-    columns = (returns, discounted, lengths, live, ~finished, predicted, goals)
-    return Score(*(column[: len(seeds)] for column in columns))
+    score = Score(returns, discounted, lengths, live, ~finished, predicted, goals, signatures)
+    return joined([score], len(seeds))
 
 
 class HostEvaluator:
-    def __init__(self, q: Any, copies: Copies, layout: Layout, gamma: float) -> None:
-        self._q, self.copies, self._layout, self._gamma = q, copies, layout, gamma
-        self.wave = 1
-        self.watch_next: Callable[[Tick], None] | None = None  # sees one call's episodes
+    wave = 1
+
+    def __init__(self, q: Any, copies: Copies, task: Task, gamma: float, own: Layout) -> None:
+        self._q, self._copies, self._task, self._gamma, self._own = q, copies, task, gamma, own
 
     def __call__(self, parameters: Parameters, episodes: int, seed: Any, cap: int) -> Score:
-        choose = GreedyChooser(self._q, parameters, self._layout)
-        seeds = episode_seeds(seed, episodes)
-        watch, self.watch_next = self.watch_next, None
-        return play(self.copies, self._layout, choose, seeds, cap, self._gamma, watch=watch)
+        layout, seeds = self._task.layout, episode_seeds(seed, episodes)
+        choose = GreedyChooser(self._q, parameters, layout, self._own)
+        return play(self._copies, layout, choose, seeds, cap, self._gamma, self._task.at_once)
 
 
 def _compiled_wave(
@@ -255,10 +272,7 @@ class CompiledEvaluator:
                 self._play(self._env, parameters, uniforms, key, self._gamma, limit)
             )
             capped = live & (limit != self._time_limit)
-            goals = np.full(COMPILED_WAVE, np.nan)
-            waves.append(
-                Score(
-                    returns.astype(float), discounted, lengths, capped, truncated, predicted, goals
-                )
-            )
+            unknown = np.full(COMPILED_WAVE, np.nan)  # the goals and the signatures
+            columns = (discounted, lengths, capped, truncated, predicted, unknown, unknown)
+            waves.append(Score(returns.astype(float), *columns))
         return joined(waves, episodes)

@@ -4,13 +4,14 @@ Everything here is counted in steps, never in seconds, so that a seed repeats it
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from qwell.config import Config
 from qwell.loops.evaluate import LONGEST_EPISODE, Evaluator
-from qwell.score import Score, joined, standard_error
+from qwell.score import ENOUGH_EVENTS, UNSEEN_EVENTS, Score, Tail, joined, standard_error
 from qwell.types import Parameters
 
 # Separate streams of episodes, so that no decision is checked on the episodes that made it.
@@ -20,7 +21,8 @@ FRESH_EPISODES = 100  # the size of the test that a confirmed threshold should p
 CONFIDENCE = 2.5  # standard errors; above the usual 2, because many looks are taken
 LEAST_CONFIRMING = 40
 LEAST_GAIN = 0.01  # of the return; any less is not worth values that have had less training
-LOOK_STEPS, LEAST_LOOK_STEPS = 2500, 500  # what one look should cost
+LOOK_STEPS = 2500  # what one look should cost
+LEAST_COMPARING = 5  # episodes
 LONG_EPISODE = 1000  # beyond it, even the fewest episodes cost far more than a look should
 LEAST_PATIENCE, CURIOUS_PATIENCE = 50_000, 600_000
 PATIENCE_PER_EXPLORATION = 6  # times the steps over which ε falls
@@ -48,7 +50,13 @@ def holds(score: Score, threshold: float, confidence: float, episodes: int) -> b
     return score.mean - margin >= threshold - 1e-6 * abs(threshold)
 
 
-def is_better(earlier: Score, latest: Score) -> bool:
+def unseen_loss(tails: Sequence[Tail], episodes: int) -> float:
+    """What a rare loss may take from the mean of too few episodes to have shown it."""
+    missed = (tail for tail in tails if not tail.is_covered_by(episodes))
+    return max([0.0, *(-UNSEEN_EVENTS * tail.size / episodes for tail in missed)])
+
+
+def is_better(earlier: Score, latest: Score, tails: Sequence[Tail] = ()) -> bool:
     """Whether an earlier agent beats the latest on the same episodes, beyond doubt.
 
     A gain must show in the discounted return: without it the agent has only ignored γ.
@@ -56,8 +64,11 @@ def is_better(earlier: Score, latest: Score) -> bool:
     plain, discounted = earlier.returns - latest.returns, earlier.discounted - latest.discounted
     if discounted.mean() <= 0 or plain.mean() < 0:
         return False
+    # Luck may have kept a rare loss from the one, or a rare gain from the other.
+    unseen = sum(abs(tail.allowance(len(plain))) for tail in tails)
     return any(
-        gain.mean() > max(CONFIDENCE * standard_error(gain), LEAST_GAIN * abs(level.mean()))
+        gain.mean() - unseen
+        > max(CONFIDENCE * standard_error(gain), LEAST_GAIN * abs(level.mean()))
         for gain, level in ((plain, latest.returns), (discounted, latest.discounted))
     )
 
@@ -73,8 +84,8 @@ class Judge:
     ) -> None:
         self._config, self._evaluate, self._chunk_steps = config, evaluate, chunk_steps
         self._time_limit = time_limit
-        # A small budget suggests dear steps, which looks should not spend many times over.
-        self._look_steps = min(LOOK_STEPS, max((config.steps or math.inf) / 20, LEAST_LOOK_STEPS))
+        self.allowance = math.inf  # the steps that a simulator may be asked for beside training's
+        self.tails: Sequence[Tail] = ()
         open_ended = not (config.steps or config.episodes)
         self.threshold = threshold if config.stop_at is None and open_ended else config.stop_at
         self.verdict = Verdict()
@@ -97,17 +108,21 @@ class Judge:
             return int(max(self._chunk_steps, 2 * cost, (config.steps or steps) / 12))
         return int(max(self._chunk_steps, cost, steps / 20))
 
-    def _episodes(self, steps: float, least: int, most: int) -> int:
-        wanted = min(max(steps / self.verdict.episode_length, least), most)
+    def _episodes(self, steps: float, least: int, most: int, share: float) -> int:
+        """So many as fit in `steps`, but in no more than a share of the allowance."""
+        length = self.verdict.episode_length
+        wanted = min(max(steps / length, least), most, max(share * self.allowance // length, 1))
         return math.ceil(wanted / self._evaluate.wave) * self._evaluate.wave
 
     def look(self, parameters: Parameters, steps: int, longest_episode: int) -> Score:
         verdict, seed = self.verdict, self._config.seed
         # A short cap keeps looks cheap while a policy may still never end its episodes.
         cap = self._time_limit or min(max(500, 2 * longest_episode), LONGEST_EPISODE)
-        score = self._evaluate(
-            parameters, self._episodes(self._look_steps, 5, 100), [seed, LOOKS], cap
-        )
+        share = 0.05
+        if self._config.evaluate_every:
+            share = 0.25 * self._config.evaluate_every / (self._config.steps or steps)
+        episodes = self._episodes(LOOK_STEPS, 5, 100, share)
+        score = self._evaluate(parameters, episodes, [seed, LOOKS], cap)
         verdict.episode_length = float(score.lengths.mean())
         cost = float(score.lengths.sum())
         discounted = float(score.discounted.mean())
@@ -127,6 +142,8 @@ class Judge:
         """Play new episodes until the margin is enough or cannot become so; return the cost."""
         scores: list[Score] = []
         least = LEAST_CONFIRMING // (2 if self.verdict.episode_length > LONG_EPISODE else 1)
+        if least * self.verdict.episode_length > self.allowance:  # finishing the run costs less
+            return 0
         batch = max(self._evaluate.wave, least // 2)
         most = 10 * batch
         for played in range(batch, most + 1, batch):
@@ -138,9 +155,26 @@ class Judge:
             # A small sample may hold none of a policy's rare failures, so it must clear more.
             confidence = CONFIDENCE * (1 if played >= most // 2 else 2)
             if played >= least and holds(score, threshold, confidence, played):
-                self.verdict.solved = True
+                score = self._with_rare_losses(score, parameters, threshold, steps)
+                played = len(score.returns)
+                needed = threshold + unseen_loss(self.tails, played)
+                self.verdict.solved = holds(score, needed, CONFIDENCE, played)
                 break
         return int(score.lengths.sum())
+
+    def _with_rare_losses(
+        self, score: Score, parameters: Parameters, threshold: float, steps: int
+    ) -> Score:
+        """Add enough episodes to show a rare loss that could matter, if they cost little enough."""
+        played = len(score.returns)
+        if holds(score, threshold + unseen_loss(self.tails, played), CONFIDENCE, played):
+            return score
+        loss, margin = min(self.tails), max(score.mean - threshold, 1e-30)
+        needed = math.ceil(min(ENOUGH_EVENTS / loss.rate, -2 * UNSEEN_EVENTS * loss.size / margin))
+        if needed * score.lengths.mean() > min(steps, self.allowance / 3):
+            return score
+        seed = [self._config.seed, CONFIRMATIONS, steps]
+        return joined([score, self._evaluate(parameters, needed, seed, self._cap)])
 
     @property
     def _cap(self) -> int:
@@ -182,21 +216,10 @@ class Judge:
         if self.champion is None or verdict.solved or verdict.champion_step == steps:
             return latest, steps
         cap = self._time_limit or min(math.ceil(4 * verdict.episode_length) + 500, LONGEST_EPISODE)
-        trial = (
-            self._episodes(4 * self._look_steps, 10, 200),
-            [self._config.seed, COMPARISON],
-            cap,
-        )
-        if is_better(self._evaluate(self.champion, *trial), self._evaluate(latest, *trial)):
+        if (episodes := self._episodes(4 * LOOK_STEPS, 10, 200, 0.1)) < LEAST_COMPARING:
+            return latest, steps
+        trial = (episodes, [self._config.seed, COMPARISON], cap)
+        earlier = self._evaluate(self.champion, *trial)
+        if is_better(earlier, self._evaluate(latest, *trial), self.tails):
             return self.champion, verdict.champion_step
         return latest, steps
-
-    def final_score(self, evaluate: Evaluator, parameters: Parameters, steps: int) -> Score:
-        """On 100 fresh episodes, or as few as 10 where they are long beside the training."""
-        seed = [self._config.seed, FINAL_SCORE]
-        first = evaluate(parameters, 10, [*seed, 0], self._cap)
-        affordable = max(4 * LOOK_STEPS, min(steps / 10, 50_000)) / first.lengths.mean()
-        more = min(int(affordable), FRESH_EPISODES) - 10
-        if more < 1:
-            return first
-        return joined([first, evaluate(parameters, more, [*seed, 1], self._cap)])

@@ -1,6 +1,6 @@
 """Everything that goes by the clock: ε, the learning rate, and when updates and copies are due."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Clock:
     episodes: int = 0
     unrewarded: int = 0  # the steps that passed before the first reward
     cooling: tuple[int, int] | None = None  # the first and last step, once progress has ended
+    holds: exploration.Holds = field(default_factory=exploration.Holds)
 
 
 def updates_by(config: Config, steps: Array) -> Array:
@@ -85,7 +86,10 @@ def make_plan(
     before = ticks[:: config.rollout]
     after = before + config.round_steps
     epsilons = epsilon(config, clock, ticks)
-    dice = exploration.roll(rng, epsilons, config.envs, config.hold_actions)
+    dice = exploration.roll(
+        rng, epsilons, config.envs, clock.holds if config.hold_actions else None
+    )
+    random_shares = exploration.random_share(epsilons[:: config.rollout], config.hold_actions)
     left = 1 - np.minimum(elapsed(config, clock, before), 1)
     learning = before - delay(config, clock)
     slowdown = (1 + learning / max(SLOWDOWN_STEPS, 2 * (config.epsilon_steps or 0))) ** -0.5
@@ -93,7 +97,7 @@ def make_plan(
     bias = left if config.steps or config.episodes else left * slowdown**2
     return Plan(
         dice=Dice(*(drawn.reshape(rounds, config.rollout, -1) for drawn in dice)),
-        epsilon=epsilons[:: config.rollout].reshape(rounds, -1).mean(-1).astype(np.float32),
+        epsilon=random_shares.reshape(rounds, -1).mean(-1).astype(np.float32),
         gamma=np.full(rounds, config.gamma, np.float32),
         updates=(updates_by(config, after) - updates_by(config, before)).astype(np.int32),
         learning_rate=(config.learning_rate * fall).astype(np.float32),

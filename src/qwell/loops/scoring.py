@@ -1,12 +1,14 @@
 """An agent's score on a task, or a plain function's."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 from qwell.agent import Agent
 from qwell.envs.task import Task
 from qwell.loops import evaluate as playing
-from qwell.score import Score
+from qwell.loops.evaluate import LONGEST_EPISODE
+from qwell.score import Score, Tail
 
 MOST_COPIES = 25
 
@@ -19,11 +21,14 @@ def score_on(
     workers: int | None = None,
     watch: Callable[[playing.Tick], None] | None = None,
 ) -> Score:
-    layout, cap = task.layout, task.time_limit or playing.LONGEST_EPISODE
+    layout, cap = task.layout, task.time_limit or LONGEST_EPISODE
     seeds = playing.episode_seeds(seed, episodes)
     if not isinstance(policy, Agent):
-        copy, choose = task.copies(1), playing.FunctionChooser(policy, layout)
+        copy, choose = task.one_copy(), playing.FunctionChooser(policy, layout)
         return playing.play(copy, layout, choose, seeds, cap, 1.0, wave=1, watch=watch)
-    copies = task.copies(min(episodes, task.wave(MOST_COPIES)), workers)
+    count = min(episodes, task.wave(MOST_COPIES))
+    copies = task.copies(count, workers) if count > 1 or workers else task.one_copy()
     greedy = playing.GreedyChooser(policy.q, policy.parameters, layout, policy.layout)
-    return playing.play(copies, layout, greedy, seeds, cap, policy.origin.gamma, watch=watch)
+    gamma, tails = policy.origin.gamma, [Tail(*each) for each in policy.origin.tails]
+    score = playing.play(copies, layout, greedy, seeds, cap, gamma, task.at_once, watch)
+    return dataclasses.replace(score, tails=tails)

@@ -1,7 +1,7 @@
 """A run in progress: it advances a chunk at a time, and in the end gives an agent."""
 
+import dataclasses
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from qwell.agent import Agent, Origin
 from qwell.config import Config
+from qwell.envs.layout.rows import Copies
 from qwell.envs.task import Task
 from qwell.errors import InputError, RunError
 from qwell.findings import Finding
@@ -20,10 +21,12 @@ from qwell.loops import schedule
 from qwell.loops.chunk import Chunk, Loop, Pulse, example_round
 from qwell.loops.collect import sample_of
 from qwell.loops.compiled import CompiledLoop
-from qwell.loops.evaluate import CompiledEvaluator, Evaluator, HostEvaluator, Tick
+from qwell.loops.evaluate import LONGEST_EPISODE, CompiledEvaluator, Evaluator, HostEvaluator
 from qwell.loops.host import HostLoop
 from qwell.loops.judge import Judge
+from qwell.loops.tails import RewardSummary
 from qwell.loops.tally import Unfinished, tally
+from qwell.score import Tail
 from qwell.system import runtime
 from qwell.types import Array, Parameters, Plan
 
@@ -45,6 +48,8 @@ class Record:
     longest_episode: int = 0
     divergence: Finding | None = None
     broken: bool = False  # the loss is no longer a number
+    rewards: RewardSummary = field(default_factory=RewardSummary)
+    last_restart: tuple[int, int] = (0, 0)  # the steps and the episodes by then
 
 
 def _cooled(steps: int) -> int:
@@ -56,6 +61,9 @@ class Training:
     def __init__(self, task: Task, config: Config, started: bool = True) -> None:
         runtime.configure()
         self.task, self.config, self.record = task, config, Record()
+        self.evaluation = task.held_out or task
+        if config.envs == 1:
+            task.keep_to_one()
         self.rng = np.random.default_rng(config.seed)
         layout, compiled = task.layout, None if config.actors else task.compiled(config.twin)
         self.on_twin = compiled is not None and not task.jax_env
@@ -87,34 +95,49 @@ class Training:
         self.state = jax.device_put(self.learner.initial_state(self.rng, example), self.device)
         self.unfinished = Unfinished.empty(config.envs)
         self.loop: Loop
-        self._evaluator: Evaluator
         if compiled:
             env, limit = jax.device_put(compiled, self.device), task.time_limit
             self.loop = CompiledLoop(
                 self.learner, env, config.envs, self._most_rounds, limit, self.device
             )
-            self._evaluator = CompiledEvaluator(
-                self.learner.q, env, config.gamma, limit, self.device
-            )
         elif config.actors:
             from qwell.loops.actors import ActorLoop
 
             self.loop = ActorLoop(self.learner, task, config.envs, config.actors)
-            self._evaluator = self.real_evaluator
         else:
             copies = task.copies(config.envs, config.workers, in_step=True)
             self.loop = HostLoop(self.learner, copies, layout, task.is_vector, config.overlap)
-            self._evaluator = self.real_evaluator
+
+        evaluator: Evaluator
+        evaluation, q = self.evaluation, self.learner.q
+        if compiled and evaluation is task:
+            evaluator = CompiledEvaluator(q, env, config.gamma, limit, self.device)
+        else:
+            evaluator = HostEvaluator(q, self.evaluation_copies, evaluation, config.gamma, layout)
+        # With one instance in all, an evaluation cuts the training episode that is under way.
+        self._is_borrowed = bool(task.fixed_copies and not compiled and not config.actors)
         chunk_steps = self._most_rounds * config.round_steps
-        self.judge = Judge(config, self._evaluator, task.threshold, task.time_limit, chunk_steps)
+        self.judge = Judge(
+            config, evaluator, evaluation.threshold, evaluation.time_limit, chunk_steps
+        )
         if started:
             self.loop.start(self.rng)
 
     @cached_property
-    def real_evaluator(self) -> HostEvaluator:
+    def evaluation_copies(self) -> Copies:
         count = EVALUATION_COPIES // (2 if self.config.convolutions != "none" else 1)
-        copies = self.task.copies(count, self.config.workers)
-        return HostEvaluator(self.learner.q, copies, self.task.layout, self.config.gamma)
+        return self.evaluation.copies(self.evaluation.wave(count), self.config.workers)
+
+    @property
+    def allowance(self) -> float:
+        config = self.config
+        return self.evaluation.allowance(config.steps or (config.episodes and self.clock.steps))
+
+    @property
+    def tails(self) -> tuple[Tail, ...]:
+        """Where nothing is left to chance, a large reward comes only to a policy that earns it."""
+        model = self.task.model if self.on_twin else None
+        return () if model and model.is_deterministic else self.record.rewards.tails()
 
     @property
     def clock(self) -> schedule.Clock:
@@ -182,9 +205,15 @@ class Training:
         self.state, chunk = self.loop.advance(self.state, plan, clock.steps, self.rng, pulse)
         row = self.account(plan, chunk)
         last = self.stop_reason is not None and self.config.evaluate_every != 0
-        if not self.record.broken and (last or self.judge.is_due(clock.steps)):
+        if not self.record.broken and (last or self._is_look_due()):
             row |= self._look()
         return row
+
+    def _is_look_due(self) -> bool:
+        """A borrowed instance first finishes an episode, or training might never see one end."""
+        (steps, episodes), clock = self.record.last_restart, self.clock
+        waiting = clock.episodes == episodes and clock.steps - steps < LONGEST_EPISODE
+        return self.judge.is_due(clock.steps) and not (self._is_borrowed and waiting)
 
     def account(self, plan: Plan, chunk: Chunk) -> dict[str, Any]:
         clock, record, rounds = self.clock, self.record, len(chunk.stats)
@@ -194,6 +223,8 @@ class Training:
         clock.steps += chunk.reward.size
         clock.episodes += finished.episodes
         record.longest_episode = max(record.longest_episode, finished.longest)
+        taken = chunk.reward if chunk.idle is None else chunk.reward[~chunk.idle]
+        record.rewards.add(taken, finished.episodes)
         row: dict[str, Any] = {"step": clock.steps, "episodes": clock.episodes}
         row["epsilon"] = float(plan.epsilon[rounds - 1])
         if finished.episodes:
@@ -210,7 +241,8 @@ class Training:
             self._watch_for_divergence(float(totals.largest_value), gauges.pop("largest_reward"))
             record.broken = not np.isfinite(totals).all()
             row["updates"] = int(schedule.updates_by(self.config, clock.steps))
-            row["learning_rate"] = float(plan.learning_rate[rounds - 1])
+            if isinstance(self.config.optimizer, str):  # the user's own brings its own rate
+                row["learning_rate"] = float(plan.learning_rate[rounds - 1])
             row |= {"loss": float(totals.loss) / updates, "value": float(totals.value) / updates}
             row |= gauges
         return row
@@ -233,9 +265,13 @@ class Training:
 
     def _look(self) -> dict[str, Any]:
         clock, judge = self.clock, self.judge
+        judge.allowance, judge.tails = self.allowance, self.tails
+        if judge.champion is None and clock.episodes and judge.allowance < math.inf:
+            judge.verdict.episode_length = clock.steps / clock.episodes
         score = judge.look(self.parameters(), clock.steps, self.record.longest_episode)
-        if self.task.fixed_copies:
+        if self._is_borrowed:
             self.restart_episodes()
+            self.record.last_restart = (clock.steps, clock.episodes)
         open_ended = not (self.config.steps or self.config.episodes or clock.cooling)
         if open_ended and clock.steps >= self._patience_ends:
             clock.cooling = (clock.steps, _cooled(clock.steps))
@@ -259,12 +295,12 @@ class Training:
         return {name: np.array(value) for name, value in shipped.items()}
 
     def agent(self, parameters: Parameters | None = None) -> Agent:
-        origin = Origin.of(self.config, self.clock.steps)
+        origin = dataclasses.replace(Origin.of(self.config, self.clock.steps), tails=self.tails)
         return Agent(self.learner.q, parameters or self.parameters(), self.task.layout, origin)
 
-    def best_agent(self, watch: Callable[[Tick], None] | None = None) -> Agent:
-        """The agent to return, scored on fresh episodes, the first few of which `watch` sees."""
+    def best_agent(self) -> Agent:
         judge, record, steps = self.judge, self.record, self.clock.steps
+        judge.allowance, judge.tails = self.allowance, self.tails
         if not record.broken:
             parameters, chosen_step = judge.choose(self.parameters(settle=True), steps)
         elif judge.champion is not None:
@@ -272,10 +308,6 @@ class Training:
         else:
             raise RunError(record.divergence.message if record.divergence else "NaN loss.")
         agent = self.agent(parameters)
-        evaluator = self.real_evaluator if self.on_twin else self._evaluator
-        if isinstance(evaluator, HostEvaluator):
-            evaluator.watch_next = watch
-        agent.score = judge.final_score(evaluator, parameters, steps)
         agent.chosen_step = chosen_step
         agent.findings = [record.divergence] if record.divergence else []
         return agent

@@ -123,6 +123,12 @@ class Mlp:
 
     def __call__(self, weights: Array, inputs: Array, noise: Array | None = None) -> Array:
         """[batch, inputs] to [batch, actions, atoms]. `noise` is for the batch, or for each row."""
+        return self.features_and_outputs(weights, inputs, noise)[1]
+
+    def features_and_outputs(
+        self, weights: Array, inputs: Array, noise: Array | None = None
+    ) -> tuple[Array, Array]:
+        """What the last layer takes, and what the network gives."""
         parts, depth = self.tree(weights), len(self.layers)
         if noise is not None:
             sizes = [size for layer in self.layers for size in layer]
@@ -138,10 +144,10 @@ class Mlp:
                     matrix += sigma * jnp.outer(before, after)
                 else:
                     bias += (x * before) @ sigma * after
-            x = product(x, matrix) + bias
+            features, x = x, product(x, matrix) + bias
             x = x if first == 2 * depth - 2 else activate(x, self.layer_norm)
         x = x.reshape(-1, self.actions + self.dueling, self.atoms)
         if self.dueling:
             advantage = x[:, 1:]
-            return x[:, :1] + advantage - advantage.mean(1, keepdims=True)
-        return x
+            x = x[:, :1] + advantage - advantage.mean(1, keepdims=True)
+        return features, x

@@ -139,6 +139,14 @@ class NetworkQ:
         outputs = self.outputs(parameters, observation, noise)
         return self.reading.mean(outputs, Units(*parameters["units"]))
 
+    def features_and_values(self, parameters: Parameters, rows: Array) -> tuple[Array, Array]:
+        """The built-in network's last hidden layer, and the values that it makes of that."""
+        assert isinstance(self.body, Mlp)
+        early, late = self.divide(parameters["weights"])
+        inputs = self.eyes(early, self.senses.encode(parameters, self.senses.alone(rows)))
+        features, outputs = self.body.features_and_outputs(late, inputs)
+        return features, self.reading.mean(outputs, Units(*parameters["units"]))
+
     def step(
         self, parameters: Parameters, row: Array, cue: Cue, carry: Array, noise: Array | None
     ) -> tuple[Array, Array]:

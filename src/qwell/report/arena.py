@@ -1,7 +1,9 @@
-"""Plays an agent and its rivals on the same episodes, within a budget of steps."""
+"""Plays an agent and its baselines on the same episodes, within a budget of steps."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property
+import dataclasses
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +13,26 @@ from qwell.envs.layout.rows import Copies, Layout
 from qwell.envs.task import Task
 from qwell.loops.baselines import constant_choosers
 from qwell.loops.collect import RandomChooser, Recorder
-from qwell.loops.evaluate import Chooser, FunctionChooser, GreedyChooser, Tick, episode_seeds, play
-from qwell.score import Score, joined
+from qwell.loops.evaluate import (
+    LONGEST_EPISODE,
+    Chooser,
+    FunctionChooser,
+    GreedyChooser,
+    Tick,
+    episode_seeds,
+    play,
+)
+from qwell.loops.judge import FINAL_SCORE, FRESH_EPISODES
+from qwell.score import ENOUGH_EVENTS, Score, Standing, Tail, joined, standard_error
 from qwell.types import Trajectory
 
 AGENT, RANDOM, RULE = "agent", "random", "your rule"
-STREAM = 5  # of episodes, beside the judge's four
-PILOT_EPISODES = 2
-COPIES = 10
-LONGEST_EPISODE = 1000  # where there is no time limit, unless the agent's own end later
+COPIES = 20
+FIRST_EPISODES = 10  # of a score; they show how many more the budget allows
+PILOT_EPISODES = 2  # of a baseline, likewise
+LEAST_ALIKE = 5  # fewer episodes that all give one lead may do so by chance
+ENOUGH_ALIKE = 20
+LONGEST_BASELINE = 1000  # steps, where there is no time limit and the agent's episodes are short
 FOOTAGE_NUMBERS = 2_000_000
 
 
@@ -37,29 +50,57 @@ class Footage(Recorder):
 
 
 class Rule(FunctionChooser):
-    """The user's policy, with a task of its own in which it sees what the environment gives."""
+    """The user's policy, with a task in which it sees what the environment gives."""
 
     def __init__(self, policy: Callable[[Any], Any], task: Task) -> None:
         super().__init__(policy, task.layout)
-        self.layout, self.copies = task.layout, task.copies(1)
+        self.layout, self.copies = task.layout, task.one_copy()
+
+
+def lead_over(ours: Score, theirs: Score) -> tuple[float, float, float] | None:
+    """The agent's mean lead and its interval, unless the episodes are too few to tell."""
+    lead = ours.lead_over(theirs)
+    count, deterministic = len(lead.returns), ours.distinct == theirs.distinct == 1
+    if count < 2 or (count < LEAST_ALIKE and not np.ptp(lead.returns) and not deterministic):
+        return None
+    return (lead.mean, *lead.interval)
+
+
+def _is_decided(ours: Score, theirs: Score) -> bool:
+    if (lead := lead_over(ours, theirs)) is None:
+        return False
+    mean, low, high = lead
+    if low == high == 0:
+        return len(theirs.returns) >= ENOUGH_ALIKE
+    # It is looked at again after each doubling, so stopping early takes a wider margin.
+    return abs(mean) > 0.6 * (high - low)
 
 
 class Arena:
-    """`copies` and `footage` let it reuse what training has already made and played."""
+    """`copies` lets it reuse those that training has made. `allowance` limits what it plays."""
 
     def __init__(
         self,
         task: Task,
         agent: Agent,
         copies: Callable[[], Copies] | None = None,
-        footage: Footage | None = None,
         seed: int | None = None,
+        allowance: float = math.inf,
     ) -> None:
-        self.task, self.agent, self._footage = task, agent, footage
-        self._make_copies = copies or (lambda: task.copies(COPIES))
+        self.task, self.agent, self.allowance = task, agent, allowance
+        workers = agent.config.workers if agent.config else None
+        self._make_copies = copies or (lambda: task.copies(task.wave(COPIES), workers))
         self.seed = seed if seed is not None else agent.config.seed if agent.config else 0
-        ended = agent.score.lengths[~agent.score.capped] if agent.score else []
-        self.cap = task.time_limit or int(max([LONGEST_EPISODE, *ended]))
+        self.footage = Footage(task.layout)
+        self.baselines: dict[str, Score] = {}
+        self.failures: dict[str, Exception] = {}  # of the baselines that broke the environment
+
+    @property
+    def cap(self) -> int:
+        """For any policy but the agent. It is far beyond where the agent's own episodes end."""
+        longest = self.agent.score.lengths.max() if self.agent.score else 0
+        least = min(LONGEST_BASELINE, self.allowance / 50)
+        return self.task.time_limit or int(np.clip(4 * longest, least, LONGEST_EPISODE))
 
     @cached_property
     def _copies(self) -> Copies:
@@ -71,42 +112,107 @@ class Arena:
         return GreedyChooser(agent.q, agent.parameters, self.task.layout, agent.layout)
 
     def random(self) -> Chooser:
-        return RandomChooser(self.task.layout, np.random.default_rng([self.seed, STREAM]))
+        return RandomChooser(self.task.layout, np.random.default_rng([self.seed, FINAL_SCORE, 1]))
 
-    def everyone(self, rule: Rule | None) -> dict[str, Chooser]:
-        layout = self.task.layout
-        choosers: dict[str, Chooser] = {AGENT: self.greedy, RANDOM: self.random()}
-        if rule:
-            choosers[RULE] = rule
-        return choosers | {f"always {k}": each for k, each in constant_choosers(layout).items()}
-
-    def _play(self, choose: Chooser, seeds: list[int], watch: Footage | None = None) -> Score:
+    def _play(self, choose: Chooser, episodes: range, cap: int, watch: Any = None) -> Score:
+        """Every policy meets the same episode under the same number."""
+        seeds = episode_seeds([self.seed, FINAL_SCORE], episodes.stop)[episodes.start :]
         gamma = self.agent.origin.gamma
         if isinstance(choose, Rule):
-            return play(choose.copies, choose.layout, choose, seeds, self.cap, gamma, wave=1)
-        return play(self._copies, self.task.layout, choose, seeds, self.cap, gamma, watch=watch)
+            return play(choose.copies, choose.layout, choose, seeds, cap, gamma, wave=1)
+        place = (self._copies, self.task.layout)
+        return play(*place, choose, seeds, cap, gamma, self.task.at_once, watch, episodes.start)
 
-    def race(self, choosers: Mapping[str, Chooser], budget: int, most: int) -> dict[str, Score]:
-        """The first episodes show how many more the budget allows, whatever they returned."""
-        seeds = episode_seeds([self.seed, STREAM], most)
-        first = {name: self._play(each, seeds[:PILOT_EPISODES]) for name, each in choosers.items()}
-        cost = sum(score.lengths.mean() for score in first.values())
-        if not (more := seeds[PILOT_EPISODES : int(budget / cost)]):
-            return first
-        return {name: joined([first[name], self._play(choosers[name], more)]) for name in first}
+    def extend_score(self, episodes: int) -> Score:
+        """Give the agent a score of at least so many episodes."""
+        agent, cap = self.agent, self.task.time_limit or LONGEST_EPISODE
+        parts = [agent.score] if agent.score else []
+        if more := range(len(parts[0].returns) if parts else 0, episodes):
+            parts.append(self._play(self.greedy, more, cap, self.footage))
+        tails = [Tail(*each) for each in agent.origin.tails]
+        agent.score = dataclasses.replace(joined(parts), tails=tails)
+        return agent.score
 
-    def film(self, choose: Chooser, episodes: int) -> Footage:
+    def score(self, budget: float) -> None:
+        """On 100 episodes: fewer where they are long, and more where a rare reward matters."""
+        self.agent.score, least = None, FIRST_EPISODES
+        if self.allowance < math.inf:
+            length = self.extend_score(1).lengths[0]
+            least = int(np.clip(self.allowance / 3 / length, 1 + (length < self.allowance), least))
+            budget = min(budget, self.allowance / 3)
+        affordable = int(budget / self.extend_score(least).lengths.mean())
+        score = self.extend_score(min(affordable, FRESH_EPISODES))
+        doubt = max(2 * standard_error(score.returns), 0.01 * abs(score.mean))
+        for tail in score.tails:
+            if abs(tail.allowance(len(score.returns))) > doubt:
+                self.extend_score(min(affordable, math.ceil(3 * ENOUGH_EVENTS / tail.rate)))
+
+    def compare(self, budget: float, most: float, rule: Rule | None = None) -> None:
+        """Play each baseline on the score's first episodes, and then more of the undecided ones.
+
+        `budget` is for the first part, and `most` for the whole, in steps.
+        """
+        ours, scores, layout = self.agent.score, self.baselines, self.task.layout
+        assert ours is not None
+        most, total = min(most, self.allowance / 3), len(ours.returns)
+        choosers = {RANDOM: self.random()} | ({RULE: rule} if rule else {})
+        choosers |= {f"always {k}": each for k, each in constant_choosers(layout).items()}
+        extend = partial(self._extend_baseline, choosers)
+
+        def spent() -> float:
+            return sum(int(each.lengths.sum()) for each in scores.values())
+
+        for name in choosers:
+            if name == RULE or spent() + ours.lengths.mean() <= self.allowance / 3:
+                extend(name, min(PILOT_EPISODES if total >= FIRST_EPISODES else 1, total))
+        cost = sum(each.lengths.mean() for each in scores.values())
+        for name in list(scores):
+            extend(name, min(int(min(budget, most) / cost), FRESH_EPISODES, total))
+        for name in sorted(scores, key=lambda name: -scores[name].mean):
+            while name in scores and not _is_decided(ours, scores[name]):
+                played = len(scores[name].returns)
+                affordable = int((most - spent()) / scores[name].lengths.mean())
+                if (more := min(max(played, LEAST_ALIKE), affordable, total - played)) < 1:
+                    break
+                extend(name, played + more)
+
+    def _extend_baseline(self, choosers: dict[str, Chooser], name: str, episodes: int) -> None:
+        parts = [self.baselines[name]] if name in self.baselines else []
+        if not (more := range(len(parts[0].returns) if parts else 0, episodes)):
+            return
+        try:
+            self.baselines[name] = joined([*parts, self._play(choosers[name], more, self.cap)])
+        except Exception as error:  # an action that the agent never takes may break the simulator
+            if name == RULE:
+                raise
+            self.baselines.pop(name, None)
+            self.failures[name] = error
+
+    @property
+    def is_decided(self) -> bool:
+        ours = self.agent.score
+        return ours is not None and all(_is_decided(ours, each) for each in self.baselines.values())
+
+    def standings(self) -> list[Standing]:
+        """Of the baselines."""
+        assert self.agent.score is not None
+        return [
+            dataclasses.replace(Standing.of(name, score), lead=lead_over(self.agent.score, score))
+            for name, score in self.baselines.items()
+        ]
+
+    def affordable(self, episodes: int) -> int:
+        """How many of so many more may be played for a finding."""
+        random = self.baselines.get(RANDOM)
+        length = random.lengths.mean() if random else self.cap
+        return int(np.clip(self.allowance / 5 / length, 1, episodes))
+
+    def film_random(self, episodes: int) -> Trajectory:
         footage = Footage(self.task.layout)
-        self._play(choose, episode_seeds([self.seed, STREAM], episodes), footage)
-        return footage
-
-    @cached_property
-    def footage(self) -> Footage:
-        """Some of the agent's episodes."""
-        if self._footage and self._footage.numbers:
-            return self._footage
-        return self.film(self.greedy, 5)
+        self._play(self.random(), range(episodes), self.cap, footage)
+        return footage.steps()
 
     @cached_property
     def steps(self) -> Trajectory:
+        """Of the episodes that the agent was scored on."""
         return self.footage.steps()

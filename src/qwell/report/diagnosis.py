@@ -1,6 +1,6 @@
 """Findings about a trained agent, each with its evidence and a next step.
 
-They come from the log and the final score. More is played only on suspicion.
+They come from the log, the score and the baselines. More is played only on suspicion.
 """
 
 import math
@@ -9,49 +9,63 @@ from typing import Any
 
 import numpy as np
 
+from qwell.envs.independence import Dependence
+from qwell.envs.task import Task
 from qwell.findings import Finding
+from qwell.loops.judge import FRESH_EPISODES
 from qwell.report import audit, inspection
 from qwell.report.arena import AGENT, RANDOM, Arena
-from qwell.score import Score, beats, standard_error
+from qwell.score import Score, Standing, beats, standard_error
+from qwell.types import Trajectory
 
 History = list[dict[str, Any]]
 
-LEAST_STEPS, MOST_STEPS = 1000, 8000  # of extra play
-MOST_EPISODES, LIMIT_EPISODES = 1000, 8
+# Findings that say what the score means, and cast no doubt on the agent.
+NOTES = {"same-episode", "dependent-copies"}
+LONGEST_LIMIT, LIMIT_EPISODES = 1000, 8
+ENOUGH_EPISODES = 10  # to say that a comparison shows no clear difference
+TOLERATED_LOSS = 0.05  # of the total return, for an agent that earns sooner, as γ asks
+TOLERATED_ERROR = 0.25  # of the values
 
 
 def diagnose(arena: Arena, is_optimal: Callable[[Arena], bool]) -> list[Finding]:
     """`is_optimal` says whether a known model approves of every action watched."""
-    agent, task = arena.agent, arena.task
-    score, history = agent.score, agent.history
+    agent, task, random = arena.agent, arena.task, arena.baselines.get(RANDOM)
+    score, history, gamma, goal = agent.score, agent.history, agent.origin.gamma, task.layout.goal
     assert score is not None
-    solved, goal = agent.stop_reason == "threshold", task.layout.goal
-    found: list[Finding | None] = []
-    if goal or not (solved or _far_above_start(score, history)):
-        scores = _against_random(arena)
-        if goal:
-            found.append(audit.against_goal(goal, scores[AGENT], scores[RANDOM], history))
-        # Long episodes leave the race only a few, and then the final score is the better sample.
-        ours = max(score, scores[AGENT], key=lambda each: len(each.returns))
-        found.append(None if solved else no_better_than_random(ours, scores[RANDOM]))
-    if not solved:
-        found.append(None if goal else audit.cycles(arena))
-        found.append(_hidden_time_limit(arena))
-        found += [collapse(score, history, agent.chosen_step), _one_action(arena, is_optimal)]
+    checks: list[Callable[[], Finding | None]] = []
+    if goal and random:
+        checks.append(lambda: audit.against_goal(goal, score, random, history))
+    checks.append(lambda: worse_than_baseline(Standing.of(AGENT, score), agent.baselines, gamma))
+    if agent.stop_reason != "threshold":
+        checks += [
+            lambda: no_better_than_random(score, random) if random else None,
+            lambda: None if goal else audit.cycles(arena),
+            lambda: _hidden_time_limit(arena),
+            lambda: collapse(score, history, agent.chosen_step),
+            lambda: _one_action(arena, is_optimal),
+        ]
     if not agent.origin.clip_rewards:  # or its values are of other rewards than those scored
-        found.append(overestimation(score, history, agent.origin.gamma))
-    found.append(capped(score))
-    return [finding for finding in found if finding]
+        checks.append(lambda: misestimation(score, history, gamma))
+    checks += [lambda: capped(score), lambda: _same_episode(arena), lambda: dependent_copies(task)]
+
+    found, failures = [], dict(arena.failures)
+    for check in checks:
+        try:
+            found.append(check())
+        except Exception as error:  # random play may break the simulator; the rest still count
+            failures[RANDOM] = error
+    return [finding for finding in (*found, _crash(failures)) if finding]
 
 
-def _against_random(arena: Arena) -> dict[str, Score]:
-    """A second, longer race, if the first is too short to show the agent ahead."""
-    budgets = np.clip(arena.agent.steps / np.array([10, 2]), LEAST_STEPS, MOST_STEPS).astype(int)
-    for budget in np.unique(budgets):
-        scores = arena.race({AGENT: arena.greedy, RANDOM: arena.random()}, budget, MOST_EPISODES)
-        if no_better_than_random(scores[AGENT], scores[RANDOM]) is None:
-            break
-    return scores
+def _crash(failures: dict[str, Exception]) -> Finding | None:
+    for name, error in failures.items():
+        return Finding(
+            "crash",
+            f"The environment raised {error!r:.200} under the policy “{name}”, so the agent was "
+            "not compared with it. `qwell check` looks for the place.",
+        )
+    return None
 
 
 def _hidden_time_limit(arena: Arena) -> Finding | None:
@@ -60,29 +74,84 @@ def _hidden_time_limit(arena: Arena) -> Finding | None:
     assert score is not None
     if score.truncated.any() or np.ptp(score.lengths) or arena.task.model:
         return None
-    if not inspection.SHORTEST_LIMIT <= score.lengths[0] <= MOST_STEPS / LIMIT_EPISODES:
+    if not inspection.SHORTEST_LIMIT <= score.lengths[0] <= LONGEST_LIMIT:
         return None
-    return inspection.hidden_time_limit(arena.film(arena.random(), LIMIT_EPISODES).steps())
+    return inspection.hidden_time_limit(arena.film_random(arena.affordable(LIMIT_EPISODES)))
 
 
-def _far_above_start(score: Score, history: History) -> bool:
-    """The first returns logged are only roughly a random policy's, so the margin is wide."""
-    first = next((row for row in history if "return" in row), None)
-    if first is None or first["epsilon"] < 0.5:
-        return False
-    bar = max(4 * first["return"], first["return"] / 2)
-    return bool(score.mean - 3 * standard_error(score.returns) > bar)
+def clearly_ahead(score: Standing, baselines: list[Standing]) -> Standing | None:
+    """The best of the baselines that earn more than the agent."""
+
+    def is_ahead(baseline: Standing) -> bool:
+        if baseline.lead is None or baseline.lead[2] >= -1e-9 * abs(baseline.mean):
+            return False
+        slight = -baseline.lead[0] <= TOLERATED_LOSS * abs(baseline.mean)
+        return not (slight and score.earns_sooner(baseline))
+
+    return max(filter(is_ahead, baselines), key=lambda each: each.mean, default=None)
+
+
+def worse_than_baseline(score: Standing, baselines: list[Standing], gamma: float) -> Finding | None:
+    if (ahead := clearly_ahead(score, baselines)) is None:
+        return None
+    advice = "Train for more steps, and run `qwell check` on the environment."
+    if score.earns_sooner(ahead):
+        advice = f"It earns sooner, which is what γ {gamma:g} asks for. Set gamma closer to 1."
+    return Finding(
+        "worse-than-baseline",
+        f"The agent's mean return, {score.mean:.4g}, is clearly below the {ahead.mean:.4g} of "
+        f"{ahead.label}. {advice}",
+    )
 
 
 def no_better_than_random(score: Score, random: Score) -> Finding | None:
     # Where any walk finds the goal in the end, only the discounted return shows the gain.
     if beats(score.returns, random.returns) or beats(score.discounted, random.discounted):
         return None
+    if len(random.returns) < ENOUGH_EPISODES or score.lead_over(random).interval[0] > 0:
+        return None
     return Finding(
         "no-better-than-random",
         f"The agent's mean return, {score.mean:.4g} over {len(score.returns)} episodes, is not "
         f"clearly above random play's {random.mean:.4g} over {len(random.returns)}. Train for "
         "more steps, and run `qwell check` on the environment.",
+    )
+
+
+def _same_episode(arena: Arena) -> Finding | None:
+    score, task = arena.agent.score, arena.task
+    assert score is not None
+    config = arena.agent.config
+    is_held_out = config and (config.eval_env or config.eval_env_args)
+    if score.distinct > 1 or len(score.returns) < ENOUGH_EPISODES or is_held_out:
+        return None
+    # A puzzle with whole states and rewards is meant to be the same each time.
+    if task.model or (task.layout.observations.sizes and _is_consistent(arena.steps)):
+        return None
+    return Finding(
+        "same-episode",
+        f"All {len(score.returns)} episodes scored were the very same one, whatever the seed, so "
+        "the score is of the episode that was trained on. Unless that is the whole task, let "
+        "reset draw from self.np_random, or score on held-out data with eval_env.",
+    )
+
+
+def _is_consistent(steps: Trajectory) -> bool:
+    """Whether each observation and action always paid the same."""
+    pairs = np.column_stack([steps.observation, steps.action])
+    return len(np.unique(pairs, axis=0)) == len(np.unique(np.c_[pairs, steps.reward], axis=0))
+
+
+def dependent_copies(task: Task) -> Finding | None:
+    if task.dependence is None:
+        return None
+    kind, remedy = "dependent-copies", "So Qwell uses one, or keeps them apart, which is slower."
+    if task.is_vector and task.dependence is Dependence.DISTURB:
+        kind, remedy = "shared-state", "In a vector they cannot be kept apart: give a single one."
+    return Finding(
+        kind,
+        f"{task.dependence}. {remedy} Copies are independent if each keeps its own state, and "
+        "draws only from self.np_random after super().reset(seed=seed).",
     )
 
 
@@ -94,7 +163,8 @@ def collapse(score: Score, history: History, chosen_step: int | None) -> Finding
     before = (row for row in history if row["step"] <= peak["step"])
     floor = min(row.get(key, math.inf) for row in before for key in ("return", "eval_return"))
     gain, drop = peak["eval_return"] - floor, peak["eval_return"] - last["eval_return"]
-    if not (gain > 0 and drop > max(gain / 2, float(score.returns.std()))):
+    luck = sum(abs(tail.allowance(FRESH_EPISODES)) for tail in score.tails)
+    if not (gain > 0 and drop > max(gain / 2, float(score.returns.std()) + luck)):
         return None
     kept = ""
     if chosen_step and chosen_step < last["step"]:
@@ -107,26 +177,28 @@ def collapse(score: Score, history: History, chosen_step: int | None) -> Finding
     )
 
 
-def overestimation(score: Score, history: History, gamma: float) -> Finding | None:
+def misestimation(score: Score, history: History, gamma: float) -> Finding | None:
     # Values look past a time limit, so a cut episode is taken to go on as it began.
     cut = score.truncated
     if gamma == 1 and cut.any():
         return None
     continued = score.discounted / np.where(cut, 1 - gamma**score.lengths, 1)
-    realised = np.maximum(score.discounted, continued)
+    bounds = np.sort([score.discounted, continued], axis=0)
     looks = [row["eval_discounted"] for row in history if "eval_discounted" in row]
-    scale = max(float(np.abs(realised).mean()), float(np.ptp(looks or [0])), 1e-6)
-    gap = score.predicted - realised
-    if not np.isfinite(gap).all():
-        return None
-    if gap.mean() <= scale / 2 + 3 * standard_error(gap):
-        return None
-    return Finding(
-        "overestimation",
-        f"The agent expects {score.predicted.mean():.4g} from its first states, but its "
-        f"discounted return is {realised.mean():.4g}. Do not read its values as forecasts: train "
-        "for longer, lower learning_rate, or switch double on if it is off.",
-    )
+    scale = max(float(np.abs(bounds).mean()), float(np.ptp(looks or [0])) / 2, 1e-6)
+    unseen = sum(abs(tail.allowance(len(cut))) for tail in score.tails)
+    for kind, sign, realised in (("under", -1, bounds[0]), ("over", 1, bounds[1])):
+        gap = sign * (score.predicted - realised)
+        if not np.isfinite(gap).all() or len(gap) < 2:
+            return None
+        if gap.mean() > TOLERATED_ERROR * scale + 3 * standard_error(gap) + unseen:
+            return Finding(
+                f"{kind}estimation",
+                f"The agent expects {score.predicted.mean():.4g} from its first states, but its "
+                f"discounted return is {realised.mean():.4g}. Do not read its values as forecasts: "
+                "train for longer, lower learning_rate, or switch double on if it is off.",
+            )
+    return None
 
 
 def _one_action(arena: Arena, is_optimal: Callable[[Arena], bool]) -> Finding | None:

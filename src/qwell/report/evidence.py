@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -42,6 +43,16 @@ class ExactError:
     on_path: float  # of the best value, in the states that the optimal policy visits
 
 
+def _migrated(record: dict[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 list the agent first among `rivals`, and hold no leads."""
+    if rivals := record.get("rivals"):
+        ours, *record["baselines"] = rivals
+        for each in record["baselines"]:
+            lead = ours["mean"] - each["mean"]
+            each["lead"] = (lead, ours["low"] - each["high"], ours["high"] - each["low"])
+    return record
+
+
 @dataclass
 class Evidence:
     steps: int = 0
@@ -52,9 +63,10 @@ class Evidence:
     optimal: bool = False  # the task's model approves of every action that was watched
     threshold: float | None = None
     score: Standing | None = None
+    scored_on: str = ""  # the task, where it is not the one that was trained on
     estimate: str | None = None  # from a log
     findings: list[Finding] = field(default_factory=list)
-    rivals: list[Standing] = field(default_factory=list)  # on the same episodes
+    baselines: list[Standing] = field(default_factory=list)  # on the score's first episodes
     action_names: list[str] = field(default_factory=list)
     action_shares: list[float] = field(default_factory=list)
     predicted: list[float] = field(default_factory=list)
@@ -63,6 +75,11 @@ class Evidence:
     errors: list[ExactError] = field(default_factory=list)
     coverage: tuple[str, int, int] | None = None  # what was counted, how many, and of how many
     clip: bytes | None = None  # a GIF
+
+    @property
+    def standings(self) -> list[Standing]:
+        """The agent's and then its baselines', if it was compared with any."""
+        return [self.score, *self.baselines] if self.score and self.baselines else []
 
     def save(self, folder: Path) -> None:
         tensors.write(folder / EVIDENCE_FILE, "evidence", {}, msgspec.to_builtins(self))
@@ -73,6 +90,6 @@ class Evidence:
         if not (path := folder / EVIDENCE_FILE).is_file():
             return cls()
         try:
-            return msgspec.convert(tensors.read(path, "evidence")[1], cls)
+            return msgspec.convert(_migrated(tensors.read(path, "evidence")[1]), cls)
         except msgspec.ValidationError as error:
             raise InputError(f"{path} is damaged ({error}). Delete it, and report again.") from None

@@ -45,6 +45,7 @@ def score_html(score: Score) -> str:
 def agent_html(agent: Agent) -> str:
     origin = agent.origin
     lines = [Markup("<b>{}</b> on {}, {:,} steps").format(origin.algo, origin.env, agent.steps)]
+    lines += [Markup("{}").format(agent.verdict)] if agent.verdict else []
     if agent.score:
         lines.append(Markup("Mean return {}").format(str(agent.score)))
     lines += [Markup("<b>{}</b>: {}").format(each.kind, each.message) for each in agent.findings]

@@ -10,19 +10,14 @@ import numpy as np
 from markupsafe import Markup
 
 from qwell.report import charts, maps
-from qwell.report.arena import AGENT, RANDOM
+from qwell.report.arena import AGENT
 from qwell.report.charts import GREY, Series, colour, plot
 from qwell.report.evidence import Evidence
 from qwell.report.pages import number, write_page
+from qwell.report.verdict import verdict
 from qwell.score import Standing
 
 MOST_BARS = 12
-DOUBTS = {  # the gravest first
-    "reward-hacking": "The agent has probably found a loophole in the reward.",
-    "divergence": "The values diverged in training, so treat this agent with care.",
-    "no-better-than-random": "The agent does no better than random play.",
-    "collapse": "Training collapsed after a peak.",
-}
 
 
 class Run(NamedTuple):
@@ -51,43 +46,6 @@ def return_curve(history: Sequence[dict[str, Any]], threshold: float | None = No
         ends = [history[0]["step"], history[-1]["step"]]
         series.append(Series("threshold", ends, [threshold] * 2, GREY, "dashed"))
     return plot(series)
-
-
-def verdict(evidence: Evidence) -> tuple[str, str]:
-    """A tone, and a sentence."""
-    kinds, score = {finding.kind for finding in evidence.findings}, evidence.score
-    for kind, sentence in DOUBTS.items():
-        if kind in kinds:
-            return "bad", sentence
-    if score is None:
-        if evidence.estimate:
-            return "mixed", "The agent was fitted to a log, and has not been tried."
-        return "mixed", "The agent has not been scored."
-    tone = "mixed" if kinds else "good"
-    caveat = ", but see the findings." if kinds else "."
-    if evidence.threshold is not None and score.mean >= evidence.threshold:
-        reach = "reaches" if score.low >= evidence.threshold else "probably reaches"
-        return (
-            tone,
-            f"The agent {reach} the task's threshold of {number(evidence.threshold)}{caveat}",
-        )
-    if evidence.optimal and evidence.threshold is None:
-        return tone, f"By the task's own model, every action watched was optimal for this γ{caveat}"
-    if not evidence.rivals:
-        return "mixed", "The agent was scored, but not compared with simpler policies."
-    ours, *others = evidence.rivals
-    best = max(others, key=lambda each: each.mean)
-    rival = "random play" if best.name == RANDOM else f"“{best.name}”"
-    if ours.mean <= best.mean and all(map(ours.earns_sooner, others)):
-        return "mixed", f"The agent earns sooner than {rival}, as γ asks, but no more in all."
-    if ours.mean < best.mean and ours.high < best.low:
-        return "bad", f"The agent does worse than {rival}."
-    if ours.mean <= best.mean or max(ours.low, score.low) <= best.high:
-        return "mixed", f"The agent is not clearly better than {rival}."
-    if evidence.threshold is not None:
-        short = f"falls short of the threshold of {number(evidence.threshold)}"
-        return "mixed", f"The agent beats every simple policy tried, but {short}."
-    return tone, f"The agent beats every simple policy tried{caveat}"
 
 
 def _curves(run: Run) -> list[Card]:
@@ -127,7 +85,9 @@ def _curves(run: Run) -> list[Card]:
             "It need not fall: the targets move as the agent learns.",
         ),
         Card("Values", plot([logged(history, "value", "value")]), "The mean of those learnt from."),
-        Card("Exploration, ε", plot([logged(history, "epsilon", "ε")]), "The chance of exploring."),
+        Card(
+            "Exploration, ε", plot([logged(history, "epsilon", "ε")]), "The share of random steps."
+        ),
         Card(
             "Intrinsic reward",
             plot([logged(history, "intrinsic_reward", "for a step")]),
@@ -180,8 +140,9 @@ def _coverage(evidence: Evidence) -> list[Card]:
     return cards
 
 
-def _rivals(rivals: list[Standing]) -> list[tuple[Standing, Markup]]:
-    """Of the constant policies, the best three."""
+def _rivals(evidence: Evidence) -> list[tuple[Standing, Markup]]:
+    """The agent and its baselines; of the constant policies, the best three."""
+    rivals = evidence.standings
     constants = [each for each in rivals if each.name.startswith("always")]
     dropped = sorted(constants, key=lambda each: -each.mean)[3:]
     shown = [each for each in rivals if each not in dropped]
@@ -199,7 +160,7 @@ def _section(run: Run) -> dict[str, Any]:
         "run": run,
         "evidence": evidence,
         "verdict": verdict(evidence),
-        "rivals": _rivals(evidence.rivals),
+        "rivals": _rivals(evidence),
         "curves": [card for card in _curves(run) if card.drawing] + _coverage(evidence),
         "behaviour": _behaviour(evidence),
         "costs": costs,

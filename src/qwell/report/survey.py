@@ -9,7 +9,6 @@ import numpy as np
 from qwell.agent.programs import values_program
 from qwell.envs.model import Model
 from qwell.envs.task import Task
-from qwell.errors import InputError
 from qwell.learners.build import UNBOUNDED
 from qwell.models.mind import remembers
 from qwell.report.evidence import Axis, ExactError, StateMap
@@ -62,10 +61,9 @@ class Atlas:
         else:
             widths = [n for n in range(1, count + 1) if count % n == 0 and n * n >= count]
             self._columns = count if count <= 12 else min(widths[0], math.isqrt(3 * count))
-        with contextlib.suppress(InputError):  # a faulty model
-            if model := task.model:
-                legal = model.legal()
-                self._legal = legal & _reached(model, legal)[:, None]
+        if model := task.model:
+            legal = model.legal()
+            self._legal = legal & _reached(model, legal)[:, None]
 
     def _lay_grid(self, task: Task, visited: Array | None) -> None:
         seen = task.layout.observations

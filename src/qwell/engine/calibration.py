@@ -1,0 +1,141 @@
+"""Makes a network's values the returns that its policy earns, and leaves the policy as it is.
+
+A policy is often good long before its values have settled. What the values still miss is fitted
+by least squares as a function of the state alone, and added to the value of every action.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from qwell.agent import Agent
+from qwell.config import Config
+from qwell.maths.values import Units
+from qwell.models.network import NetworkQ
+from qwell.score import standard_error
+from qwell.system import programs, runtime
+from qwell.types import Array, Trajectory
+
+ROWS = 2048  # that are fitted, so that there is one small program
+START_SHARE = 0.25  # of the weight; the start is where forecasts are most often read
+FOLDS = 4
+RIDGES = (1e-1, 1e-2, 1e-3, 1e-4)  # shares of a feature's mean variance
+LEAST_ERROR = 0.01  # of the values' size
+CONFIDENCE = 1.5  # standard errors by which the fit must help on episodes that it has not seen
+
+
+class Returns(NamedTuple):
+    """For each step of some episodes."""
+
+    earned: Array  # the discounted rewards up to the episode's last step
+    beyond: Array  # the discount on whatever follows that; 0 unless it was cut short
+    last: Array  # that last step's index
+
+
+def returns_of(steps: Trajectory, gamma: float) -> Returns:
+    discounts = (gamma * (1 - steps.terminated)).tolist()
+    earned, beyond = steps.reward.tolist(), list(discounts)
+    for index in np.flatnonzero(~steps.ended)[::-1].tolist():
+        earned[index] += discounts[index] * earned[index + 1]
+        beyond[index] *= beyond[index + 1]
+    ends = np.flatnonzero(steps.ended)
+    return Returns(np.array(earned), np.array(beyond), np.repeat(ends, np.diff(ends, prepend=-1)))
+
+
+def is_calibrated(config: Config) -> bool:
+    """Named presets keep the values that they learn, and so do parts that bend them on purpose."""
+    bent = config.munchausen or config.clip_rewards or config.rescale_values or config.life_loss
+    plain = config.distribution == "scalar" and config.loss in ("squared", "huber")
+    stateless = config.frame_stack == 1 and not config.recurrent
+    built_in = config.algo == "auto" and config.learner == "network" and not config.network
+    return built_in and plain and stateless and not bent
+
+
+class _Rows(NamedTuple):
+    """The state's value is to change by `features @ θ`, which changes `error` by −`effect @ θ`."""
+
+    features: Array
+    effect: Array
+    error: Array  # the return that followed, less the forecast
+    weight: Array
+
+    def fit(self, chosen: Array, ridges: tuple[float, ...]) -> Array:
+        """θ for each ridge. Past a time limit the fitted value stands for the rest, as in LSTD."""
+        weighted = self.features.T * (chosen * self.weight / (chosen @ self.weight))
+        penalty = np.eye(len(weighted)) * max(self.features.var(0).mean(), 1e-6)
+        penalty[-1, -1] *= 1e-3  # the constant
+        matrices = weighted @ self.effect + np.multiply.outer(ridges, penalty)
+        return np.linalg.solve(matrices, (weighted @ self.error)[:, None])[..., 0]
+
+
+def _correction(rows: _Rows, episode: Array) -> Array | None:
+    """The θ that does best on held-out episodes, if it clearly helps."""
+    left = np.empty((len(episode), len(RIDGES)))
+    for fold in range(FOLDS):
+        held = episode % FOLDS == fold
+        left[held] = rows.error[held, None] - rows.effect[held] @ rows.fit(~held, RIDGES).T
+    gains = rows.weight[:, None] * (rows.error[:, None] ** 2 - left**2)
+    best = int(gains.sum(0).argmax())
+    by_episode = np.bincount(episode, gains[:, best])
+    if not by_episode.mean() > CONFIDENCE * standard_error(by_episode):
+        return None
+    return rows.fit(np.ones(len(episode), bool), RIDGES[best : best + 1])[0]
+
+
+def _read(agent: Agent, observations: Array, masks: Array | None) -> tuple[Array, Array]:
+    """The last hidden layer with a constant, and the best legal action's value."""
+    padded = np.resize(observations.astype(np.float32), (ROWS, observations.shape[1]))
+    with runtime.full_precision():
+        outputs = programs.shared(NetworkQ.features_and_values, agent.q)(agent.parameters, padded)
+    features, values = (np.asarray(each, float)[: len(observations)] for each in outputs)
+    values = values if masks is None else np.where(masks, values, -np.inf)
+    return np.c_[features, np.ones(len(features))], values.max(-1)
+
+
+def best_values(agent: Agent, observations: Array, masks: Array | None) -> Array:
+    blocks = (slice(first, first + ROWS) for first in range(0, len(observations), ROWS))
+    parts = (_read(agent, observations[at], None if masks is None else masks[at]) for at in blocks)
+    return np.concatenate([values for _, values in parts])
+
+
+def calibrate(agent: Agent, steps: Trajectory) -> None:
+    """`steps` are of the episodes in the agent's score, whose forecasts change with it."""
+    score, returns = agent.score, returns_of(steps, agent.origin.gamma)
+    assert score is not None
+    starts = np.flatnonzero(np.roll(steps.ended, 1))[: ROWS // 4]
+    if len(starts) < FOLDS:
+        return
+    ends = returns.last[starts]
+    others = np.random.default_rng(0).permutation(ends[-1] + 1)[: ROWS - 2 * len(starts)]
+    chosen = np.concatenate([starts, others])
+    episode = np.searchsorted(ends, chosen)
+    observations = np.concatenate([steps.observation[chosen], steps.next_observation[ends]])
+    masks = None
+    if steps.mask is not None and steps.next_mask is not None:
+        masks = np.vstack([steps.mask[chosen], steps.next_mask[ends]])
+    (features, final_features), (values, final_values) = (
+        np.split(each, [len(chosen)]) for each in _read(agent, observations, masks)
+    )
+
+    beyond = returns.beyond[chosen]
+    error = returns.earned[chosen] + beyond * final_values[episode] - values
+    weight = np.repeat(
+        [START_SHARE / len(starts), (1 - START_SHARE) / len(others)], [len(starts), len(others)]
+    )
+    # These episodes may lack a rare reward that the values rightly hold.
+    unseen = sum(abs(tail.allowance(len(starts))) for tail in score.tails)
+    if np.sqrt(weight @ error**2) <= LEAST_ERROR * np.abs(values).mean() + 2 * unseen:
+        return
+    effect = features - beyond[:, None] * final_features[episode]
+    if (change := _correction(_Rows(features, effect, error, weight), episode)) is None:
+        return
+
+    parameters = {name: np.array(each) for name, each in agent.parameters.items()}
+    last_layer = parameters["weights"][agent.q.output_weights[0]].reshape(len(change), -1)
+    last_layer += change[:, None] / Units(*parameters["units"]).value
+    agent.parameters = runtime.placed(parameters, agent.q)
+    predicted = score.predicted.astype(float)
+    predicted[: len(starts)] += features[: len(starts)] @ change
+    predicted[len(starts) :] += (features[: len(starts)] @ change).mean()
+    agent.score = dataclasses.replace(score, predicted=predicted)
