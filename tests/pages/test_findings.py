@@ -61,7 +61,7 @@ def test_a_paying_cycle_is_flagged_only_where_there_is_an_end_to_reach():
 
 def test_capped_episodes():
     agent = qwell.train(Line, env_args={"coin": 1}, steps=2000, evaluate_every=0)
-    assert "10 of 10 episodes" in kinds(agent)["capped-episodes"]
+    assert "had not ended after 10,000 steps" in kinds(agent)["capped-episodes"]
 
 
 def test_one_action_where_no_model_vouches_for_it():

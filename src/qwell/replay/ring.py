@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qwell.system import programs
 from qwell.types import Array, Trajectory
 
 
@@ -62,7 +63,11 @@ def windows(steps: Trajectory, slots: Array, length: int) -> Trajectory:
     return read(steps, slots, np.arange(length, dtype=np.int32).reshape(-1, *[1] * slots.ndim))
 
 
+def _truncate_last(truncated: Array, head: Array) -> Array:
+    return truncated.at[head - 1].set(True)
+
+
 def interrupt(ring: Ring) -> Ring:
     """End every episode at the last row written, as a time limit would."""
-    truncated = jnp.asarray(ring.steps.truncated).at[ring.head - 1].set(True)
+    truncated = programs.shared(_truncate_last)(ring.steps.truncated, ring.head)
     return ring._replace(steps=ring.steps._replace(truncated=truncated))
