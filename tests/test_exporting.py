@@ -159,6 +159,14 @@ def test_onnx_answers_garbage_visibly(kind):
     assert is_invalid(found) == [False, True, True, True]
 
 
+def test_onnx_answers_only_a_picture_of_bytes():
+    space = spaces.Box(0, 255, (8, 8, 1), np.uint8)
+    agent = qwell.Learner(space, spaces.Discrete(2), hidden=[4], replay_size=1000).agent()
+    pictures = np.zeros((3, *space.shape), np.float32)
+    pictures[1:, 0, 0, 0] = np.nan, 300
+    assert is_invalid(exported(agent).run(None, {"observation": pictures})) == [False, True, True]
+
+
 def test_a_tables_csv_refuses_other_states_and_a_grids_takes_the_nearest():
     qwell.export(qwell.solve("qwell/Rooms-v0"), "rooms.csv")
     qwell.load("rooms.csv").save("rooms.safetensors")

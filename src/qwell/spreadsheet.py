@@ -22,6 +22,11 @@ class Row(NamedTuple):
     cells: list[str]
 
 
+def tidy(name: str) -> str:
+    """Column names match whatever their letter case, spaces or hyphens."""
+    return re.sub(r"[\s-]+", "_", name.strip().casefold())
+
+
 def _lines(path: str | os.PathLike[str]) -> Iterator[str]:
     try:
         with open(path, encoding="utf-8-sig", newline="") as file:

@@ -4,10 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qwell.agent.programs import values_program
 from qwell.envs.layout.rows import Layout
 from qwell.models.linear import LinearQ, table_of
-from qwell.system import runtime
 from qwell.types import Array, Parameters
 
 
@@ -38,11 +36,12 @@ class MaskTable(NamedTuple):
                 return None
         else:
             return None
-        placement = {name: parameters[name] for name in ("corner", "density")}
+        placement = {name: np.asarray(parameters[name]) for name in ("corner", "density")}
         weights = {"weights": legal[None].astype(np.float32)}
-        return cls(q, runtime.placed(placement | weights, q)) if legal.any() else None
+        return cls(q, placement | weights) if legal.any() else None
 
     def at(self, rows: Array) -> Array:
-        """From [n, width] to [n, actions]."""
-        program = values_program(self.grid, len(self.grid.bins))
-        return np.asarray(program(self.parameters, rows.astype(np.float32))) > 0
+        """The masks of [n, width] rows, in NumPy, so that `act` compiles nothing for them."""
+        cells = (rows - self.parameters["corner"]) * self.parameters["density"]
+        states = np.ravel_multi_index(tuple(cells.T.astype(int)), self.grid.bins, mode="clip")
+        return self.parameters["weights"][0].take(states, 0) > 0

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,17 @@ from qwell.score import Score, Standing
 from qwell.system import runtime
 from qwell.types import Array, Parameters
 
+CACHED_MASKS = 10_000  # looking one up would add half to the time of `act`
+
+
+def _known_mask(table: MaskTable | None, row: bytes) -> Array:
+    if table is None or not (mask := table.at(np.frombuffer(row)[None])[0]).any():
+        raise InputError(
+            "This agent was trained with action masks, and cannot tell the legal actions from "
+            "this observation. Pass mask=."
+        )
+    return mask
+
 
 class Agent:
     """Call `act` for an action, or `q_values` for what each action is worth."""
@@ -37,6 +48,7 @@ class Agent:
         self._values = values_program(q, layout.width)
         self._recall = recall_program(q, layout.width) if minds.remembers(q) else None
         self.known_masks = MaskTable.of(q, parameters, layout, is_exact=origin.algo == "solve")
+        self._known_mask = lru_cache(CACHED_MASKS)(partial(_known_mask, self.known_masks))
         self.reset()
         # What training found out. An agent from a lone file has none of these.
         self.score: Score | None = None
@@ -76,23 +88,15 @@ class Agent:
         layout.observations.write(observation, view[0])
         if problem := layout.problem(view, None):
             raise InputError(problem[1])
-        view = view.astype(np.float32)
         if mask is not None:
             view[0, layout.width :] = layout.actions.mask(mask)
         elif is_masked:
-            view[0, layout.width :] = self._known_mask(view[:, : layout.width])
+            view[0, layout.width :] = self._known_mask(view[0, : layout.width].tobytes())
+        view = view.astype(np.float32)
         if self._recall is None:
             return np.array(self._values(self.parameters, view))[0], None
         values, mind = self._recall(self.parameters, view, self._mind, self._told(reward))
         return np.array(values)[0], mind
-
-    def _known_mask(self, row: Array) -> Array:
-        if self.known_masks is None or not (mask := self.known_masks.at(row)[0]).any():
-            raise InputError(
-                "This agent was trained with action masks, and cannot tell the legal actions from "
-                "this observation. Pass mask=."
-            )
-        return mask
 
     def _told(self, reward: float | None) -> Array:
         if reward is not None and not abs(reward) < LARGEST_NUMBER:

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
@@ -52,12 +53,9 @@ def _write_csv(agent: Agent, path: Path) -> None:
     if agent.known_masks:
         needs_mask = ~agent.known_masks.at(rows).any(-1)
     # A log's spaces are unbounded, though its table has a row for each whole number.
-    holds_whole_numbers = seen.whole.all() or agent.origin.columns is not None
-    if holds_whole_numbers and (rows == np.round(rows)).all():
-        states = np.round(states).astype(np.int64)
-    else:  # further digits are float32's noise
-        states = np.char.mod("%.9g", rows).astype(float) + seen.start
-    write_table(path, states.tolist(), values, agent.layout.actions.first, needs_mask)
+    is_grid = not seen.whole.all() and agent.origin.columns is None
+    states = np.char.mod("%.9g", rows).astype(float) + seen.start  # without float32's noise
+    write_table(path, states, values, agent.layout.actions.first, needs_mask, is_grid)
 
 
 def onnx_inputs(agent: Agent) -> dict[str, tuple[int, ...]]:
@@ -121,7 +119,8 @@ def _answer(agent: Agent, unshrunk: Array, others: dict[str, Array]) -> list[Arr
     mask, mind = others.get(MASK_KEY), others.get("state")
     if mask is not None:
         if known := agent.known_masks:
-            mask = jnp.where(mask == NO_MASK, known.grid(known.parameters, rows), mask)
+            usual = known.grid(jax.tree.map(jnp.asarray, known.parameters), rows)
+            mask = jnp.where(mask == NO_MASK, usual, mask)
         valid &= ((mask == 0) | (mask == 1)).all(1)
         mask = mask > 0
     if "reward" in others:

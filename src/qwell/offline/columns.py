@@ -1,7 +1,6 @@
 """The columns of a CSV or Parquet file, as numbers, with NaN for an empty cell."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,17 +8,12 @@ from typing import Any
 import numpy as np
 
 from qwell.errors import InputError, import_extra
-from qwell.spreadsheet import SNIFFED_LINES, Numbers, rows_of, separator_of
+from qwell.spreadsheet import SNIFFED_LINES, Numbers, rows_of, separator_of, tidy
 from qwell.types import Array
 
 # With the words that German, French and Spanish spreadsheets write.
 WORDS = dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero"), 1.0) | {"": np.nan}
 WORDS |= dict.fromkeys(("false", "no", "falsch", "faux", "falso"), 0.0)
-
-
-def tidy(name: str) -> str:
-    """Column names match whatever their letter case, spaces or hyphens."""
-    return re.sub(r"[\s-]+", "_", name.strip().casefold())
 
 
 class Table:

@@ -17,7 +17,8 @@ from qwell.envs.layout.observations import LARGEST_NUMBER, Observations
 from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError, import_extra, suggestion
 from qwell.loops.chunk import known_mask
-from qwell.offline.columns import Table, tidy
+from qwell.offline.columns import Table
+from qwell.spreadsheet import tidy
 from qwell.storage.outputs import LOG
 from qwell.types import Array, Trajectory
 

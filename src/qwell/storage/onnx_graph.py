@@ -196,6 +196,10 @@ class _Graph:
                 return node(f"Bitwise{LOGICAL[name]}", *x)
             case "reduce_or" | "reduce_and" if result.dtype != bool:
                 pass
+            case _ if name in REDUCTIONS and result.dtype == bool and 0 in shapes[0]:
+                # ONNX would give the lowest or highest int32, and both would count as true.
+                empty = self.constant(name in ("reduce_and", "reduce_min"), np.int32)
+                return self.spread(empty, result.shape, [])
             case _ if name in REDUCTIONS:
                 axes = self.constant(options["axes"])
                 return node(REDUCTIONS[name], *x, axes, keepdims=0, noop_with_empty_axes=1)

@@ -80,7 +80,8 @@ PAGE = FileKind(
     "a page", starts_with(rb'(?s)<!doctype html>.{0,500}<meta name="qwell-format-version"')
 )
 Q_TABLE = FileKind(
-    "a Q-table", starts_with(rb"state(_0(,state_\d+)+)?(,action_-?\d+)+(,needs_mask)?\r?\n")
+    "a Q-table",
+    starts_with(rb"state(_0(,state_\d+)+)?(,action_-?\d+)+(,needs_mask)?(,is_grid)?\r?\n"),
 )
 STUDY_RESULTS = FileKind("a study's results", starts_with(rb"variant,seed,final_\w+,step,eval_"))
 LOG = FileKind("a log", lambda path: False)  # recorded steps cannot always be had again

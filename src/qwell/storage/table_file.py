@@ -4,19 +4,19 @@ import csv
 import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from qwell.errors import InputError
-from qwell.spreadsheet import Numbers, rows_of, separator_of
+from qwell.spreadsheet import Numbers, rows_of, separator_of, tidy
 from qwell.storage.outputs import Q_TABLE, STUDY_RESULTS, FileKind
 from qwell.types import Array
 
 ACTION_COLUMN = re.compile(r"action[ _]?(-?\d+)", re.IGNORECASE)
-MASK_COLUMN = "needs_mask"
+FLAGS = ("needs_mask", "is_grid")  # columns that a file has only if some state is marked
 
 
 def write_csv(path: Path, rows: Iterable[Iterable[Any]], kind: FileKind = STUDY_RESULTS) -> None:
@@ -24,20 +24,31 @@ def write_csv(path: Path, rows: Iterable[Iterable[Any]], kind: FileKind = STUDY_
         csv.writer(file).writerows(rows)
 
 
+def _count_by_ones(levels: Iterable[Array]) -> bool:
+    return all((each == np.round(each[0]) + np.arange(len(each))).all() for each in levels)
+
+
 def write_table(
-    path: Path, states: Sequence[Sequence[Any]], values: Array, first_action: int, needs_mask: Array
+    path: Path, states: Array, values: Array, first_action: int, needs_mask: Array, is_grid: bool
 ) -> None:
-    """A table's `states` are ints and a grid's are floats. An illegal action's cell is empty."""
-    width = len(states[0])
+    """An action that is not legal leaves an empty cell."""
+    width = states.shape[1]
     header = ["state"] if width == 1 else [f"state_{column}" for column in range(width)]
     header += [f"action_{first_action + action}" for action in range(values.shape[1])]
-    has_flags = bool(needs_mask.any())
+    # Any other grid is known by its states.
+    looks_like_table = is_grid and _count_by_ones(map(np.unique, states.T))
+    flags = np.column_stack([needs_mask, np.full(len(states), looks_like_table)])
+    used: Array = flags.any(0)
+    header += itertools.compress(FLAGS, used)
     rows = (
-        [*state, *(str(value) if value > -math.inf else "" for value in row)]
-        + [int(flag)] * has_flags
-        for state, row, flag in zip(states, values, needs_mask, strict=True)
+        [repr(value).removesuffix(".0") for value in state]
+        + [str(value) if value > -math.inf else "" for value in row]
+        + marks
+        for state, row, marks in zip(
+            states.tolist(), values, flags[:, used].astype(int).tolist(), strict=True
+        )
     )
-    write_csv(path, itertools.chain([header + [MASK_COLUMN] * has_flags], rows), Q_TABLE)
+    write_csv(path, itertools.chain([header], rows), Q_TABLE)
 
 
 class QTable(NamedTuple):
@@ -62,7 +73,8 @@ def read_table(path: Path) -> QTable:
     if not state_columns or sorted(found) != list(range(min(found), min(found) + len(found))):
         raise InputError(f"{path} needs a state column, and a column for every action in turn.")
     columns = state_columns + [found[action] for action in sorted(found)]
-    columns += [i for i, name in enumerate(header) if name.casefold() == MASK_COLUMN]
+    flagged = {flag: i for i, name in enumerate(header) if (flag := tidy(name)) in FLAGS}
+    columns += flagged.values()
     numbers = Numbers([cell for row in rows[:1000] for cell in row.cells], separator)
     table = np.empty((len(rows), len(columns)))
     for entry, (line, cells) in zip(table, rows, strict=True):
@@ -79,7 +91,7 @@ def read_table(path: Path) -> QTable:
     order = np.lexsort(places[::-1])
     if not even or math.prod(sizes) != len(rows) or len(np.unique(states, axis=0)) != len(rows):
         raise InputError(f"{path} lacks or repeats a state. Give each exactly one row.")
-    is_whole = all((x == np.round(x[0]) + np.arange(len(x))).all() for x in levels)
-    has_decimals = any(numbers.mark in row.cells[i] for row in rows for i in state_columns)
-    needs_mask = (flags[order] > 0).any(-1)
-    return QTable(list(levels), values[order], min(found), needs_mask, has_decimals or not is_whole)
+    marks = dict(zip(flagged, flags[order].T > 0, strict=True))
+    needs_mask, marked_grid = (marks.get(flag, np.zeros(len(rows), bool)) for flag in FLAGS)
+    is_grid = bool(marked_grid.any()) or not _count_by_ones(levels)
+    return QTable(list(levels), values[order], min(found), needs_mask, is_grid)
