@@ -60,6 +60,7 @@ def replay(task: Task, steps: int, idle_resets: int) -> Array:
                 legal = [np.arange(layout.actions.count)] * count
             actions = [int(each[int(rng.random() * len(each))]) for each in legal]
             copies.step(actions, outcomes, restart=False)
+            outcomes[:, : layout.width] += layout.observations.start  # which training may move
             view = _fold(outcomes[:, :REWARD], VIEW_COLUMNS)
             rows.append(np.append(view, outcomes[:, REWARD:IDLE].sum(0)))
             if ended(outcomes).any():
