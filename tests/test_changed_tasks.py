@@ -258,6 +258,27 @@ def test_a_small_budget_spends_few_steps_on_its_fingerprint():
     assert 0 < steps_taken("run") - steps_taken(None) <= 0.05 * QUICK["steps"]
 
 
+def test_a_simulator_that_can_exist_only_once_is_tuned_and_checked_on_its_one_copy():
+    class Licensed(Fork):
+        alive = most = 0
+
+        def __init__(self):
+            super().__init__(scale)
+            Licensed.alive += 1
+            Licensed.most = max(Licensed.most, Licensed.alive)
+
+        def close(self):
+            Licensed.alive -= 1
+
+    given = {"algo": "q-learning", "steps": 400, "max_episode_steps": 4, "envs": 1, "seeds": 1}
+    tune = partial(qwell.tune, Licensed, 1, confirm_seeds=1, out="run", progress=False, **given)
+    scale = 1
+    tune()
+    scale = 2
+    refused(tune, "replay pays")
+    assert Licensed.most == 1
+
+
 def test_a_bug_may_be_mended_while_nothing_is_stored():
     with pytest.raises(ZeroDivisionError):
         qwell.train(write(SIMULATOR.replace("0.25", "1 / (4 - self.time)")), out="run", **QUICK)

@@ -34,6 +34,8 @@ GRAVE_FINDINGS = {
     "time-limit": "took a time limit for an end",
     "capped-episodes": "had endless episodes cut short",
     "no-better-than-random": "did not clearly beat random play",
+    "worse-than-baseline": "did worse than a simple policy",
+    "same-episode": "was scored on episodes that repeat each other",
 }
 
 

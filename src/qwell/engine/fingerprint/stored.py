@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -130,6 +131,14 @@ def _read(folder: Path) -> Parts:
     return {Key(*name.split("/", 2)): part for name, part in (arrays | terms).items()}
 
 
+def _read_all(folders: Sequence[Path]) -> list[Parts]:
+    """Without what some run could not repeat, which is no evidence about the others."""
+    stored = [_read(folder) for folder in folders if (folder / FINGERPRINT_FILE).exists()]
+    counts = Counter(key for parts in stored for key in parts if key.kind in UNCERTAIN)
+    unsure = {key for key, count in counts.items() if count < len(stored)}
+    return [{key: parts[key] for key in parts.keys() - unsure} for parts in stored]
+
+
 @dataclass
 class Fingerprint:
     """Take it before training begins, since it plays the task's own copy."""
@@ -171,16 +180,7 @@ class Fingerprint:
 
     def changes_since(self, folders: Sequence[Path]) -> list[str]:
         """A sentence for each. Folders from before there were fingerprints show none."""
-        stored = [_read(folder) for folder in folders if (folder / FINGERPRINT_FILE).exists()]
-        # What one of the runs could not repeat is no evidence about the others.
-        unsure = {
-            key
-            for x in stored
-            for y in stored
-            for key in x.keys() - y.keys()
-            if key.kind in UNCERTAIN
-        }
-        stored = [{key: parts[key] for key in parts.keys() - unsure} for parts in stored]
+        stored = _read_all(folders)
         deadline = time.monotonic() + RETRY_SECONDS
         for attempt in range(RETRIES):
             found = next(filter(None, (_differences(each, self.parts) for each in stored)), {})
@@ -194,7 +194,7 @@ class Fingerprint:
         return _sentences(found)
 
     def _another(self, task: Task) -> contextlib.AbstractContextManager[Task]:
-        return contextlib.nullcontext(task) if task.is_given else task.again()
+        return contextlib.nullcontext(task) if task.fixed_copies or task.is_given else task.again()
 
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
