@@ -33,7 +33,7 @@ class Dice(gymnasium.Env):
 @pytest.mark.parametrize("algo", ["auto", "q-learning"])
 def test_a_mask_that_the_observation_does_not_foretell(algo):
     agent = qwell.train(Dice, algo=algo, gamma=0.9, steps=20_000)
-    assert agent.q_values(0) == pytest.approx([20, 0.9 * 5.95], abs=2)
+    assert agent.q_values(0, [1, 1]) == pytest.approx([20, 0.9 * 5.95], abs=2)
 
 
 def paying(pay):
