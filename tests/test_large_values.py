@@ -86,6 +86,24 @@ def test_a_log_of_large_values_is_fitted_and_warm_starts(first):
         assert answers(warm, first) == [0, 1, 0, 1]
 
 
+def test_unbounded_unix_seconds_are_centred_and_a_resumed_run_keeps_its_offset():
+    qwell.train(Parity(UNIX, False), algo="q-learning", bins=4, steps=300, out="run")
+    qwell.resume("run", env=Parity(UNIX, False), steps=300)
+    Path("run/fingerprint.safetensors").unlink()
+    agent = qwell.resume("run", env=Parity(UNIX + 2, False), steps=301)
+    assert answers(agent, UNIX)[:2] == [0, 1]
+    assert qwell.evaluate("run", Parity(UNIX, False), 20).mean == 1
+    batch = qwell.train(Parity(UNIX, False), algo="lspi", steps=100)
+    assert answers(batch, UNIX) == [0, 1, 0, 1]
+
+
+def test_a_learner_centres_on_its_first_observation():
+    env = Parity(UNIX, False)
+    learner = qwell.Learner(env.observation_space, env.action_space)
+    learner.act([UNIX])
+    assert len({learner.agent().q_values([UNIX + k])[0] for k in range(4)}) == 4
+
+
 def test_check_accepts_dates():
     assert qwell.check(Parity, env_args={"first": DATE}).ok
 

@@ -70,3 +70,16 @@ def test_a_table_knows_the_masks_of_the_states_that_it_has_met(algo):
 def test_a_table_from_a_log_knows_its_masks():
     agent = trained("fit", stock_shows=True)
     assert [agent.act(0), agent.act(1)] == [0, 1]
+
+
+@pytest.mark.parametrize(("name", "algo"), [("Taxi-v4", "auto"), ("qwell/Rooms-v0", "dqn")])
+def test_an_agent_knows_every_mask_of_a_task_with_a_known_model(name, algo):
+    env = gymnasium.make(name)
+    qwell.train(env, algo=algo, steps=100, evaluate_every=0).save("agent.safetensors")
+    agent, inner = qwell.load("agent.safetensors"), env.unwrapped
+    states = range(500 if name == "Taxi-v4" else 5)
+    actions = [agent.act(state) for state in states]
+    for state, action in zip(states, actions, strict=True):
+        assert inner.action_mask(state)[action] if name == "Taxi-v4" else action in inner.P[state]
+    found = exported(agent).run(["action"], {"observation": np.float32(states)})
+    assert found[0].tolist() == actions

@@ -12,6 +12,7 @@ from qwell.engine.settings import require_recorded
 from qwell.envs import sources
 from qwell.envs.task import Task
 from qwell.errors import InputError
+from qwell.loops.centring import set_offsets
 from qwell.loops.collect import Recorder
 from qwell.loops.scoring import score_on
 from qwell.score import Score
@@ -62,6 +63,7 @@ def task_for(agent: Agent, env: Any, settings: Mapping[str, Any], plain: bool = 
             f"{name} has {theirs.observations.space} and {theirs.actions.space}. Give the "
             "environment, and the env_args, that it was trained on."
         )
+    set_offsets(task, seen.offsets)
     return task
 
 

@@ -88,6 +88,10 @@ class Learner:
         self._relay.tell(observation, mask)
         copies.reset([0])
         self._require_sound(copies.views, None)
+        if not self.steps and self._training.config.learner == "network":
+            seen = self._layout.observations
+            seen.set_offsets(seen.offsets_after(copies.views[:, :width]))
+            copies.reset([0])
         if self._in_episode and (copies.views[0, :width] != expected).any():
             copies.views[0, :width] = expected
             raise InputError(

@@ -31,7 +31,7 @@ def run_check(arguments: Namespace) -> Outcome:
 
 
 def run_export(arguments: Namespace) -> Outcome:
-    from qwell.api.exporting import onnx_inputs
+    from qwell.api.exporting import onnx_input_types, onnx_inputs
 
     data: dict[str, Any] = {"file": arguments.to}
     if not arguments.to.lower().endswith(".onnx"):
@@ -41,8 +41,12 @@ def run_export(arguments: Namespace) -> Outcome:
         return Outcome(data, f"Wrote {arguments.to}.")
     qwell.export(agent := loaded(arguments)[0], arguments.to)
     data["inputs"] = onnx_inputs(agent)
-    shapes = (f"  {k}: [{', '.join(['batch', *map(str, v)])}]" for k, v in data["inputs"].items())
-    return Outcome(data, "\n".join([f"Wrote {arguments.to}. Its inputs, all float32:", *shapes]))
+    data["input_types"] = types = onnx_input_types(agent)
+    shapes = (
+        f"  {name}: [{', '.join(['batch', *map(str, shape)])}], {types[name]}"
+        for name, shape in data["inputs"].items()
+    )
+    return Outcome(data, "\n".join([f"Wrote {arguments.to}. Its inputs:", *shapes]))
 
 
 def _listing(title: str, entries: dict[str, str]) -> str:

@@ -12,6 +12,7 @@ from qwell.config import Config
 from qwell.envs.layout.rows import Layout
 from qwell.envs.task import Task
 from qwell.errors import InputError
+from qwell.loops.centring import centre
 from qwell.loops.collect import copies_for, random_play
 from qwell.loops.tails import RewardSummary
 from qwell.offline.methods import Fitted, fit_steps
@@ -49,6 +50,7 @@ def train_on_batch(task: Task, config: Config, out: str | os.PathLike[str] | Non
         raise InputError(
             f"{config.algo} fits one batch, whose size is steps. Give only that budget."
         )
+    centre(task, config.seed)
     players = copies_for(task, config.steps, config.workers)
     steps = random_play(task, players, config.steps, config.seed, config.hold_actions)
     agent = fitted_agent(

@@ -13,6 +13,7 @@ from qwell.engine.fingerprint import Fingerprint, refusal
 from qwell.engine.session import Audience, run_to_end
 from qwell.envs.task import Task
 from qwell.errors import InputError, import_extra
+from qwell.loops.centring import restore_offsets
 from qwell.loops.checkpoint import load_checkpoint, save_checkpoint
 from qwell.loops.training import Training
 from qwell.storage.run_folder import (
@@ -86,6 +87,8 @@ def continue_run(path: Path, env: Any, settings: Mapping[str, Any], audience: Au
         with _opened(env, given) as (task, chosen):
             fingerprint, has_begun = Fingerprint.of(task, chosen), (path / CHECKPOINT_FILE).exists()
             edits = fingerprint.changes_since([path]) if has_begun else []
+            if has_begun:
+                restore_offsets(task, path / CHECKPOINT_FILE)
             training = Training(task, chosen)
             if has_begun:  # it names a changed setting or space, which says more than an edit does
                 load_checkpoint(training, path / CHECKPOINT_FILE)

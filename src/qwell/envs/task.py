@@ -27,6 +27,7 @@ from qwell.envs.protocols import LooseGym, as_gymnasium, five_values, is_jax_env
 from qwell.errors import InputError
 from qwell.system.machine import usable_cores
 from qwell.system.processes import WorkerError
+from qwell.types import Array
 
 # Beyond this, a step outweighs the round trip to a worker process many times over.
 SLOW_STEP_SECONDS = 2e-4
@@ -183,7 +184,7 @@ class Task:
         from qwell.envs.compiled.model_twin import ModelTwin
         from qwell.envs.compiled.twins import TWINS
 
-        layout, spec, inner, kind = self.layout, self._spec, self.env.unwrapped, self._class_name
+        layout, spec, kind = self.layout, self._spec, self._class_name
         if not self._by_id or layout.goal or layout.observations.function:
             return None
         if spec and spec.additional_wrappers:
@@ -192,10 +193,19 @@ class Task:
             return TWINS.get(kind) if self._as_registered and not spec.kwargs else None
         if (model := self.model) is None:
             return None
-        legal = model.legal() if layout.masked else None
+        seen = layout.observations
+        return ModelTwin.of(model, self.legal_actions, seen.low, seen.high)
+
+    @cached_property
+    def legal_actions(self) -> Array | None:
+        """Every state's mask, for a masked task whose class Qwell knows exactly."""
+        inner = self.env.unwrapped
+        is_known = type(inner).__module__.startswith(STEP_BY_THEIR_MODEL)
+        if not (self.layout.masked and is_known) or (model := self.model) is None:
+            return None
         if hasattr(inner, "action_mask"):  # Taxi's, which is advice and so is not in its model
-            legal = np.array([inner.action_mask(state) for state in range(model.states)], bool)
-        return ModelTwin.of(model, legal, layout.observations.low, layout.observations.high)
+            return np.array([inner.action_mask(state) for state in range(model.states)], bool)
+        return model.legal()
 
     def compiled(self, twin: bool) -> CompiledEnv | None:
         """What the compiled loop can run. Features in plain Python keep a task out of it."""

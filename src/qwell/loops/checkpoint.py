@@ -22,6 +22,7 @@ FREE_SETTINGS |= {"tensorboard"}
 CODE_SETTINGS = {"network", "optimizer", "loss", "features", "env", "eval_env"}  # may be renamed
 
 NEW_ARRAYS = {"state.scales.rewards", "state.scales.typical_reward"}
+NEW_ARRAYS |= {"state.barred", "state.terminal", "state.parameters.needs_mask"}
 CHAMPION, COUNTS = "champion.", "counts."
 
 

@@ -18,6 +18,7 @@ from qwell.findings import Finding
 from qwell.learners.build import build_learner
 from qwell.learners.counting import Counts, Planner
 from qwell.loops import schedule
+from qwell.loops.centring import centre
 from qwell.loops.chunk import Chunk, Loop, Pulse, example_round
 from qwell.loops.collect import sample_of
 from qwell.loops.compiled import CompiledLoop
@@ -65,6 +66,8 @@ class Training:
         if config.envs == 1:
             task.keep_to_one()
         self.rng = np.random.default_rng(config.seed)
+        if started:
+            centre(task, config.seed)
         layout, compiled = task.layout, None if config.actors else task.compiled(config.twin)
         self.on_twin = compiled is not None and not task.jax_env
         quick = config.learner != "network" and compiled
@@ -296,7 +299,10 @@ class Training:
 
     def agent(self, parameters: Parameters | None = None) -> Agent:
         origin = dataclasses.replace(Origin.of(self.config, self.clock.steps), tails=self.tails)
-        return Agent(self.learner.q, parameters or self.parameters(), self.task.layout, origin)
+        parameters = parameters or self.parameters()
+        if (legal := self.task.legal_actions) is not None:  # so that it can act without a mask
+            parameters = parameters | {"legal": legal}
+        return Agent(self.learner.q, parameters, self.task.layout, origin)
 
     def best_agent(self) -> Agent:
         judge, record, steps = self.judge, self.record, self.clock.steps

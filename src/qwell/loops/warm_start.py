@@ -18,8 +18,8 @@ def feed(training: Training, steps: Trajectory, logged: Layout) -> None:
     layout, config = training.task.layout, training.config
     seen, actions = layout.observations, layout.actions
     if steps.observation.shape[1] == seen.whole_width != seen.width:
-        now, then = map(seen.shrunk, (steps.observation, steps.next_observation))
-        steps, start = steps._replace(observation=now, next_observation=then), seen.start
+        now, then = (seen.shrunk(x + start) for x in (steps.observation, steps.next_observation))
+        steps, start = steps._replace(observation=now, next_observation=then), np.zeros(seen.width)
     action = steps.action + first_action - actions.first
     if (
         steps.observation.shape[1] != layout.width

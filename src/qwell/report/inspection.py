@@ -32,11 +32,12 @@ def space_findings(task: Task, steps: Trajectory) -> Iterator[Finding]:
         outside = (values < low - slack[part.columns]) | (values > high + slack[part.columns])
         if outside.any():
             row, column = np.argwhere(outside)[0]
+            values, low, high = (x + seen.start[part.columns] for x in (values, low, high))
             yield Finding(
                 "out-of-bounds",
-                f"{part.name}[{column}] reached {values[row, column]:g}, outside its space's "
-                f"{low[column]:g} to {high[column]:g}. Widen observation_space: tables and tiles "
-                "rely on it.",
+                f"{part.name}[{column}] reached {values[row, column]:.10g}, outside its space's "
+                f"{low[column]:.10g} to {high[column]:.10g}. Widen observation_space: tables and "
+                "tiles rely on it.",
             )
     if not np.ptp(rows, axis=0).any():
         yield Finding(
