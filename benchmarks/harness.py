@@ -54,6 +54,7 @@ def measure(library, job, /, *, clocked=False, environment=None, **arguments):
     command = [python, HERE / "workers" / f"run_{library}.py", job, json.dumps(arguments)]
     # An override made for old OpenBLAS builds would slow whichever side uses NumPy more.
     variables = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+    variables["ORT_DISABLE_TELEMETRY"] = "1"
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, env=variables | (environment or {})
     ) as process:

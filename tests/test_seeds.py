@@ -98,7 +98,7 @@ def test_tune_beats_poor_defaults_on_fresh_seeds():
     tuning = qwell.tune("FrozenLake-v1", 6, seeds=1, confirm_seeds=5, progress=False, **given)
     assert tuning.settings.keys().isdisjoint(given)
     defaults, tuned = (row.final.value for row in tuning.confirmation.rows)
-    assert tuning.confirmed == (tuning.confirmation.rows[1].improvement.low > 0.5)
+    assert tuning.confirmed == tuning.confirmation.rows[1].ends_above
     assert tuned >= defaults
 
 

@@ -20,15 +20,15 @@ from qwell.loops.baselines import constant_scores
 from qwell.loops.collect import RandomChooser, Recorder
 from qwell.loops.evaluate import LONGEST_EPISODE, episode_seeds, play
 from qwell.report import inspection
+from qwell.report.diagnosis import dependent_copies
 from qwell.score import Score, joined
-from qwell.system import runtime
 
 SECONDS = 1.5  # of random play, and as much again for the constant policies
 MOST_EPISODES = 200
 EPISODE_CAP = 2000
 
 # Findings that make learning impossible or wrong. The others are advice.
-FAULTS = {"invalid", "crash", "time-limit", "mask"}
+FAULTS = {"invalid", "crash", "time-limit", "mask", "shared-state"}
 
 
 @dataclass
@@ -73,7 +73,6 @@ def check(env: Any, **settings: Any) -> Check:
         env: As for `train`.
         **settings: `env_args`, `max_episode_steps`, `action_bins` and `seed`.
     """
-    runtime.configure()
     given = user_settings.gather(None, settings)
     with user_settings.open_task(env, given) as task:
         result, layout = Check(task.name), task.layout
@@ -152,6 +151,7 @@ def _examine(task: Task, seed: int, result: Check) -> None:
         *inspection.space_findings(task, steps),
         *inspection.play_findings(task, score, steps, longest),
     ]
+    result.findings += filter(None, [dependent_copies(task), inspection.same_episode(task, cap)])
     in_bounds = all(finding.kind != "out-of-bounds" for finding in result.findings)
     result.findings += inspection.protocol_findings(task, in_bounds)
 

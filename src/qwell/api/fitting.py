@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from qwell.agent import Agent
-from qwell.api.evaluation import evaluate
+from qwell.api.evaluation import task_for
 from qwell.config import name_of
 from qwell.engine import settings as user_settings
 from qwell.engine.batch import fitted_agent, write_run
-from qwell.engine.concluding import record_fit
+from qwell.engine.concluding import conclude_fit
 from qwell.envs.layout.featured import Featured
 from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError
@@ -76,8 +76,8 @@ def fit(
     Returns:
         An agent whose `estimate` is its value on held-out episodes.
     """
-    runtime.configure()
     given = user_settings.with_code_loaded(user_settings.gather(config, settings))
+    runtime.configure()
     if not (isinstance(support, int | float) and 0 <= support <= 1):
         raise InputError(f"support={support!r} is impossible. Give a number from 0 to 1.")
     if out is not None:
@@ -118,11 +118,8 @@ def fit(
         estimating.coverage_findings(found, layout.actions.count),
     )
     write_run(agent, out)
-    if env is not None:
-        playing: dict[str, Any] = {
-            name: given.get(name) for name in ("env_args", "max_episode_steps", "action_bins")
-        }
-        agent.score = evaluate(agent, env, seed=chosen.seed, **playing)
-    if out is not None:
-        record_fit(agent, Path(out))
-    return agent
+    if env is None:
+        return conclude_fit(agent, None, out)
+    playing = {name: given.get(name) for name in ("env_args", "max_episode_steps", "action_bins")}
+    with task_for(agent, env, playing) as task:
+        return conclude_fit(agent, task, out)

@@ -134,14 +134,18 @@ def conclude(
     report: bool,
     copies: Callable[[], Copies] | None = None,
     evidence: Evidence | None = None,
+    limited: bool = True,
 ) -> Agent:
-    """Score an agent that was trained on `task`, and finish its run."""
+    """Score an agent that was trained on `task`, and finish its run.
+
+    If `limited`, a small budget of steps in the task limits this too.
+    """
     evidence, config = evidence or Evidence(), agent.config
     if held_out := task.held_out:  # later scores should be of the same thing
         task, arguments = held_out, dict(held_out.env_args or {})
         agent.origin = dataclasses.replace(agent.origin, env=task.name, env_args=arguments or None)
         evidence.scored_on = task.description
-    has_budget = config and (config.steps or config.episodes) and not agent.estimate
+    has_budget = limited and config and (config.steps or config.episodes)
     allowance = task.allowance(agent.steps if has_budget else None)
     arena = Arena(task, agent, copies, allowance=allowance)
     _play(arena, compared=out is not None or bool(task.layout.goal))
@@ -163,15 +167,11 @@ def _write_evidence(agent: Agent, evidence: Evidence, folder: Path, report: bool
         (folder / REPORT_FILE).unlink(missing_ok=True)
 
 
-def record_fit(agent: Agent, folder: Path) -> None:
-    conclude_fit(agent, None, folder)
-
-
 def conclude_fit(agent: Agent, task: Task | None, out: str | os.PathLike[str] | None) -> Agent:
     """For an agent fitted to a log, which has a task only if one was given to score it on."""
     evidence = Evidence(estimate=str(agent.estimate) if agent.estimate else None)
     if task:
-        return conclude(agent, task, out, True, evidence=evidence)
+        return conclude(agent, task, out, True, evidence=evidence, limited=False)
     summarise(agent, evidence)
     agent.verdict = verdict(evidence).sentence
     if out is not None:

@@ -109,7 +109,8 @@ def _run_afar(job: Job, files: Mapping[str, bytes]) -> tuple[Agent, dict[str, by
 
 def _places(task: Task, configs: Sequence[Config], most: int) -> list[dict[str, str]]:
     """The environment variables of each worker that this machine has use for."""
-    if any(config.actors or config.workers for config in configs) or task.is_given:
+    has_processes = any(config.actors or config.workers for config in configs)
+    if has_processes or task.is_given or task.is_exclusive:
         return []
     visual = any(config.convolutions != "none" for config in configs)
     replay = max(

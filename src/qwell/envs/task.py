@@ -213,13 +213,18 @@ class Task:
             return None
         return self.jax_env or (self.twin if twin else None)
 
+    @property
+    def _is_known(self) -> bool:
+        """Whether any number of copies are known to get along."""
+        by_class = self._by_id and self._class_name.startswith(KNOWN_INDEPENDENT)
+        return bool(by_class or self.jax_env or self.game)
+
     @cached_property
     def dependence(self) -> Dependence | None:
         """Why copies cannot simply be played side by side, if a short trial shows a reason."""
-        known = self._by_id and self._class_name.startswith(KNOWN_INDEPENDENT)
         if self.is_vector and self.env.num_envs > 1:
             return independence.within_vector(self.own_copy(), self.layout, self._steps)
-        if known or self.jax_env or self.game or self.is_vector or self._is_one:
+        if self._is_known or self.is_vector or self._is_one:
             return None
         with contextlib.ExitStack() as second:
             make = partial(self._second_copy, second)
@@ -266,6 +271,11 @@ class Task:
     def is_given(self) -> bool:
         """Whether only this process can run it."""
         return self.is_vector or self.dependence is Dependence.SINGLE or self._make is None
+
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether runs must take turns, since the user allows one instance in all."""
+        return self._envs == 1 and not self._is_known
 
     @property
     def at_once(self) -> int | None:

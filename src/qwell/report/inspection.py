@@ -20,6 +20,7 @@ from qwell.score import Score
 from qwell.types import Array, Trajectory
 
 SHORTEST_LIMIT = 5
+SEEDS_TRIED = 8
 MASK_LIKE = re.compile("mask|legal|valid_action", re.IGNORECASE)
 
 
@@ -130,6 +131,25 @@ def _is_repeatable(task: Task) -> bool:
         runs.append(recorder.ticks())
     first, second = (np.hstack([run.views, run.outcomes]) for run in runs)
     return np.array_equal(first, second, equal_nan=True)
+
+
+def same_episode(task: Task, cap: int) -> Finding | None:
+    """A puzzle with whole-numbered states is meant to be the same each time, and is let be."""
+    layout, copies = task.layout, task.one_copy()
+    if layout.observations.sizes or task.model:
+        return None
+    signatures = set()
+    for seed in range(SEEDS_TRIED):
+        choose = RandomChooser(layout, np.random.default_rng(0))
+        signatures.add(play(copies, layout, choose, [seed], cap, 1.0).signatures[0])
+        if len(signatures) > 1:
+            return None
+    return Finding(
+        "same-episode",
+        "Different seeds with the same actions gave the very same episode, so any score will be "
+        "of the one that was trained on. Unless that is the whole task, let reset draw from "
+        "self.np_random, or score on held-out data with eval_env.",
+    )
 
 
 def _overwrites_arrays(task: Task) -> bool:
