@@ -87,3 +87,14 @@ def test_a_file_may_name_a_matrix(tmp_path):
 def test_the_flags(command):
     arguments = parse([command, "X", "--eval-env", "shop.py:Shop", "--eval-env-args", "price=2"])
     assert settings_in(arguments) == {"eval_env": "shop.py:Shop", "eval_env_args": {"price": 2}}
+
+
+def test_a_fit_is_scored_on_the_eval_env():
+    Path("log.csv").write_text("episode,obs,action,reward,terminated\n0,0,0,0,1\n1,0,1,1,1\n")
+    for settings in ({"env": Shop, "env_args": {"price": 3.0}}, {"eval_env": Shop}):
+        assert qwell.fit("log.csv", **settings, eval_env_args={"price": 7.0}).score.mean == 7
+
+
+def test_arguments_for_an_instance_in_a_file_are_refused():
+    with pytest.raises(qwell.InputError, match="eval_env_args cannot change an instance"):
+        opened(eval_env=f"{__file__}:shop", eval_env_args={"price": 2.0})

@@ -80,7 +80,8 @@ def test_r2d2_learns_the_values_that_need_memory_and_dqn_cannot(agent):
 
 
 def test_recurrence_is_a_switch_for_pqn_in_the_compiled_loop():
-    assert qwell.train(JaxRecall, algo="pqn", recurrent=True, steps=30_000, **SMALL).score.mean == 1
+    sizes = SMALL | {"burn_in": None}  # which only replayed sequences have
+    assert qwell.train(JaxRecall, algo="pqn", recurrent=True, steps=30_000, **sizes).score.mean == 1
 
 
 def test_reset_clears_the_memory_and_q_values_leaves_it_alone(agent):

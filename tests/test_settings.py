@@ -154,6 +154,16 @@ def operations(jaxpr):
         yield from operations(inner)
 
 
+def forward_only(function, has_aux=False):
+    """In place of `jax.grad`: the loss decides its gradient, which would double the tracing."""
+
+    def gradient(weights, *arguments):
+        result = function(weights, *arguments)
+        return (weights, result[1]) if has_aux else weights
+
+    return gradient
+
+
 class Setup:
     """What `train` makes of some settings before it would compile anything."""
 
@@ -211,12 +221,14 @@ def test_every_setting_acts_on_every_preset_or_is_refused(monkeypatch):
         held_out = task.held_out and task.held_out.env.unwrapped.pay
         tasks.append((count, workers, task.time_limit, task.layout.goal, held_out))
         tasks.append(task.env.unwrapped.pay)
-        return make_copies(task, count, 0, **options)
+        return make_copies(task, min(count, 3), 0, **options)
 
     def reach(consumer, *arguments):
         raise Reached(consumer, *arguments)
 
     monkeypatch.setattr(Task, "copies", copies)
+    monkeypatch.setattr(Task, "dependence", None)
+    monkeypatch.setattr(jax, "grad", forward_only)
     monkeypatch.setattr("qwell.loops.collect.SAMPLE_STEPS", 20)
     for consumer in (
         "engine.running.run_to_end",
@@ -297,7 +309,7 @@ def test_the_value_that_a_setting_already_has_changes_nothing(task, budget):
             continue
         given = run | budget
         config = config_of(TASKS[task], **given)
-        table = {k: v for k, v in config.as_table().items() if config.uses(k)} | run
+        table = config.as_table() | run
         for name, value in table.items():
             assert config_of(TASKS[task], **given | {name: value}) == config, (run, name)
         assert config_of(TASKS[task], **table) == config, run
@@ -391,6 +403,7 @@ def test_a_command_refuses_the_settings_that_it_has_no_use_for():
         (partial(qwell.predict, Walk), {"epsilon_end": 0.5, "evaluate_every": 10, "seeds": 2}),
         (partial(qwell.trace, Walk), {"warm_start": "log.csv", "tensorboard": True, "atoms": 5}),
         (partial(qwell.trace, Walk, target_network=False), {"target_every": 5}),
+        (partial(qwell.check, Walk), {"gamma": 0.5, "steps": 10}),
         (partial(qwell.solve, "FrozenLake-v1"), {"learning_rate": 0.5}),
         (partial(qwell.train, Walk), {"checkpoint_every": 100}),
     ]
@@ -405,6 +418,16 @@ def test_switching_off_a_part_of_a_stored_run_takes_its_settings_along():
     write_settings(file := Path("config.toml"), table)
     assert not resolved(file=file, prioritized=False).prioritized
     assert resolved(file=file).priority_exponent == 0.9
+    with pytest.raises(qwell.InputError, match="atoms needs"):
+        resolved(file=file, atoms=11)
+
+
+def test_a_run_records_only_what_acts_and_an_older_one_may_list_more():
+    table = resolved(algo="dqn", optimizer="sgd").as_table()
+    assert not table.keys() & {"atoms", "priority_exponent", "epsilon_factor", "cut_traces"}
+    older = {"format_version": 2, "atoms": 11, "workers": 2, "optimizer_epsilon": 0.1}
+    write_settings(file := Path("config.toml"), table | older)
+    assert resolved(JaxFork, file).hidden == (64, 64)
 
 
 def test_a_shared_setting_goes_to_the_variants_that_it_acts_on():
@@ -417,6 +440,15 @@ def test_a_shared_setting_goes_to_the_variants_that_it_acts_on():
         unused = settings_of_variants(task, {"atoms": 11}, parse_variants(["dqn", "pqn"]))
         with pytest.raises(qwell.InputError, match="atoms needs"):
             config_for(task, unused["dqn"])
+
+
+@pytest.mark.usefixtures("one_core")
+def test_a_study_runs_with_a_setting_that_only_one_variant_has():
+    settings = {"algo": "q-learning", "steps": 200, "epsilon_factor": 0.5, "progress": False}
+    variants = ["epsilon_schedule=linear", "epsilon_schedule=per-episode"]
+    qwell.compare("qwell/Corridor-v0", variants, seeds=1, out="study", **settings)
+    files = sorted(Path("study").glob("*/seed-0/config.toml"))
+    assert ["epsilon_factor = 0.5" in file.read_text() for file in files] == [False, True]
 
 
 def test_an_ablation_keeps_the_learner_that_the_missing_part_chose():

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from qwell.config import FIELDS, without_unused
 from qwell.engine import settings as user_settings
 from qwell.engine.fingerprint.bytecode import is_users_file
 from qwell.envs.layout.rows import REWARD
@@ -28,7 +29,8 @@ MOST_EPISODES = 200
 EPISODE_CAP = 2000
 
 # Findings that make learning impossible or wrong. The others are advice.
-FAULTS = {"invalid", "crash", "time-limit", "mask", "shared-state"}
+FAULTS = {"invalid", "crash", "time-limit", "mask"}
+USED = {"env_args", "max_episode_steps", "action_bins", "seed"}
 
 
 @dataclass
@@ -73,7 +75,7 @@ def check(env: Any, **settings: Any) -> Check:
         env: As for `train`.
         **settings: `env_args`, `max_episode_steps`, `action_bins` and `seed`.
     """
-    given = user_settings.gather(None, settings)
+    given = without_unused(user_settings.gather(None, settings), FIELDS.keys() - USED, "check")
     with user_settings.open_task(env, given) as task:
         result, layout = Check(task.name), task.layout
         sizes = layout.observations.sizes

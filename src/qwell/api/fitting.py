@@ -82,6 +82,13 @@ def fit(
         raise InputError(f"support={support!r} is impossible. Give a number from 0 to 1.")
     if out is not None:
         require_unused(Path(out))
+    elif given.get("tensorboard"):
+        raise InputError("tensorboard logs go in the run folder. Give one, with out=.")
+    scored_on, env_args = user_settings.evaluation_environment(env, given)
+    if scored_on is None and "eval_env_args" in given:
+        raise InputError("eval_env_args needs an environment to score on. Give env or eval_env.")
+    playing = {name: given[name] for name in given.keys() & {"max_episode_steps", "action_bins"}}
+    playing["env_args"] = env_args
     log = read_log(data, columns)
     if callable(given.get("features")):
         log = _with_features(log, given["features"])
@@ -96,8 +103,10 @@ def fit(
         )
     else:
         chosen = dataclasses.replace(chosen, env=name_of(env))
-        # A mistake in it should not wait for the fit.
-        with user_settings.open_task(env, given) as task:
+    if "eval_env" in given:
+        chosen = dataclasses.replace(chosen, eval_env=name_of(scored_on))
+    if scored_on is not None:  # a mistake in it should not wait for the fit
+        with user_settings.open_task(scored_on, playing) as task:
             task.layout.require_order(log.columns)
     found = None
     if count >= LEAST_TO_HOLD_OUT:
@@ -118,8 +127,7 @@ def fit(
         estimating.coverage_findings(found, layout.actions.count),
     )
     write_run(agent, out)
-    if env is None:
-        return conclude_fit(agent, None, out)
-    playing = {name: given.get(name) for name in ("env_args", "max_episode_steps", "action_bins")}
-    with task_for(agent, env, playing) as task:
-        return conclude_fit(agent, task, out)
+    if scored_on is None:
+        return conclude_untried(agent, out)
+    with task_for(agent, scored_on, playing) as task:
+        return conclude(score(agent, task), out, report=True)

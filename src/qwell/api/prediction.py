@@ -121,8 +121,8 @@ def predict(
         defaults: dict[str, Any] = methods[method] | (
             {} if "episodes" in given else {"steps": PREDICTION_STEPS}
         )
-        if "learning_rate" in given:
-            defaults.pop("anneal", None)
+        if "learning_rate" in given and "anneal" in defaults:  # a textbook's α is constant
+            defaults["anneal"] = False
         if given.get("target_network") is False:
             defaults.pop("target_every", None)
         fixed: dict[str, Any] = {

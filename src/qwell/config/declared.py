@@ -314,17 +314,8 @@ class Config:
         return applies(FIELDS[name], self.learner) and not unmet_need(name, vars(self))
 
     def as_table(self) -> dict[str, Any]:
-        """The settings that have a value and that this run's learner uses, as plain data."""
-        table = {}
-        for name, field in FIELDS.items():
-            value = getattr(self, name)
-            if value is None and field.metadata["optional"]:
-                value = OFF  # or the preset's value would come back when the table is read
-            absent = {when.RECURRENT, when.CURIOSITY} & set(field.metadata["needs"][:1])
-            used = applies(field, self.learner) and all(each.holds(self) for each in absent)
-            if used and value is not None:
-                table[name] = value
-        return recorded(table)
+        """The settings that have a value and that act on this run, as plain data."""
+        return settings_table({k: v for k, v in vars(self).items() if self.uses(k)})
 
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config)}
@@ -393,3 +384,10 @@ def flag_of(name: str) -> str:
 
 def recorded(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {k: code_name(v) if is_code(k, v) else storable(v) for k, v in settings.items()}
+
+
+def settings_table(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A `Config`'s values as a file holds them. Left out, one that is off would be the preset's."""
+    off = {name: OFF for name in values if FIELDS[name].metadata["optional"]}
+    table = {name: off.get(name) if value is None else value for name, value in values.items()}
+    return recorded({name: value for name, value in table.items() if value is not None})

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import jax
 
 from qwell.agent import Agent
-from qwell.config import BATCH_LEARNERS, Config, is_code
+from qwell.config import BATCH_LEARNERS, ENV_ARGUMENTS, Config, is_code
 from qwell.engine.running import continue_run, start_run
 from qwell.engine.session import Audience
 from qwell.envs.compiled import jax_envs
@@ -66,7 +66,7 @@ def _start_or_continue(job: Job, callback: Any) -> Agent:
         name: value
         for name, value in settings.items()
         if is_code(name, value)
-        or name == "env_args"
+        or name in ENV_ARGUMENTS
         or (name in FREE_SETTINGS and value != stored.get(name))
     }
     return continue_run(path, env, again, audience)
@@ -107,10 +107,14 @@ def _run_afar(job: Job, files: Mapping[str, bytes]) -> tuple[Agent, dict[str, by
         return run_job(job._replace(path=path)), _read_folder(path)
 
 
+def _has_instance(task: Task) -> bool:
+    return any(each.is_given for each in (task, task.held_out) if each)
+
+
 def _places(task: Task, configs: Sequence[Config], most: int) -> list[dict[str, str]]:
     """The environment variables of each worker that this machine has use for."""
     has_processes = any(config.actors or config.workers for config in configs)
-    if has_processes or task.is_given or task.is_exclusive:
+    if has_processes or _has_instance(task) or task.is_exclusive:
         return []
     visual = any(config.convolutions != "none" for config in configs)
     replay = max(
@@ -175,7 +179,7 @@ class Runner(contextlib.ExitStack):
         if ray is not None or any(config.actors for config in configs):
             from qwell.parallel import cluster
 
-            if task.is_given:
+            if _has_instance(task):
                 raise InputError(
                     "An instance is never copied, so it cannot go to Ray. Give its class or id."
                 )

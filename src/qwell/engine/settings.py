@@ -118,11 +118,16 @@ def open_task(env: Any, given: Mapping[str, Any]) -> Task:
     return task
 
 
-def _open_held_out(source: Any, given: Mapping[str, Any], settings: Mapping[str, Any]) -> Task:
+def evaluation_environment(env: Any, given: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The environment to score on, and its arguments."""
     arguments = given.get("eval_env_args", {})
-    if "eval_env" not in given:
-        arguments = given.get("env_args", {}) | arguments
-    held_out = given.get("eval_env", source)
+    if "eval_env" in given:
+        return given["eval_env"], arguments
+    return env, given.get("env_args", {}) | arguments
+
+
+def _open_held_out(source: Any, given: Mapping[str, Any], settings: Mapping[str, Any]) -> Task:
+    held_out, arguments = evaluation_environment(source, given)
     if sources.is_instance(held_out) and held_out is source:
         raise InputError(
             "One instance cannot serve both training and held-out evaluation. Give another as "
@@ -189,11 +194,15 @@ def config_for(
 
 
 def settings_of_variants(
-    task: Task, shared: Mapping[str, Any], variants: Mapping[str, Mapping[str, Any]]
+    task: Task,
+    shared: Mapping[str, Any],
+    variants: Mapping[str, Mapping[str, Any]],
+    is_new: bool = True,
 ) -> dict[str, dict[str, Any]]:
     """Each variant's settings, with the shared ones that act on it.
 
-    A shared setting that acts on no variant is left in, for `config_for` to refuse.
+    In a new study, a variant's own settings and those that act on no variant are left in, for
+    `config_for` to refuse. A study that has begun cannot change its settings, so it keeps going.
     """
     merged = {name: checked({**shared, **changes}) for name, changes in variants.items()}
     for name, changes in variants.items():
@@ -202,10 +211,10 @@ def settings_of_variants(
             merged[name]["learner"] = presets.learner_for(shared, _traits(task, shared))
     unused = {
         name: presets.ineffective(with_code_loaded(each), _traits(task, each)).keys()
-        - variants[name].keys()
+        - (variants[name].keys() if is_new else set())
         for name, each in merged.items()
     }
-    unused_by_all = set.intersection(*unused.values())
+    unused_by_all = set.intersection(*unused.values()) if is_new else set()
     return {
         name: {k: v for k, v in each.items() if k not in unused[name] - unused_by_all}
         for name, each in merged.items()

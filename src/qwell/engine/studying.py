@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent
-from qwell.config import BATCH_LEARNERS, checked, recorded
+from qwell.config import BATCH_LEARNERS, recorded
 from qwell.engine import settings as user_settings
 from qwell.engine.fingerprint import Fingerprint, unchanged_seeds
 from qwell.engine.jobs import Job, Runner, failure
@@ -105,10 +105,9 @@ def run_study(
         require_unused(folder)
     with contextlib.ExitStack() as stack:
         with user_settings.open_task(env, given) as task:
-            full = {
-                name: with_curve(task, checked(given | changes))
-                for name, changes in variants.items()
-            }
+            is_new = not (folder and (folder / STUDY_FILE).exists())
+            merged = user_settings.settings_of_variants(task, given, variants, is_new)
+            full = {name: with_curve(task, each) for name, each in merged.items()}
             configs = [user_settings.config_for(task, each) for each in full.values()]
             runner = runner or stack.enter_context(Runner(task, configs, count * len(full), ray))
         changed = {name: recorded(changes) for name, changes in variants.items()}

@@ -24,6 +24,7 @@ from qwell.envs.copies import atari
 from qwell.errors import InputError, missing_extra, suggestion
 
 LARGEST_COPIED = 2**20  # bytes; a larger array among `env_args` is taken to be data, and is shared
+INSTANCE_ARGUMENTS = "env_args cannot change an instance. Give its class or id instead."
 
 
 def names_code(name: str) -> bool:
@@ -119,7 +120,11 @@ def _make_registered(
 
 def _make_from_file(name: str, /, **arguments: Any) -> Any:
     found = load_object(name)
-    return found if is_instance(found) else found(**arguments)
+    if not is_instance(found):
+        return found(**arguments)
+    if arguments:
+        raise InputError(INSTANCE_ARGUMENTS)
+    return found
 
 
 def is_instance(source: Any) -> bool:
@@ -169,6 +174,6 @@ def factory(
             source = partial(_make_registered, name, time_limit, screen)
     elif is_instance(source):
         if arguments:
-            raise InputError("env_args cannot change an instance. Give its class or id instead.")
+            raise InputError(INSTANCE_ARGUMENTS)
         return None
     return partial(_construct, source, arguments)

@@ -7,7 +7,7 @@ import jax
 import msgspec
 import numpy as np
 
-from qwell.config import Config, last_name
+from qwell.config import BASE_VALUES, last_name, settings_table
 from qwell.envs.sources import is_matrix
 from qwell.errors import InputError
 from qwell.loops.judge import Verdict
@@ -96,7 +96,9 @@ def load_checkpoint(training: Training, path: Path) -> None:
     arrays, record = tensors.read(path, "checkpoint")
     now, then = training.config.as_table(), record["settings"]
     # A setting newer than the checkpoint was then what its default is now.
-    then = {name: value for name, value in Config().as_table().items() if name in now} | then
+    then = settings_table({name: BASE_VALUES[name] for name in now}) | then
+    # Formats 1 and 2 also list settings that had no effect.
+    then = {name: value for name, value in then.items() if training.config.uses(name)}
     for name in sorted((then.keys() | now.keys()) - FREE_SETTINGS):
         if now.get(name) != then.get(name) and not _renamed(name, now.get(name), then.get(name)):
             raise InputError(

@@ -65,9 +65,8 @@ def resolve(
             raise InputError(
                 f"{name} does not apply to {draft['algo']}. Leave it unset, or change algo."
             )
-    if not is_whole_run(given):
-        for name, need in _ineffective(draft, changes, traits, defaults).items():
-            raise InputError(f"{name} needs {need}, so it has no effect here. Leave it unset.")
+    for name, need in _ineffective(draft, changes, traits, defaults).items():
+        raise InputError(f"{name} needs {need}, so it has no effect here. Leave it unset.")
     return Config(**draft)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import tomli_w
 
+from qwell.config import checked, is_whole_run, unused_in
 from qwell.errors import InputError
 from qwell.storage.tensors import FORMAT_VERSION, replace_file, require_known_version
 
@@ -25,4 +26,7 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     require_known_version(version := table.pop("format_version", FORMAT_VERSION), Path(path))
     if version == 1 and table.get("learner") == "network":  # when pictures went in as plain rows
         table.setdefault("convolutions", "none")
+    if version <= 2 and is_whole_run(table):  # when a run also listed settings that had no effect
+        for name in unused_in(checked(table)):
+            del table[name]
     return table
