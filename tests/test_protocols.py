@@ -16,7 +16,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from probes import FORK, FORK_VALUES, Fork, Scripted, fork_values, one_round, stored, training_of
 
 import qwell
-from qwell.engine.concluding import conclude
+from qwell.engine.concluding import score
 
 # Three steps, each paying 1 and adding the action to a total. It ends if the total is even, and
 # is cut off otherwise. The observation is (step, total).
@@ -296,6 +296,6 @@ def test_an_instance_is_used_as_it_is_and_evaluation_leaves_no_seam():
     joined = (steps.next_observation[:-1] == steps.observation[1:]).all(-1)
     assert (joined | steps.ended[:-1]).all()
     assert (steps.truncated & (steps.observation[:, 0] < 2)).any()
-    assert conclude(training.best_agent(), training.task, None, False).score.mean == 3
+    assert score(training.best_agent(), training.task).agent.score.mean == 3
     with pytest.raises(qwell.InputError, match="never copied"):
         qwell.train(plant, envs=4)

@@ -134,10 +134,10 @@ def test_a_second_run_sees_a_constant_that_changed():
         return (value - payoff["constant"]) ** 2
 
     values = []
-    for payoff["constant"] in (2.0, 8.0):
+    for payoff["constant"] in (-1.0, 1.0):
         agent = qwell.train(Sign, algo="dqn", loss=loss, normalize=False, steps=3000, hidden=[8])
         values.append(agent.q_values([1]).mean())
-    assert values == pytest.approx([2, 8], abs=1)
+    assert values == pytest.approx([-1, 1], abs=0.3)
 
 
 def test_a_sweep_over_gamma_compiles_nothing_and_other_programs_are_let_go():

@@ -16,6 +16,7 @@ from simulators import (
 )
 
 import qwell
+from qwell.envs.task import Task
 from qwell.score import student_quantile
 
 TABLE = {"algo": "q-learning", "bins": 2, "steps": 4000}
@@ -62,7 +63,12 @@ def test_copies_that_are_asked_for_get_a_process_each():
 def test_check_names_copies_that_disturb_each_other_and_a_lone_scenario():
     assert "dependent-copies" in kinds(qwell.check(ProcessWide))
     assert "same-episode" in kinds(qwell.check(OneScenario))
-    assert not qwell.check(gymnasium.vector.SyncVectorEnv([ProcessWide] * 2)).ok
+
+
+def test_a_vector_of_copies_that_disturb_each_other_is_scored_on_one():
+    agent = qwell.train(gymnasium.vector.SyncVectorEnv([ProcessWide] * 2), **TABLE)
+    assert (agent.score.lengths == 50).all()
+    assert "shared-state" in kinds(agent)
 
 
 @pytest.mark.parametrize("env", [OwnStream, gymnasium.vector.SyncVectorEnv([OwnStream] * 4)])
@@ -146,4 +152,6 @@ def test_a_loss_that_only_exploring_meets_does_not_keep_a_run_from_stopping():
 
 
 def test_a_vector_environment_keeps_its_threshold():
-    assert qwell.train(gymnasium.make_vec("FrozenLake-v1", 20)).stop_reason == "threshold"
+    assert Task(gymnasium.make_vec("CartPole-v1", 2)).threshold == 475
+    assert Task(gymnasium.make_vec("FrozenLake-v1", 2)).threshold == 0.7
+    assert Task(gymnasium.make_vec("CartPole-v1", 2, max_episode_steps=50)).threshold is None

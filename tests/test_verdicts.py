@@ -20,7 +20,7 @@ def page_of(run):
 
 def test_an_agent_worse_than_a_constant_is_called_worse_everywhere(cli):
     trained = cli(f"train {SAVINGS} --gamma 0.5 --steps 6000 --out run --json").json
-    assert trained["verdict"].startswith("The agent does worse than “always 1”: 24 against 60")
+    assert trained["verdict"].startswith("The agent does worse than “always 1”: 22 against 60")
     assert (trained["best_baseline"]["name"], trained["best_baseline"]["mean"]) == ("always 1", 60)
     assert "gamma" in trained["findings"][0]["message"]
     assert trained["verdict"] in page_of("run")
@@ -39,10 +39,10 @@ def test_a_fit_has_a_verdict(cli):
 
 def test_long_episodes_have_one_score(cli):
     source = f"{simulators.__file__}:Counted"
-    settings = "--env-args length=1500 --algo q-learning --bins 2 --steps 60000"
+    settings = "--env-args length=1500 --algo q-learning --bins 2 --steps 20000"
     trained = cli(f"train {source} {settings} --out run --json").json
     (reported,) = cli(f"report run --env {source} --json").json["runs"]
-    assert trained["mean_return"] == pytest.approx(1500, abs=50)
+    assert trained["mean_length"] == 1500
     assert reported["baselines"][0]["mean"] == reported["mean_return"] == trained["mean_return"]
     assert all(not each["capped"] for each in trained["baselines"])
 

@@ -13,7 +13,7 @@ from qwell.api.evaluation import task_for
 from qwell.config import name_of
 from qwell.engine import settings as user_settings
 from qwell.engine.batch import fitted_agent, write_run
-from qwell.engine.concluding import conclude_fit
+from qwell.engine.concluding import conclude, conclude_untried, remember_task, score
 from qwell.envs.layout.featured import Featured
 from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError
@@ -130,4 +130,6 @@ def fit(
     if scored_on is None:
         return conclude_untried(agent, out)
     with task_for(agent, scored_on, playing) as task:
+        if given.keys() & {"eval_env", "eval_env_args"}:
+            remember_task(agent, task)
         return conclude(score(agent, task), out, report=True)

@@ -93,6 +93,7 @@ def _replay(
         if rule and (seen.function or seen.picture_size):  # a rule sees what the environment gives
             plain = stack.enter_context(task_for(agent, env, playing, plain=True))
         arena = Arena(task, agent, seed=given.get("seed", run.settings.get("seed", 0)))
+        arena.is_held_out = bool(evidence.scored_on)
         _play(arena, evidence.score, Rule(rule, plain) if rule else None)
         finished = evidence.finished
         concluding.assess(arena, evidence)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from qwell.agent import Agent
-from qwell.engine.calibration import best_values, calibrate, is_calibrated, returns_of
+from qwell.engine.calibration import best_values, returns_of
 from qwell.envs.layout.rows import Copies
 from qwell.envs.task import Task
 from qwell.errors import InputError
@@ -69,6 +69,7 @@ def summarise(agent: Agent, evidence: Evidence) -> None:
     evidence.findings, evidence.baselines = agent.findings, agent.baselines
     evidence.stop_reason, evidence.chosen_step = agent.stop_reason, agent.chosen_step
     evidence.on_twin = agent.on_twin
+    evidence.estimate = str(agent.estimate) if agent.estimate else evidence.estimate
     evidence.score = Standing.of(AGENT, agent.score) if agent.score else None
 
 
@@ -76,7 +77,7 @@ def _forecasts(arena: Arena) -> tuple[list[float], list[float]]:
     """Each step's value beside the discounted return that followed it."""
     agent, steps = arena.agent, arena.steps
     predicted = arena.footage.ticks().values.astype(float)
-    if agent.config and is_calibrated(agent.config):  # since they were recorded
+    if arena.has_new_values:  # since they were recorded
         predicted = best_values(agent, steps.observation, steps.mask)
     if agent.origin.clip_rewards:
         steps = steps._replace(reward=steps.reward.clip(-1, 1))
@@ -116,41 +117,39 @@ def _write_page(agent: Agent, evidence: Evidence, folder: Path) -> None:
     write_runs([run], folder / REPORT_FILE)
 
 
-def _play(arena: Arena, compared: bool) -> None:
-    agent, tenth = arena.agent, arena.agent.steps / 10
-    arena.score(float(np.clip(tenth, *SCORE_STEPS)))
-    if agent.config and is_calibrated(agent.config):
-        calibrate(agent, arena.steps)
-    assert agent.score is not None
-    reached = arena.task.threshold is not None and agent.score.mean >= arena.task.threshold
-    if arena.task.layout.actions.count > 1 and (compared or not reached):
-        arena.compare(float(np.clip(tenth, *BASELINE_STEPS)), max(BASELINE_STEPS[1], 3 * tenth))
+def remember_task(agent: Agent, held_out: Task) -> None:
+    """Make it the agent's own environment, so that later scores are of the same thing."""
+    arguments = dict(held_out.env_args or {}) or None
+    agent.origin = dataclasses.replace(agent.origin, env=held_out.name, env_args=arguments)
+
+
+def score(
+    agent: Agent, task: Task, budget: int | None = None, copies: Callable[[], Copies] | None = None
+) -> Arena:
+    """Score an agent that was trained on `task`, for `budget` steps if the user set a limit."""
+    scored = task.held_out or task
+    if task.held_out:
+        remember_task(agent, scored)
+    arena = Arena(scored, agent, copies, allowance=scored.allowance(budget))
+    arena.is_held_out = task.held_out is not None
+    arena.score(float(np.clip(agent.steps / 10, *SCORE_STEPS)))
+    return arena
 
 
 def conclude(
-    agent: Agent,
-    task: Task,
-    out: str | os.PathLike[str] | None,
-    report: bool,
-    copies: Callable[[], Copies] | None = None,
-    evidence: Evidence | None = None,
-    limited: bool = True,
+    arena: Arena, out: str | os.PathLike[str] | None, report: bool, evidence: Evidence | None = None
 ) -> Agent:
-    """Score an agent that was trained on `task`, and finish its run.
-
-    If `limited`, a small budget of steps in the task limits this too.
-    """
-    evidence, config = evidence or Evidence(), agent.config
-    if held_out := task.held_out:  # later scores should be of the same thing
-        task, arguments = held_out, dict(held_out.env_args or {})
-        agent.origin = dataclasses.replace(agent.origin, env=task.name, env_args=arguments or None)
-        evidence.scored_on = task.description
-    has_budget = limited and config and (config.steps or config.episodes)
-    allowance = task.allowance(agent.steps if has_budget else None)
-    arena = Arena(task, agent, copies, allowance=allowance)
-    _play(arena, compared=out is not None or bool(task.layout.goal))
+    """Compare a scored agent with its baselines, and finish its run."""
+    agent, task, evidence = arena.agent, arena.task, evidence or Evidence()
+    assert agent.score is not None
     if out is not None:
         agent.save(Path(out) / AGENT_FILE)
+    # The verdict on an agent that reaches the threshold needs no baseline, though a run shows them.
+    reached = task.threshold is not None and agent.score.mean >= task.threshold
+    if task.layout.actions.count > 1 and (out is not None or task.layout.goal or not reached):
+        tenth = agent.steps / 10
+        arena.compare(float(np.clip(tenth, *BASELINE_STEPS)), max(BASELINE_STEPS[1], 3 * tenth))
+    evidence.scored_on = task.description if arena.is_held_out else ""
     assess(arena, evidence)
     if out is not None:
         if report:
@@ -167,11 +166,9 @@ def _write_evidence(agent: Agent, evidence: Evidence, folder: Path, report: bool
         (folder / REPORT_FILE).unlink(missing_ok=True)
 
 
-def conclude_fit(agent: Agent, task: Task | None, out: str | os.PathLike[str] | None) -> Agent:
-    """For an agent fitted to a log, which has a task only if one was given to score it on."""
-    evidence = Evidence(estimate=str(agent.estimate) if agent.estimate else None)
-    if task:
-        return conclude(agent, task, out, True, evidence=evidence, limited=False)
+def conclude_untried(agent: Agent, out: str | os.PathLike[str] | None) -> Agent:
+    """For an agent that was fitted to a log, with no environment to score it on."""
+    evidence = Evidence()
     summarise(agent, evidence)
     agent.verdict = verdict(evidence).sentence
     if out is not None:

@@ -26,6 +26,7 @@ class Diary:
         self._maps = [each for each in stored.maps if each.step <= steps]
         self._errors = [each for each in stored.errors if each.step <= steps]
         self._last = steps
+        self.had_finished = stored.finished and stored.steps == steps
         if stored.finished:  # its score is about to be out of date
             self.save()
 

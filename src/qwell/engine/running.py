@@ -8,7 +8,7 @@ from typing import Any
 from qwell.agent import Agent
 from qwell.config import BATCH_LEARNERS, Config
 from qwell.engine import settings as user_settings
-from qwell.engine.concluding import conclude
+from qwell.engine.concluding import conclude, score
 from qwell.engine.fingerprint import Fingerprint, refusal
 from qwell.engine.session import Audience, run_to_end
 from qwell.envs.task import Task
@@ -55,7 +55,7 @@ def start_run(env: Any, given: Mapping[str, Any], out: Path | None, audience: Au
 
             agent = train_on_batch(task, chosen, out)
             with fingerprint.kept_in(out) if fingerprint and out else contextlib.nullcontext():
-                return conclude(agent, task, out, audience.report)
+                return conclude(score(agent, task, chosen.steps), out, audience.report)
         training = Training(task, chosen)
         if chosen.warm_start:
             from qwell.loops.warm_start import feed

@@ -11,12 +11,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from qwell.agent import Agent
-from qwell.engine.concluding import conclude
+from qwell.engine.calibration import calibrate, is_calibrated
+from qwell.engine.concluding import conclude, score
 from qwell.engine.diary import Diary
 from qwell.engine.progress import ProgressBar
 from qwell.loops.checkpoint import save_checkpoint
 from qwell.loops.training import Training
+from qwell.storage import tensors
 from qwell.storage.run_folder import AGENT_FILE, CHECKPOINT_FILE, RunFolder, read_metrics
+from qwell.system import runtime
 
 CHECKPOINT_SECONDS = 10.0
 CHECKPOINT_SHARE = 0.015  # of the run's time, at most, so a large replay is saved less often
@@ -91,6 +94,7 @@ def run_to_end(training: Training, folder: RunFolder | None, audience: Audience)
     callback, progress, report = audience
     history = read_metrics(folder.path) if folder else []
     diary = Diary(training, folder.path) if folder else None
+    had_finished = bool(diary and diary.had_finished and training.stop_reason)
     saver = _Saver(training, folder, diary) if folder and diary else None
     caught: list[int] = []
     signals = _deferring_signals(caught) if folder else contextlib.nullcontext()
@@ -122,7 +126,13 @@ def run_to_end(training: Training, folder: RunFolder | None, audience: Audience)
     agent = training.best_agent()
     agent.history, agent.config = history, training.config
     agent.stop_reason, agent.on_twin = training.stop_reason or "callback", training.on_twin
-    if folder:  # so that it is not lost if the simulator fails while it is scored
+    if folder and had_finished:  # nothing more was learnt, so the agent stays as it was shipped
+        stored = tensors.read(folder.path / AGENT_FILE, "agent")[0]
+        agent.parameters = runtime.placed(agent.parameters | stored, agent.q)
+    elif folder:  # so that it is not lost if the simulator fails while it is scored
         agent.save(folder.path / AGENT_FILE)
-    out, kept = folder.path if folder else None, diary.evidence() if diary else None
-    return conclude(agent, training.task, out, report, lambda: training.evaluation_copies, kept)
+    arena = score(agent, training.task, training.budget, lambda: training.evaluation_copies)
+    if is_calibrated(training.config) and not had_finished:
+        calibrate(arena)
+    kept = diary.evidence() if diary else None
+    return conclude(arena, folder.path if folder else None, report, kept)

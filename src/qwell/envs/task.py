@@ -33,7 +33,13 @@ from qwell.types import Array
 SLOW_STEP_SECONDS = 2e-4
 
 STEP_BY_THEIR_MODEL = ("gymnasium.envs.toy_text.", "qwell.envs.builtin.")
-NOT_OF_THE_TASK = ("render_mode", "num_envs", "vectorization_mode", "vector_kwargs")
+NOT_OF_THE_TASK: tuple[str, ...] = (
+    "render_mode",
+    "num_envs",
+    "vectorization_mode",
+    "vector_kwargs",
+)
+NOT_OF_THE_TASK += ("max_episode_steps",)  # which `time_limit` holds
 KNOWN_INDEPENDENT = ("gymnasium.envs.", "qwell.envs.builtin.")
 HARMLESS_WRAPPERS = (
     gymnasium.wrappers.TimeLimit,
@@ -98,9 +104,10 @@ class Task:
         self.layout = Layout(observations, actions, masked, goal)
         self._spec: Any = getattr(self.env, "spec", None)
         own = self.jax_env.inner if self.jax_env else self.game
-        self.time_limit: int | None = max_episode_steps or (
-            own.time_limit if own else getattr(self._spec, "max_episode_steps", None)
-        )
+        limit = own.time_limit if own else getattr(self._spec, "max_episode_steps", None)
+        if self.is_vector and self._spec:  # `make_vec` records a limit among the arguments
+            limit = self._spec.kwargs.get("max_episode_steps", limit)
+        self.time_limit: int | None = max_episode_steps or limit
 
     @property
     def description(self) -> str:
@@ -223,6 +230,9 @@ class Task:
     def dependence(self) -> Dependence | None:
         """Why copies cannot simply be played side by side, if a short trial shows a reason."""
         if self.is_vector and self.env.num_envs > 1:
+            if self._members:
+                one, other = (self._serial(env) for env in self._members[:2])
+                return independence.between_instances(one, lambda: other, self.layout, self._steps)
             return independence.within_vector(self.own_copy(), self.layout, self._steps)
         if self._is_known or self.is_vector or self._is_one:
             return None
@@ -238,6 +248,14 @@ class Task:
             self.env = as_gymnasium(self._make())
         return None if self._is_one else found
 
+    @property
+    def _members(self) -> list[Any]:
+        """A plain vector environment's own copies, where they are in this process."""
+        return list(self.env.envs) if type(self.env) is gymnasium.vector.SyncVectorEnv else []
+
+    def _serial(self, env: Any) -> Copies:
+        return SerialCopies([env], self.layout, self.imposed_limit, owned=False)
+
     def _second_copy(self, cleanup: contextlib.ExitStack) -> Copies:
         """With the same past as the first."""
         assert self._make is not None
@@ -248,7 +266,7 @@ class Task:
         env = as_gymnasium(made)
         cleanup.callback(env.close)
         self._gives_masks(env, self.layout.observations, self.layout.actions)
-        return SerialCopies([env], self.layout, self.imposed_limit)
+        return self._serial(env)
 
     @property
     def _is_one(self) -> bool:
@@ -316,7 +334,8 @@ class Task:
             self._cleanup.callback(games.close)
             return games
         if self.is_vector:
-            return self.own_copy()
+            alone = not in_step and self._members and self.dependence
+            return self._serial(self._members[0]) if alone else self.own_copy()
         if self.jax_env and not self.layout.observations.function:
             from qwell.envs.copies.batched import BatchedCopies
 
@@ -355,7 +374,7 @@ class Task:
         """The one that was made first, for a simulator may be slow to make."""
         if self.is_vector:
             return VectorCopies(self.env, self.layout)
-        return SerialCopies([self.env], self.layout, self.imposed_limit, owned=False)
+        return self._serial(self.env)
 
     def _in_workers(self, count: int, workers: int | None) -> Copies | None:
         cores = usable_cores()

@@ -108,7 +108,7 @@ def load_checkpoint(training: Training, path: Path) -> None:
     if record["layout"] != training.task.layout.describe():
         raise InputError(f"The environment's spaces are not those in {path}. Give the same one.")
 
-    if "rewards" not in record["record"]:
+    if "rewards" not in record["record"]:  # which format 3 added too
         arrays = _added_by_format_3(arrays, shapes) | arrays
 
     def restore(key: Any, fresh: Any) -> Any:

@@ -132,9 +132,9 @@ class Training:
         return self.evaluation.copies(self.evaluation.wave(count), self.config.workers)
 
     @property
-    def allowance(self) -> float:
-        config = self.config
-        return self.evaluation.allowance(config.steps or (config.episodes and self.clock.steps))
+    def budget(self) -> int | None:
+        """In steps, if the user set one. One in episodes comes to the steps taken so far."""
+        return self.config.steps or (self.clock.steps if self.config.episodes else None)
 
     @property
     def tails(self) -> tuple[Tail, ...]:
@@ -268,7 +268,7 @@ class Training:
 
     def _look(self) -> dict[str, Any]:
         clock, judge = self.clock, self.judge
-        judge.allowance, judge.tails = self.allowance, self.tails
+        judge.allowance, judge.tails = self.evaluation.allowance(self.budget), self.tails
         if judge.champion is None and clock.episodes and judge.allowance < math.inf:
             judge.verdict.episode_length = clock.steps / clock.episodes
         score = judge.look(self.parameters(), clock.steps, self.record.longest_episode)
@@ -306,7 +306,7 @@ class Training:
 
     def best_agent(self) -> Agent:
         judge, record, steps = self.judge, self.record, self.clock.steps
-        judge.allowance, judge.tails = self.allowance, self.tails
+        judge.allowance, judge.tails = self.evaluation.allowance(self.budget), self.tails
         if not record.broken:
             parameters, chosen_step = judge.choose(self.parameters(settle=True), steps)
         elif judge.champion is not None:

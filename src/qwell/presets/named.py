@@ -9,7 +9,8 @@ class Preset(NamedTuple):
 
 
 TABLE: dict[str, Any] = {"learner": "linear", "replay": False, "target_network": False, "warmup": 0}
-TABLE |= {"learning_rate": 0.3, "epsilon_end": 0.1}
+# A given α stays constant unless it is the preset's own, so these avoid a textbook's round numbers.
+TABLE |= {"learning_rate": 0.301, "epsilon_end": 0.1}
 ON_POLICY = TABLE | {"epsilon_end": 0.02}
 BATCH = {"steps": 50_000, "hold_actions": True, "warmup": 0}
 DQN = {"loss": "huber", "learning_rate": 3e-3, "train_every": 8.0, "target_every": 800}
@@ -52,7 +53,8 @@ PRESETS = {
         "Two tables, each valuing the other's choice", TABLE | {"double": True, "cut_traces": True}
     ),
     "monte-carlo": Preset(
-        "A table that averages whole returns", TABLE | {"bootstrap": "none", "learning_rate": 0.01}
+        "A table that averages whole returns",
+        TABLE | {"bootstrap": "none", "learning_rate": 0.0101},
     ),
     "lspi": Preset(
         "Least-squares policy iteration on a batch of steps", BATCH | {"learner": "lspi"}

@@ -24,7 +24,8 @@ from qwell.loops.evaluate import (
 )
 from qwell.loops.judge import FINAL_SCORE, FRESH_EPISODES
 from qwell.score import ENOUGH_EVENTS, Score, Standing, Tail, joined, standard_error
-from qwell.types import Trajectory
+from qwell.system import runtime
+from qwell.types import Parameters, Trajectory
 
 AGENT, RANDOM, RULE = "agent", "random", "your rule"
 COPIES = 20
@@ -91,6 +92,7 @@ class Arena:
         workers = agent.config.workers if agent.config else None
         self._make_copies = copies or (lambda: task.copies(task.wave(COPIES), workers))
         self.seed = seed if seed is not None else agent.config.seed if agent.config else 0
+        self.is_held_out = self.has_new_values = False
         self.footage = Footage(task.layout)
         self.baselines: dict[str, Score] = {}
         self.failures: dict[str, Exception] = {}  # of the baselines that broke the environment
@@ -110,6 +112,11 @@ class Arena:
     def greedy(self) -> GreedyChooser:
         agent = self.agent
         return GreedyChooser(agent.q, agent.parameters, self.task.layout, agent.layout)
+
+    def revalue(self, parameters: Parameters) -> None:
+        """Give the agent parameters with the same policy, so that its episodes still stand."""
+        self.agent.parameters, self.has_new_values = runtime.placed(parameters, self.agent.q), True
+        del self.greedy
 
     def random(self) -> Chooser:
         return RandomChooser(self.task.layout, np.random.default_rng([self.seed, FINAL_SCORE, 1]))
@@ -205,7 +212,7 @@ class Arena:
         """How many of so many more may be played for a finding."""
         random = self.baselines.get(RANDOM)
         length = random.lengths.mean() if random else self.cap
-        return int(np.clip(self.allowance / 5 / length, 1, episodes))
+        return int(min(self.allowance / 5 / length, episodes))
 
     def film_random(self, episodes: int) -> Trajectory:
         footage = Footage(self.task.layout)

@@ -72,7 +72,7 @@ def _has_end_to_reach(arena: Arena) -> bool:
     if model := arena.task.model:
         reward, ends = model.outcomes["reward"], model.outcomes["ends"]
     else:
-        steps = arena.film_random(arena.affordable(RANDOM_EPISODES))
+        steps = arena.film_random(max(arena.affordable(RANDOM_EPISODES), 1))
         reward, ends = steps.reward, steps.terminated == 1
     return bool(ends.any() and not ends.all() and reward[ends].max() > np.median(reward[~ends]))
 

@@ -76,7 +76,8 @@ def _hidden_time_limit(arena: Arena) -> Finding | None:
         return None
     if not inspection.SHORTEST_LIMIT <= score.lengths[0] <= LONGEST_LIMIT:
         return None
-    return inspection.hidden_time_limit(arena.film_random(arena.affordable(LIMIT_EPISODES)))
+    episodes = arena.affordable(LIMIT_EPISODES)
+    return inspection.hidden_time_limit(arena.film_random(episodes)) if episodes > 3 else None
 
 
 def clearly_ahead(score: Standing, baselines: list[Standing]) -> Standing | None:
@@ -121,9 +122,7 @@ def no_better_than_random(score: Score, random: Score) -> Finding | None:
 def _same_episode(arena: Arena) -> Finding | None:
     score, task = arena.agent.score, arena.task
     assert score is not None
-    config = arena.agent.config
-    is_held_out = config and (config.eval_env or config.eval_env_args)
-    if score.distinct > 1 or len(score.returns) < ENOUGH_EPISODES or is_held_out:
+    if score.distinct > 1 or len(score.returns) < ENOUGH_EPISODES or arena.is_held_out:
         return None
     # A puzzle with whole states and rewards is meant to be the same each time.
     if task.model or (task.layout.observations.sizes and _is_consistent(arena.steps)):

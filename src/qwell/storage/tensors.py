@@ -15,7 +15,7 @@ import safetensors.numpy
 from qwell.errors import InputError
 from qwell.types import Array
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @contextlib.contextmanager
