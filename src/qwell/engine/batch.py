@@ -53,9 +53,9 @@ def train_on_batch(task: Task, config: Config, out: str | os.PathLike[str] | Non
     centre(task, config.seed)
     players = copies_for(task, config.steps, config.workers)
     steps = random_play(task, players, config.steps, config.seed, config.hold_actions)
-    agent = fitted_agent(
-        fit_steps(config, _as_float32(steps), task.layout, 0), task.layout, config, config.steps
-    )
+    fitted = fit_steps(config, _as_float32(steps), task.layout, 0)
+    fitted.parameters.update(task.known_masks)
+    agent = fitted_agent(fitted, task.layout, config, config.steps)
     rewards = RewardSummary()
     rewards.add(steps.reward, int(steps.ended.sum()))
     agent.origin = dataclasses.replace(agent.origin, tails=rewards.tails())

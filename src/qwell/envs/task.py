@@ -27,7 +27,7 @@ from qwell.envs.protocols import LooseGym, as_gymnasium, five_values, is_jax_env
 from qwell.errors import InputError
 from qwell.system.machine import usable_cores
 from qwell.system.processes import WorkerError
-from qwell.types import Array
+from qwell.types import Array, Parameters
 
 # Beyond this, a step outweighs the round trip to a worker process many times over.
 SLOW_STEP_SECONDS = 2e-4
@@ -213,6 +213,11 @@ class Task:
         if hasattr(inner, "action_mask"):  # Taxi's, which is advice and so is not in its model
             return np.array([inner.action_mask(state) for state in range(model.states)], bool)
         return model.legal()
+
+    @property
+    def known_masks(self) -> Parameters:
+        """What an agent carries so that it can act without being given a mask."""
+        return {} if self.legal_actions is None else {"legal": self.legal_actions}
 
     def compiled(self, twin: bool) -> CompiledEnv | None:
         """What the compiled loop can run. Features in plain Python keep a task out of it."""

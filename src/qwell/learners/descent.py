@@ -52,4 +52,5 @@ class Descent:
             direction, state = self._named.update(gradient, state)
             return flat - rate * direction, state
         change, state = self.optimizer.update(tree(gradient), state, tree(flat))
-        return flat + jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(change)]), state
+        leaves = [leaf.ravel() for leaf in jax.tree.leaves(change)]
+        return flat + jnp.concatenate(leaves, dtype=flat.dtype), state

@@ -265,7 +265,9 @@ class LinearLearner:
         strength, count = strength.astype(jnp.float32), self.q.basis.size
         if not self.q.basis.sparse:
             size = jnp.maximum(fit.size, (features**2).sum(-1).max()) if self.normalize else 1.0
-            chosen = jax.nn.one_hot(table * self.actions + action, (1 + self.double) * self.actions)
+            chosen = jax.nn.one_hot(
+                table * self.actions + action, (1 + self.double) * self.actions, dtype=jnp.float32
+            )
             load = chosen * strength[..., None]
             rate = jnp.minimum(plan.learning_rate, 1 / load.reshape(-1, load.shape[-1]).sum(0))
             pushes = (load * error[..., None] * rate).reshape(-1, 1 + self.double, self.actions)

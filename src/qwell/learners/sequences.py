@@ -84,7 +84,7 @@ class Sequences:
             losses, errors, values = (x.reshape(readings, -1, *x.shape[1:]) for x in marks)
             return Marks(losses.mean(0), errors.max(0), values[0]), returns
 
-        return exercise, jnp.ones(())
+        return exercise, jnp.ones((), jnp.float32)
 
     def _replay(
         self, parameters: Parameters, window: Trajectory, core: Array, store: Any

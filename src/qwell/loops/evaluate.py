@@ -230,7 +230,7 @@ def _compiled_wave(
         if env.step_draws:
             shape = (COMPILED_WAVE, env.step_draws)
             chance = jax.random.uniform(jax.random.fold_in(key, time), shape, jnp.float32)
-        moved = move(env, world, values.argmax(-1), chance, limit + 1)
+        moved = move(env, world, values.argmax(-1).astype(jnp.int32), chance, limit + 1)
         reward = jnp.where(live, moved.reward, 0)
         return (
             time + 1,

@@ -299,9 +299,7 @@ class Training:
 
     def agent(self, parameters: Parameters | None = None) -> Agent:
         origin = dataclasses.replace(Origin.of(self.config, self.clock.steps), tails=self.tails)
-        parameters = parameters or self.parameters()
-        if (legal := self.task.legal_actions) is not None:  # so that it can act without a mask
-            parameters = parameters | {"legal": legal}
+        parameters = (parameters or self.parameters()) | self.task.known_masks
         return Agent(self.learner.q, parameters, self.task.layout, origin)
 
     def best_agent(self) -> Agent:

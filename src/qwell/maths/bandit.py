@@ -33,7 +33,7 @@ def record(bandit: Bandit, arms: Array, reward: Array, begun: Array, ended: Arra
         return running, running
 
     running, returns = jax.lax.scan(add, bandit.running, (reward, begun))
-    window, order = len(bandit.arms), jnp.cumsum(ended.ravel())
+    window, order = len(bandit.arms), jnp.cumsum(ended.ravel(), dtype=jnp.int32)
     kept = ended.ravel() & (order > order[-1] - window)
     places = jnp.where(kept, (bandit.head + order - 1) % window, window)
     return Bandit(

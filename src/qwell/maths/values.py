@@ -100,7 +100,7 @@ class Quantile:
         return outputs.mean(-1) * units.value
 
     def loss(self, outputs: Array, target: Array, units: Units) -> tuple[Array, Array]:
-        levels = (jnp.arange(self.atoms) + 0.5) / self.atoms
+        levels = (jnp.arange(self.atoms, dtype=jnp.float32) + 0.5) / self.atoms
         width = QUANTILE_SMOOTHING * units.reward / units.value
         error = jax.lax.stop_gradient(target[..., :, None] - outputs[..., None, :])
         tilt = jnp.where(error < 0, 1 - levels, levels) / (width * self.atoms**2)
@@ -121,7 +121,8 @@ class Categorical:
     atoms: int
 
     def support(self, units: Units) -> Array:
-        return units.low + (units.high - units.low) * jnp.arange(self.atoms) / (self.atoms - 1)
+        atoms = jnp.arange(self.atoms, dtype=jnp.float32)
+        return units.low + (units.high - units.low) * atoms / (self.atoms - 1)
 
     def mean(self, outputs: Array, units: Units) -> Array:
         return (jax.nn.softmax(outputs) * self.support(units)).sum(-1)

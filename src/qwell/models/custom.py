@@ -79,9 +79,11 @@ class CustomNetwork:
     def __call__(self, weights: Array, inputs: Array, noise: Array | None = None) -> Array:
         module = eqx.combine(self.tree(weights), self._fixed)
         outputs = jax.vmap(lambda x: self._one_sample(module, x))(inputs)
-        return outputs.reshape(-1, self.actions, self.atoms)
+        return outputs.reshape(-1, self.actions, self.atoms).astype(jnp.float32)
 
     def _one_sample(self, module: Any, inputs: Array) -> Array:
         if self._takes_action:
-            return jax.vmap(lambda action: module(inputs, action))(jnp.eye(self.actions))
+            return jax.vmap(lambda action: module(inputs, action))(
+                jnp.eye(self.actions, dtype=inputs.dtype)
+            )
         return module(inputs)

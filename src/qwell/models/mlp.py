@@ -28,7 +28,7 @@ def _split_long(flat: Array, sizes: tuple[int, ...]) -> Sequence[Array]:
 def _join_slopes(sizes: tuple[int, ...], _: None, slopes: Sequence[Array]) -> tuple[Array]:
     # JAX 0.10 would fuse a bias's sum into a concatenation, and redo it for every element.
     # Without the barrier, the first write becomes a pad, which tests every element's place.
-    joined = jax.lax.optimization_barrier(jnp.zeros(sum(sizes)))
+    joined = jax.lax.optimization_barrier(jnp.zeros(sum(sizes), slopes[0].dtype))
     for start, slope in zip(itertools.accumulate(sizes, initial=0), slopes, strict=False):
         joined = jax.lax.dynamic_update_slice(joined, slope, [start])
     return (joined,)

@@ -210,5 +210,5 @@ class RecurrentQ(NetworkQ):
     def __call__(
         self, parameters: Parameters, observation: Array, noise: Array | None = None
     ) -> Array:
-        zeros = jnp.zeros((len(observation), self.carry_size))
+        zeros = jnp.zeros((len(observation), self.carry_size), jnp.float32)
         return self.step(parameters, observation, Cue(*[zeros[:, 0]] * 4), zeros, None)[0]

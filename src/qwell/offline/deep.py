@@ -64,7 +64,9 @@ def _imitate(
 
     def loss(weights: Array, observation: Array, action: Array) -> Array:
         logits = q.logits(parameters | {"imitator": weights}, observation)
-        return optax.softmax_cross_entropy(logits, jax.nn.one_hot(action, q.actions)).mean()
+        return optax.softmax_cross_entropy(
+            logits, jax.nn.one_hot(action, q.actions, dtype=logits.dtype)
+        ).mean()
 
     def update(carry: Any, batch: Any) -> Any:
         weights, state = carry

@@ -34,7 +34,7 @@ def add(
 ) -> tuple[FrameStore, Array, Array]:
     """Take in a round's frames, [time, copy, values], and give the stacks before and after."""
     first, size = begun == 0, len(store.parts[0])
-    last = store.written - 1 + jnp.cumsum(1 + first.ravel()).reshape(first.shape)
+    last = store.written - 1 + jnp.cumsum(1 + first.ravel(), dtype=jnp.int32).reshape(first.shape)
 
     def push(stack: Array, row: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
         first, last = (column[:, None] for column in row)

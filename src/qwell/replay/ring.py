@@ -41,13 +41,13 @@ def uniform_slots(ring: Ring, draws: Array, length: int) -> Array:
     rows, copies = ring.shape
     starts = jnp.maximum(ring.filled - length + 1, 1) * copies
     oldest = (ring.head - ring.filled + rows) * copies
-    return jax.lax.rem(oldest + jax.lax.rem(draws, starts), rows * copies)
+    return jax.lax.rem(oldest + jax.lax.rem(draws, starts), np.int32(rows * copies))
 
 
 def read(steps: Trajectory, slots: Array, ahead: Array = 0) -> Trajectory:
     """The steps at `slots`, or those that the same copies took `ahead` rows later."""
     rows, copies = steps.reward.shape[:2]
-    slots = jax.lax.rem(slots + ahead * copies, jnp.int32(rows * copies))
+    slots = jax.lax.rem(jnp.int32(slots + ahead * copies), jnp.int32(rows * copies))
     return jax.tree.map(
         lambda x: (
             x.reshape(-1, *x.shape[2:])

@@ -34,7 +34,9 @@ class Uniform:
 
     def sample(self, memory: Memory, draws: Array, importance: Array) -> tuple[Array, Array]:
         """Slots and their weights in the loss, each shaped like `draws`."""
-        return ring.uniform_slots(memory.ring, draws, self.window), jnp.ones(draws.shape)
+        return ring.uniform_slots(memory.ring, draws, self.window), jnp.ones(
+            draws.shape, jnp.float32
+        )
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Latest:
         return Memory(ring.interrupt(memory.ring._replace(steps=steps)))
 
     def sample(self, memory: Memory, draws: Array, importance: Array) -> tuple[Array, Array]:
-        return draws, jnp.ones(draws.shape)
+        return draws, jnp.ones(draws.shape, jnp.float32)
 
 
 @dataclass(frozen=True)
