@@ -12,6 +12,7 @@ from learning import ablation, own, presets, tables
 from logs import fitting, reading
 from pixels import games, pixel_memory, pixel_work, pong, small_games
 from scale import actors, feeding, many_seeds, seeds, tuning
+from soundness import forecasts, intervals, rare_loss, sweep
 from speed import scaling, solve, throughput
 from survival import survival
 from timing import command_times, preset_times
@@ -28,6 +29,7 @@ SUITES = (
     fitting,
     reading,
     survival,
+    *(forecasts, intervals, rare_loss, sweep),
     *(pong, games, pixel_work, pixel_memory, small_games),
     *(memory, deep_sea, curiosity),
     *(seeds, many_seeds, feeding, actors, tuning),

@@ -118,7 +118,8 @@ class Gamble(gymnasium.Env):
 
     def worth(self, agent):
         """The agent's true mean return."""
-        actions = np.array([agent.act(self.see()) for _ in range(500)])
+        states = range(5) if agent.layout.observations.sizes else (self.see() for _ in range(2000))
+        actions = np.array([agent.act(state) for state in states])
         chance = self.chance * np.maximum(actions, self.forced)
         return float(np.mean((1 - chance) * (1 + actions) - chance * self.loss))
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from qwell.engine.session import Progress
     from qwell.score import Score
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 builtin.register()
 
