@@ -20,7 +20,7 @@ def test_linear_epsilon():
 
 
 def test_the_greedy_share_follows_from_epsilon():
-    dice = exploration.roll(np.random.default_rng(0), np.full(1000, 0.775), 100, hold=False)
+    dice = exploration.roll(np.random.default_rng(0), np.full(1000, 0.775), 100, None)
     actions, _ = policies.behave(np.broadcast_to(np.float32([0, 1, 0]), (1000, 100, 3)), None, dice)
     assert (actions == 1).mean() == pytest.approx(0.483, abs=0.005)
 
@@ -43,7 +43,9 @@ def test_other_epsilon_schedules(settings, expected):
 
 
 def test_held_actions_last_n_steps_with_probability_one_in_n_times_n_plus_one():
-    picks = exploration.roll(np.random.default_rng(0), np.ones(50_000), 1, hold=True).pick[:, 0]
+    picks = exploration.roll(
+        np.random.default_rng(0), np.ones(50_000), 1, exploration.Holds()
+    ).pick[:, 0]
     lengths = np.diff(np.flatnonzero(np.diff(picks)))
     assert np.bincount(lengths)[1:4] / len(lengths) == pytest.approx(
         [1 / 2, 1 / 6, 1 / 12], abs=0.02

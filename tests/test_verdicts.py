@@ -49,7 +49,7 @@ def test_long_episodes_have_one_score(cli):
 
 def test_a_comparison_that_was_not_made_is_not_claimed():
     agent = qwell.train(Counted, env_args={"length": 400}, steps=1000)
-    assert "not compared" in agent.verdict or "Too few episodes" in agent.verdict
+    assert "not compared" in agent.verdict or "Too little" in agent.verdict
 
 
 def test_the_optimal_taxi_is_called_optimal():

@@ -73,8 +73,8 @@ class Score:
 
     def lead_over(self, other: "Score") -> "Score":
         """The differences in return, on the first episodes, which both have played."""
-        ours, theirs = (joined([each], len(other.returns)) for each in (self, other))
-        theirs = joined([theirs], len(ours.returns))
+        shared = min(len(self.returns), len(other.returns))
+        ours, theirs = (joined([each], shared) for each in (self, other))
         # Either policy may be the one that meets a rare reward.
         tails = [Tail(sign * size, rate) for size, rate in self.tails for sign in (1, -1)]
         return dataclasses.replace(

@@ -46,6 +46,7 @@ class Origin:
     max_episode_steps: int | None = None
     columns: list[str] | None = None  # the observation's, in the log that it was fitted to
     clip_rewards: bool = False  # its values are then sums of rewards between −1 and 1
+    one_instance: bool = False  # the user allowed no more, so scoring keeps to one too
     tails: Sequence[Sequence[float]] = ()  # each a `Tail`, which its intervals allow for
 
     @classmethod

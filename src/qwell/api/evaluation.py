@@ -46,6 +46,7 @@ def task_for(agent: Agent, env: Any, settings: Mapping[str, Any], plain: bool = 
     given = checked(settings)
     if env is None or same:
         given.setdefault("max_episode_steps", origin.max_episode_steps)
+        given["envs"] = 1 if origin.one_instance else None
         if not sources.is_instance(source):
             given["env_args"] = (origin.env_args or {}) | given.get("env_args", {})
             require_recorded(given["env_args"])

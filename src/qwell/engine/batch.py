@@ -58,5 +58,7 @@ def train_on_batch(task: Task, config: Config, out: str | os.PathLike[str] | Non
     agent = fitted_agent(fitted, task.layout, config, config.steps)
     rewards = RewardSummary()
     rewards.add(steps.reward, int(steps.ended.sum()))
-    agent.origin = dataclasses.replace(agent.origin, tails=rewards.tails())
+    agent.origin = dataclasses.replace(
+        agent.origin, tails=rewards.tails(), one_instance=task.is_exclusive
+    )
     return write_run(agent, out)

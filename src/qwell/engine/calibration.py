@@ -62,8 +62,8 @@ class _Rows(NamedTuple):
     weight: Array
 
     def fit(self, chosen: Array, ridges: tuple[float, ...]) -> Array:
-        """θ for each ridge. Past a time limit the fitted value stands for the rest, as in LSTD."""
-        weighted = self.features.T * (chosen * self.weight / (chosen @ self.weight))
+        """θ for each ridge. Past a time limit, the fitted value stands for the rest."""
+        weighted = self.effect.T * (chosen * self.weight / (chosen @ self.weight))
         penalty = np.eye(len(weighted)) * max(self.features.var(0).mean(), 1e-6)
         penalty[-1, -1] *= 1e-3  # the constant
         matrices = weighted @ self.effect + np.multiply.outer(ridges, penalty)

@@ -52,7 +52,7 @@ def _is_optimal(arena: Arena) -> bool:
 def assess(arena: Arena, evidence: Evidence) -> None:
     """From the score and the baselines to the findings and the verdict."""
     agent = arena.agent
-    agent.baselines = arena.standings()
+    agent.baselines, evidence.untried = arena.standings(), arena.untried
     known = {finding.kind for finding in agent.findings}
     agent.findings += [each for each in diagnose(arena, _is_optimal) if each.kind not in known]
     summarise(agent, evidence)

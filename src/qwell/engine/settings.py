@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -111,8 +111,13 @@ def open_task(env: Any, given: Mapping[str, Any]) -> Task:
     with contextlib.ExitStack() as on_error:
         task = on_error.enter_context(Task(source, given.get("env_args"), **settings))
         if given.keys() & {"eval_env", "eval_env_args"}:
-            task.held_out = _open_held_out(source, given, settings)
-            task.on_close(task.held_out.close)
+            if task.is_disturbed_by(partial(_open_held_out, task, source, given, settings)):
+                raise InputError(
+                    "Making the evaluation environment changed the one to train on, as when they "
+                    "share a global state, so nothing would be held out. Train without it, and "
+                    "then score the run with `qwell eval --env` or `--env-args`."
+                )
+            assert task.held_out is not None
             _require_suitable(task, task.held_out)
         on_error.pop_all()
     return task
@@ -126,7 +131,9 @@ def evaluation_environment(env: Any, given: Mapping[str, Any]) -> tuple[Any, dic
     return env, given.get("env_args", {}) | arguments
 
 
-def _open_held_out(source: Any, given: Mapping[str, Any], settings: Mapping[str, Any]) -> Task:
+def _open_held_out(
+    task: Task, source: Any, given: Mapping[str, Any], settings: Mapping[str, Any]
+) -> None:
     held_out, arguments = evaluation_environment(source, given)
     if sources.is_instance(held_out) and held_out is source:
         raise InputError(
@@ -134,10 +141,16 @@ def _open_held_out(source: Any, given: Mapping[str, Any], settings: Mapping[str,
             "eval_env, or give the environment's class with eval_env_args."
         )
     try:
-        return Task(held_out, arguments, **settings)
+        task.held_out = Task(held_out, arguments, **settings)
+        task.on_close(task.held_out.close)
     except InputError as error:
         reason = re.sub(r"\benv([_-])args", r"eval\1env\1args", str(error))
         raise InputError(f"The evaluation environment cannot be opened. {reason}") from error
+    except Exception as error:  # the simulator's own, such as for a licence that is in use
+        raise InputError(
+            f"The evaluation environment cannot be made beside the one to train on: {error!r}. If "
+            "only one may exist, train without it, and then use `qwell eval --env`."
+        ) from error
 
 
 def _require_suitable(task: Task, held_out: Task) -> None:

@@ -1,5 +1,6 @@
 """A short trial of whether copies of a simulator leave each other alone, and differ."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from enum import StrEnum
 
@@ -100,6 +101,27 @@ def between_instances(
         return _judge(alone, beside, twin, lambda: run(first))
     except Exception:  # what worked alone fails in company
         return Dependence.DISTURB
+
+
+def is_changed_by(
+    copies: Copies, other: Callable[[], object], layout: Layout, budget: int | None
+) -> bool:
+    """Whether a run that repeats itself comes out otherwise once `other` has been called."""
+
+    def run() -> Array | None:
+        with contextlib.suppress(Exception):  # a fault of its own is reported by training
+            return _first_run(copies, layout, budget)[:, 0]
+        return None
+
+    def agree(one: Array | None, another: Array | None) -> bool:
+        if one is None or another is None:
+            return one is another
+        return one.shape == another.shape and bool(_same(one, another).all())
+
+    before = run()
+    is_repeatable = agree(before, run())
+    other()
+    return is_repeatable and not agree(before, after := run()) and agree(after, run())
 
 
 def within_vector(copies: Copies, layout: Layout, budget: int | None) -> Dependence | None:

@@ -244,19 +244,41 @@ class Task:
         with contextlib.ExitStack() as second:
             make = partial(self._second_copy, second)
             found = independence.between_instances(self.own_copy(), make, self.layout, self._steps)
-            if found is None:  # closing it might shut something that the others use
-                self._cleanup.push(second.pop_all())
-        if found is Dependence.DISTURB:  # the second may have taken the simulator over, or shut it
-            with contextlib.suppress(Exception):
-                self.env.close()
-            assert self._make is not None
-            self.env = as_gymnasium(self._make())
+        if found is not Dependence.SINGLE:
+            self.reopen()  # the second may have taken the simulator over, or shut it
         return None if self._is_one else found
+
+    def reopen(self) -> None:
+        """Make the first instance anew, so that it keeps nothing of what was played on it.
+
+        Where there may be only one instance in all (`can_reopen` is false), this does nothing.
+        """
+        if self.can_reopen and self._make:
+            with contextlib.suppress(Exception):  # another copy may have shut what it would close
+                self.env.close()
+            self._made = self._make()
+            self.env = as_gymnasium(self._made)
+            self._gives_masks(self.env, self.layout.observations, self.layout.actions)
+
+    @property
+    def can_reopen(self) -> bool:
+        is_single = vars(self).get("dependence") is Dependence.SINGLE
+        return not (self._is_one or is_single or self.is_vector or self.jax_env or self.game)
+
+    def is_disturbed_by(self, other: Callable[[], Any]) -> bool:
+        """Call `other`, and say whether this task's episodes have changed since."""
+        if self._is_known:
+            other()
+            return False
+        return independence.is_changed_by(self.own_copy(), other, self.layout, self._steps)
 
     @property
     def _members(self) -> list[Any]:
-        """A plain vector environment's own copies, where they are in this process."""
-        return list(self.env.envs) if type(self.env) is gymnasium.vector.SyncVectorEnv else []
+        """A vector environment's own copies, if they are in this process and no wrapper matters."""
+        env = self.env
+        while isinstance(env, gymnasium.wrappers.vector.RecordEpisodeStatistics):
+            env = env.env
+        return list(env.envs) if type(env) is gymnasium.vector.SyncVectorEnv else []
 
     def _serial(self, env: Any) -> Copies:
         return SerialCopies([env], self.layout, self.imposed_limit, owned=False)
@@ -300,10 +322,10 @@ class Task:
         """Whether runs must take turns, since the user allows one instance in all."""
         return self._envs == 1 and not self._is_known
 
-    @property
-    def at_once(self) -> int | None:
-        """How many of a vector environment's episodes can count at a time, if not all."""
-        return 1 if self.is_vector and self.dependence is Dependence.REPEAT else None
+    @cached_property
+    def copies_may_repeat(self) -> bool | None:
+        """True if they are known to repeat each other, and None until whole episodes show it."""
+        return False if self._is_known else self.dependence is Dependence.REPEAT or None
 
     def allowance(self, budget: int | None) -> float:
         """The steps that may be played beside a run's own. A small budget suggests dear ones."""

@@ -8,7 +8,7 @@ import contextlib
 import inspect
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import jax
@@ -140,6 +140,38 @@ def play(
     return joined(list(waves))
 
 
+def play_independent(
+    task: Task,
+    copies: Copies,
+    choose: Chooser,
+    seeds: list[int],
+    cap: int,
+    gamma: float,
+    watch: Callable[[Tick], None] | None = None,
+    first: int = 0,
+) -> Score:
+    """As `play`, but on one copy if the copies turn out to repeat each other.
+
+    Equal episodes are chance if a seed fixes its episode. If not, each copy may be drawing the
+    same numbers from a generator of its own.
+    """
+    run = partial(play, copies, task.layout, choose, cap=cap, gamma=gamma)
+    wave, scores = min(len(copies.views), len(seeds)), []
+    if task.copies_may_repeat is None and wave > 1:
+        ticks: list[Tick] = []
+        score = run(seeds[:wave], watch=ticks.append if watch else None, first=first)
+        again = run(seeds[:1]) if score.distinct < wave else score
+        task.copies_may_repeat = bool(again.signatures[0] != score.signatures[0])
+        if not task.copies_may_repeat:
+            scores, seeds, first = [score], seeds[wave:], first + wave
+            for tick in ticks if watch else ():
+                watch(tick)  # type: ignore[misc]
+    if seeds:
+        at_once = 1 if task.copies_may_repeat else None
+        scores.append(run(seeds, wave=at_once, watch=watch, first=first))
+    return joined(scores)
+
+
 @cache
 def _odd_numbers(count: int) -> Array:
     return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64) | np.uint64(1)
@@ -208,9 +240,9 @@ class HostEvaluator:
         self._q, self._copies, self._task, self._gamma, self._own = q, copies, task, gamma, own
 
     def __call__(self, parameters: Parameters, episodes: int, seed: Any, cap: int) -> Score:
-        layout, seeds = self._task.layout, episode_seeds(seed, episodes)
-        choose = GreedyChooser(self._q, parameters, layout, self._own)
-        return play(self._copies, layout, choose, seeds, cap, self._gamma, self._task.at_once)
+        choose = GreedyChooser(self._q, parameters, self._task.layout, self._own)
+        seeds = episode_seeds(seed, episodes)
+        return play_independent(self._task, self._copies, choose, seeds, cap, self._gamma)
 
 
 def _compiled_wave(

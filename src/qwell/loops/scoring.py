@@ -30,5 +30,5 @@ def score_on(
     copies = task.copies(count, workers) if count > 1 or workers else task.one_copy()
     greedy = playing.GreedyChooser(policy.q, policy.parameters, layout, policy.layout)
     gamma, tails = policy.origin.gamma, [Tail(*each) for each in policy.origin.tails]
-    score = playing.play(copies, layout, greedy, seeds, cap, gamma, task.at_once, watch)
+    score = playing.play_independent(task, copies, greedy, seeds, cap, gamma, watch)
     return dataclasses.replace(score, tails=tails)

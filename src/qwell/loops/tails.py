@@ -1,12 +1,31 @@
 """The rare large rewards that training has seen."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
 from qwell.loops.evaluate import LONGEST_EPISODE
-from qwell.score import Tail
+from qwell.score import ALWAYS_RARE, Tail
 from qwell.types import Array
 
+NEAR = 1 / 3  # of the way from the mean to an extreme
 MOST_RATE = 1 / 3  # times an episode; any commoner, and even ten episodes show it
+
+
+@dataclass
+class Extreme:
+    """The least or the greatest reward so far, and how many have come near it."""
+
+    sign: int
+    reward: float | None = None
+    count: int = 0
+
+    def add(self, rewards: Array, mean: float) -> None:
+        distances = self.sign * (rewards - mean)
+        before = -math.inf if self.reward is None else self.sign * (self.reward - mean)
+        if (furthest := float(distances.max())) > before:
+            self.reward = mean + self.sign * furthest
+            self.count *= before >= NEAR * furthest
+        self.count += int((distances >= NEAR * max(before, furthest)).sum())
 
 
 @dataclass
@@ -15,27 +34,29 @@ class RewardSummary:
     episodes: int = 0
     mean: float = 0.0
     squares: float = 0.0  # of the differences from the mean
-    least: float | None = None
-    most: float | None = None
+    extremes: list[Extreme] = field(default_factory=lambda: [Extreme(-1), Extreme(1)])
 
     def add(self, rewards: Array, episodes: int) -> None:
         if not rewards.size:
             return
-        mean, share = float(rewards.mean(dtype=float)), rewards.size / (self.count + rewards.size)
-        self.squares += rewards.size * float(rewards.var(dtype=float))
-        self.squares += share * self.count * (mean - self.mean) ** 2
-        self.mean += share * (mean - self.mean)
+        rewards, share = rewards.astype(float), rewards.size / (self.count + rewards.size)
+        shift = float(rewards.mean()) - self.mean
+        self.squares += rewards.size * float(rewards.var()) + share * self.count * shift**2
+        self.mean += share * shift
         self.count += rewards.size
         self.episodes += episodes
-        least, most = float(rewards.min()), float(rewards.max())
-        self.least = least if self.least is None else min(self.least, least)
-        self.most = most if self.most is None else max(self.most, most)
+        for extreme in self.extremes:
+            extreme.add(rewards, self.mean)
 
     def tails(self) -> tuple[Tail, ...]:
-        """Each time that an extreme reward came, it added its square, which limits its rate."""
-        if self.least is None or self.most is None or self.least == self.most:
-            return ()
-        episodes = max(self.episodes, self.count / LONGEST_EPISODE, 1)
-        sizes = (self.least - self.mean, self.most - self.mean)
-        tails = (Tail(size, self.squares / episodes / size**2) for size in sizes if size)
-        return tuple(tail for tail in tails if tail.rate < MOST_RATE)
+        episodes, tails = max(self.episodes, self.count / LONGEST_EPISODE, 1), []
+        for extreme in self.extremes:
+            size = 0 if extreme.reward is None else extreme.reward - self.mean
+            if abs(size) <= 1e-9 * abs(self.mean):
+                continue
+            # Each time that it came, it added its square, which limits its rate. That says little
+            # where large rewards cancel each other, as in buying and selling, so it is counted too.
+            rate, counted = self.squares / episodes / size**2, extreme.count / episodes
+            if (rate := min(rate, counted) if counted < ALWAYS_RARE else rate) < MOST_RATE:
+                tails.append(Tail(size, rate))
+        return tuple(tails)

@@ -63,6 +63,7 @@ class Training:
         runtime.configure()
         self.task, self.config, self.record = task, config, Record()
         self.evaluation = task.held_out or task
+        self._is_exclusive = task.is_exclusive
         if config.envs == 1:
             task.keep_to_one()
         self.rng = np.random.default_rng(config.seed)
@@ -298,7 +299,11 @@ class Training:
         return {name: np.array(value) for name, value in shipped.items()}
 
     def agent(self, parameters: Parameters | None = None) -> Agent:
-        origin = dataclasses.replace(Origin.of(self.config, self.clock.steps), tails=self.tails)
+        origin = dataclasses.replace(
+            Origin.of(self.config, self.clock.steps),
+            tails=self.tails,
+            one_instance=self._is_exclusive,
+        )
         parameters = (parameters or self.parameters()) | self.task.known_masks
         return Agent(self.learner.q, parameters, self.task.layout, origin)
 

@@ -27,7 +27,7 @@ def empty_tree(slots: int) -> Tree:
 
 
 def assign(tree: Tree, slots: Array, priorities: Array) -> Tree:
-    levels = []
+    slots, priorities, levels = jnp.int32(slots), jnp.float32(priorities), []
     for level in reversed(tree):
         parents = slots // BRANCHES
         level = jnp.asarray(level).at[parents, slots % BRANCHES].set(priorities)

@@ -21,6 +21,7 @@ from qwell.loops.evaluate import (
     Tick,
     episode_seeds,
     play,
+    play_independent,
 )
 from qwell.loops.judge import FINAL_SCORE, FRESH_EPISODES
 from qwell.score import ENOUGH_EVENTS, Score, Standing, Tail, joined, standard_error
@@ -95,6 +96,8 @@ class Arena:
         self.is_held_out = self.has_new_values = False
         self.footage = Footage(task.layout)
         self.baselines: dict[str, Score] = {}
+        self.untried: list[str] = []  # the baselines that the allowance did not reach
+        self._caps: dict[str, int] = {}  # of those that need more than the usual one
         self.failures: dict[str, Exception] = {}  # of the baselines that broke the environment
 
     @property
@@ -127,8 +130,8 @@ class Arena:
         gamma = self.agent.origin.gamma
         if isinstance(choose, Rule):
             return play(choose.copies, choose.layout, choose, seeds, cap, gamma, wave=1)
-        place = (self._copies, self.task.layout)
-        return play(*place, choose, seeds, cap, gamma, self.task.at_once, watch, episodes.start)
+        place = (self.task, self._copies)
+        return play_independent(*place, choose, seeds, cap, gamma, watch, episodes.start)
 
     def extend_score(self, episodes: int) -> Score:
         """Give the agent a score of at least so many episodes."""
@@ -169,9 +172,12 @@ class Arena:
         def spent() -> float:
             return sum(int(each.lengths.sum()) for each in scores.values())
 
-        for name in choosers:
-            if name == RULE or spent() + ours.lengths.mean() <= self.allowance / 3:
-                extend(name, min(PILOT_EPISODES if total >= FIRST_EPISODES else 1, total))
+        # Where the allowance is tight, each gets one episode before any gets a second.
+        for episodes in (1,) * (self.allowance < math.inf) + (min(PILOT_EPISODES, total),):
+            for name in [name for name in choosers if name not in self.failures]:
+                if name == RULE or spent() + ours.lengths.mean() <= self.allowance / 3:
+                    extend(name, episodes)
+        self.untried = [name for name in choosers if name not in scores | self.failures]
         cost = sum(each.lengths.mean() for each in scores.values())
         for name in list(scores):
             extend(name, min(int(min(budget, most) / cost), FRESH_EPISODES, total))
@@ -188,12 +194,25 @@ class Arena:
         if not (more := range(len(parts[0].returns) if parts else 0, episodes)):
             return
         try:
-            self.baselines[name] = joined([*parts, self._play(choosers[name], more, self.cap)])
+            score = self._play(choosers[name], more, self._caps.get(name, self.cap))
+            longer = int(min(LONGEST_EPISODE, self.allowance / 3 / len(more)))
+            if not parts and self._is_cut_short(score) and longer > self.cap:
+                self._caps[name], score = longer, self._play(choosers[name], more, longer)
+            self.baselines[name] = joined([*parts, score])
         except Exception as error:  # an action that the agent never takes may break the simulator
             if name == RULE:
                 raise
             self.baselines.pop(name, None)
             self.failures[name] = error
+
+    def _is_cut_short(self, baseline: Score) -> bool:
+        """Whether the cap stopped a policy that was on its way past the agent."""
+        assert self.agent.score is not None
+        cut, ours = baseline.capped & (baseline.lengths < LONGEST_EPISODE), self.agent.score.mean
+        if not cut.any() or baseline.mean > ours:
+            return False
+        rate = float(baseline.returns[cut].sum() / baseline.lengths[cut].sum())
+        return rate > 0 and rate * LONGEST_EPISODE > ours
 
     @property
     def is_decided(self) -> bool:
@@ -202,11 +221,12 @@ class Arena:
 
     def standings(self) -> list[Standing]:
         """Of the baselines."""
-        assert self.agent.score is not None
-        return [
-            dataclasses.replace(Standing.of(name, score), lead=lead_over(self.agent.score, score))
-            for name, score in self.baselines.items()
-        ]
+        ours, standings = self.agent.score, []
+        assert ours is not None
+        for name, score in self.baselines.items():
+            lead = None if self._is_cut_short(score) else lead_over(ours, score)
+            standings.append(dataclasses.replace(Standing.of(name, score), lead=lead))
+        return standings
 
     def affordable(self, episodes: int) -> int:
         """How many of so many more may be played for a finding."""

@@ -45,7 +45,7 @@ def diagnose(arena: Arena, is_optimal: Callable[[Arena], bool]) -> list[Finding]
             lambda: collapse(score, history, agent.chosen_step),
             lambda: _one_action(arena, is_optimal),
         ]
-    if not agent.origin.clip_rewards:  # or its values are of other rewards than those scored
+    if not (agent.origin.clip_rewards or arena.is_held_out):  # or its values are of other rewards
         checks.append(lambda: misestimation(score, history, gamma))
     checks += [lambda: capped(score), lambda: _same_episode(arena), lambda: dependent_copies(task)]
 

@@ -45,8 +45,10 @@ class ExactError:
 
 def _migrated(record: dict[str, Any]) -> dict[str, Any]:
     """Formats 1 and 2 list the agent first among `rivals`, and hold no leads."""
-    if rivals := record.get("rivals"):
+    if (rivals := record.get("rivals")) and (score := record["score"]):
         ours, *record["baselines"] = rivals
+        if ours["high"] < score["low"] or ours["low"] > score["high"]:  # they were cut sooner
+            record["baselines"] = []
         for each in record["baselines"]:
             lead = ours["mean"] - each["mean"]
             each["lead"] = (lead, ours["low"] - each["high"], ours["high"] - each["low"])
@@ -67,6 +69,7 @@ class Evidence:
     estimate: str | None = None  # from a log
     findings: list[Finding] = field(default_factory=list)
     baselines: list[Standing] = field(default_factory=list)  # on the score's first episodes
+    untried: list[str] = field(default_factory=list)  # baselines that the budget did not reach
     action_names: list[str] = field(default_factory=list)
     action_shares: list[float] = field(default_factory=list)
     predicted: list[float] = field(default_factory=list)

@@ -9,6 +9,7 @@ from qwell.score import Standing
 
 GRAVE = {  # the gravest first
     "reward-hacking": "The agent has probably found a loophole in the reward.",
+    "shared-state": "Its copies disturbed each other, so treat this agent and its score with care.",
     "divergence": "The values diverged in training, so treat this agent with care.",
 }
 POOR = {
@@ -48,6 +49,9 @@ def verdict(evidence: Evidence) -> Verdict:
         return Verdict(tone, optimal + ending)
     if doubt := _doubt(score, baselines):
         return Verdict("mixed", doubt)
+    if evidence.untried:
+        untried = f"{len(evidence.untried)} of the simple policies"
+        return Verdict("mixed", f"The budget left {untried} untried. `qwell report` plays them.")
     beats = "The agent beats every simple policy tried"
     if threshold is not None:
         return Verdict(
@@ -67,9 +71,10 @@ def _doubt(score: Standing, baselines: list[Standing]) -> str | None:
     if best.mean >= score.mean and best.lead and all(map(score.earns_sooner, unbeaten)):
         return f"The agent earns sooner than {best.label}, as γ asks, and about as much in all."
     exact = best.lead and best.lead[1] == best.lead[2]
-    if best.episodes < ENOUGH_EPISODES and not exact:
+    if best.lead is None or (best.episodes < ENOUGH_EPISODES and not exact):
         return (
-            f"Too few episodes were played to compare the agent with {best.label}. "
+            f"Too little was played to compare the agent with {best.label}. "
             "`qwell report` plays more."
         )
-    return f"The agent is not clearly better than {best.label}."
+    rare = f", allowing for a rare reward of {number(score.rare_reward)}" * bool(score.rare_reward)
+    return f"The agent is not clearly better than {best.label}{rare}."
