@@ -57,7 +57,9 @@ class JaxFork(FuncEnv):
         return state[0]
 
     def reward(self, state, action, next_state, rng, params=None):
-        paid = jax.random.uniform(rng) < jnp.asarray(FORK_CHANCES)[state[0], action]
+        paid = (
+            jax.random.uniform(rng, dtype=jnp.float32) < jnp.asarray(FORK_CHANCES)[state[0], action]
+        )
         return paid * jnp.asarray(FORK_REWARDS)[state[0], action]
 
     def terminal(self, state, rng, params=None):

@@ -61,8 +61,8 @@ def test_only_what_could_be_a_mask_is_taken_for_one(info, is_mask):
     assert ("unread-mask" in kinds(Scripted(lambda t, a: ([t], t, t == 2, False, info)))) == is_mask
 
 
-def test_a_long_walk_through_a_data_set_for_small_rewards_is_sound():
+def test_a_long_walk_through_a_data_set_for_small_rewards_is_only_one_episode():
     def script(t, action):
         return PRICES[t : t + 3], 1e-3 * float(PRICES[t]), False, t == 2100, {}
 
-    assert kinds(Scripted(script, spaces.Box(0, 1, (3,)))) == set()
+    assert kinds(Scripted(script, spaces.Box(0, 1, (3,)))) == {"same-episode"}

@@ -97,7 +97,7 @@ def test_the_bandit_scores_arms_by_their_latest_whole_episodes(seed):
         rows, chance = [], rng.random()
         for reward, ended in zip(rng.normal(size=(4, 3)), rng.random((4, 3)) < chance, strict=True):
             arm, running = np.where(begun, arm, rng.integers(3, size=3)), running * begun + reward
-            rows.append((arm, reward, begun, ended))
+            rows.append((arm, np.float32(reward), begun, ended))
             episodes += zip(arm[ended], running[ended], strict=True)
             begun = 1.0 - ended
         state = RECORD(state, *map(np.array, zip(*rows, strict=True)))

@@ -14,7 +14,7 @@ import qwell
 
 
 def small_network(inputs, outputs, key):
-    return eqx.nn.MLP(inputs, outputs, 32, 1, activation=jnp.tanh, key=key)
+    return eqx.nn.MLP(inputs, outputs, 32, 1, activation=jnp.tanh, dtype=jnp.float32, key=key)
 
 
 class StateAndAction(eqx.Module):

@@ -127,6 +127,14 @@ def test_a_run_that_stops_at_its_threshold_forecasts_its_returns(env):
     assert list(map(agent.act, states)) == list(map(latest[-1].act, states))
 
 
+def test_undiscounted_values_past_a_time_limit_are_not_fitted_without_bound():
+    env = lambda: Scripted(lambda t, a: ([t / 20], a or 0, False, t == 20, {}))  # noqa: E731
+    latest = []
+    note = lambda progress: latest.append(progress.agent())  # noqa: E731
+    agent = qwell.train(env, gamma=1.0, steps=4000, callback=note)
+    assert agent.q_values([0]) == pytest.approx(latest[-1].q_values([0]), abs=30)
+
+
 def test_a_second_run_sees_a_constant_that_changed():
     payoff = {}
 

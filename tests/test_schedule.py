@@ -56,6 +56,7 @@ def test_held_actions_last_n_steps_with_probability_one_in_n_times_n_plus_one():
 @pytest.mark.parametrize("envs", [1, 16])
 def test_the_target_is_copied_every_501_steps_also_after_a_reload(envs, tmp_path):
     settings = {"algo": "dqn", "target_every": 501, "train_every": 10, "envs": envs, "warmup": 0}
+    settings["normalize"] = False  # or a change of units would rewrite the target too
     training, copies, updates = training_of(Fork, hidden=[4], **settings), [], 0
     for index in range(100):
         if index == 47:

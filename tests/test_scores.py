@@ -151,6 +151,46 @@ def test_a_loss_that_only_exploring_meets_does_not_keep_a_run_from_stopping():
     assert qwell.train(cliff, stop_at=-13).stop_reason == "threshold"
 
 
+def test_a_rare_loss_is_seen_among_large_rewards_that_cancel():
+    class Trader(Simulator):
+        def noise(self):
+            return (-100, 100)[self.age % 2] - 300 * (self.np_random.random() < 2e-3)
+
+    assert "rare loss" in str(qwell.train(Trader, **TABLE | {"steps": 8000}).score)
+
+
+def test_copies_that_repeat_only_late_in_an_episode_are_noticed():
+    class Late(OwnStream):
+        length = 120
+
+        def noise(self):
+            return self.rng.normal() if self.age == self.length else 0.0
+
+    agent = qwell.train(Late, **TABLE)
+    assert agent.score.distinct == len(agent.score.returns)
+    assert qwell.evaluate(agent, Late, 40).distinct == 40
+
+
+def test_a_later_score_keeps_to_one_instance_too():
+    agent = qwell.train(Counted, envs=1, **TABLE)
+    qwell.evaluate(agent, Counted)
+    assert Counted.peak == 1
+
+
+def test_an_eval_env_that_is_not_apart_from_training_is_refused():
+    class SharedData(Simulator):
+        def __init__(self, year=0):
+            SharedData.year = year
+
+        def noise(self):
+            return SharedData.year
+
+    with pytest.raises(qwell.InputError, match="nothing would be held out"):
+        qwell.train(SharedData, eval_env_args={"year": 1}, **TABLE)
+    with pytest.raises(qwell.InputError, match="cannot be made beside"):
+        qwell.train(Counted, env_args={"licences": 1}, eval_env_args={"length": 5}, **TABLE)
+
+
 def test_a_vector_environment_keeps_its_threshold():
     assert Task(gymnasium.make_vec("CartPole-v1", 2)).threshold == 475
     assert Task(gymnasium.make_vec("FrozenLake-v1", 2)).threshold == 0.7

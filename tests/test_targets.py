@@ -19,7 +19,12 @@ UNITS = np.array([1, 1, -10, 10], np.float32)
 
 def holding(table):
     weights = np.concatenate([np.ravel(table), np.zeros(len(table[0]))]).astype(np.float32)
-    return {"weights": weights, "centre": np.zeros(1), "spread": np.ones(1), "units": UNITS}
+    return {
+        "weights": weights,
+        "centre": np.float32([0]),
+        "spread": np.float32([1]),
+        "units": UNITS,
+    }
 
 
 @functools.cache

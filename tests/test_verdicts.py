@@ -39,7 +39,7 @@ def test_a_fit_has_a_verdict(cli):
 
 def test_long_episodes_have_one_score(cli):
     source = f"{simulators.__file__}:Counted"
-    settings = "--env-args length=1500 --algo q-learning --bins 2 --steps 20000"
+    settings = "--env-args length=1500 --algo q-learning --bins 2 --steps 50000"
     trained = cli(f"train {source} {settings} --out run --json").json
     (reported,) = cli(f"report run --env {source} --json").json["runs"]
     assert trained["mean_length"] == 1500
@@ -50,6 +50,37 @@ def test_long_episodes_have_one_score(cli):
 def test_a_comparison_that_was_not_made_is_not_claimed():
     agent = qwell.train(Counted, env_args={"length": 400}, steps=1000)
     assert "not compared" in agent.verdict or "Too little" in agent.verdict
+
+
+def test_baselines_that_the_budget_left_out_are_not_claimed_beaten():
+    class Guess(Simulator):
+        observation_space, action_space = map(gymnasium.spaces.Discrete, (2, 10))
+        length = 200
+
+        def see(self):
+            return self.age % 2
+
+        def step(self, action):
+            right = action == self.see()
+            return super().step(int(right))
+
+    agent = qwell.train(Guess, steps=4000)
+    assert "beats every" not in agent.verdict
+    assert 0 < len(agent.baselines) < 11
+
+
+def test_a_baseline_that_outlasts_the_agent_is_played_to_its_end():
+    class CashOut(Simulator):
+        observation_space = gymnasium.spaces.Discrete(1)
+
+        def see(self):
+            return 0
+
+        def step(self, action):
+            self.age += 1
+            return 0, 10.0 if action else 0.05, bool(action) or self.age == 600, False, {}
+
+    assert "worse than “always 0”: 10 against 30" in qwell.train(CashOut, steps=12_000).verdict
 
 
 def test_the_optimal_taxi_is_called_optimal():

@@ -14,7 +14,7 @@ from qwell.engine import concluding
 from qwell.envs import sources
 from qwell.errors import InputError
 from qwell.loops.judge import FRESH_EPISODES
-from qwell.report.arena import Arena, Rule
+from qwell.report.arena import FIRST_EPISODES, Arena, Rule
 from qwell.report.evidence import REPORT_FILE, Evidence
 from qwell.report.pages import destination
 from qwell.report.run_page import Run, write_runs
@@ -104,7 +104,7 @@ def _replay(
 
 
 def _play(arena: Arena, stored: Standing | None, rule: Rule | None) -> None:
-    """The run's own episodes again, so that its score stands; more only if they decide nothing."""
+    """The run's own episodes again, so that its score stands; more only if they are too few."""
     if stored:
         arena.extend_score(stored.episodes)
     else:
@@ -112,7 +112,7 @@ def _play(arena: Arena, stored: Standing | None, rule: Rule | None) -> None:
     arena.compare(STEPS, 2 * STEPS, rule)
     score = arena.extend_score(0)
     affordable = min(int(STEPS / score.lengths.mean()), FRESH_EPISODES)
-    if not arena.is_decided and affordable > len(score.returns):
+    if not arena.is_decided and len(score.returns) < min(FIRST_EPISODES, affordable):
         arena.extend_score(affordable)
         arena.compare(STEPS, 3 * STEPS, rule)
 

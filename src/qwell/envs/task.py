@@ -217,6 +217,8 @@ class Task:
     @property
     def known_masks(self) -> Parameters:
         """What an agent carries so that it can act without being given a mask."""
+        if self.layout.observations.function:  # whose features do not tell the state
+            return {}
         return {} if self.legal_actions is None else {"legal": self.legal_actions}
 
     def compiled(self, twin: bool) -> CompiledEnv | None:

@@ -209,7 +209,7 @@ class Arena:
         """Whether the cap stopped a policy that was on its way past the agent."""
         assert self.agent.score is not None
         cut, ours = baseline.capped & (baseline.lengths < LONGEST_EPISODE), self.agent.score.mean
-        if not cut.any() or baseline.mean > ours:
+        if not cut.any():
             return False
         rate = float(baseline.returns[cut].sum() / baseline.lengths[cut].sum())
         return rate > 0 and rate * LONGEST_EPISODE > ours
@@ -224,7 +224,8 @@ class Arena:
         ours, standings = self.agent.score, []
         assert ours is not None
         for name, score in self.baselines.items():
-            lead = None if self._is_cut_short(score) else lead_over(ours, score)
+            is_unknown = self._is_cut_short(score) and score.mean <= ours.mean
+            lead = None if is_unknown else lead_over(ours, score)
             standings.append(dataclasses.replace(Standing.of(name, score), lead=lead))
         return standings
 
