@@ -150,26 +150,64 @@ def test_a_repeatable_simulator_may_be_rewritten_and_rounded_otherwise():
     assert qwell.resume("run", env=write(rewritten), report=False).steps == 4000
 
 
+DRAWN = ("np.loadtxt(prices)", "np.random.default_rng().random(4)")
+
+
+@pytest.mark.parametrize("envs", [None, 1, 2])
 @pytest.mark.parametrize(
-    ("old", "new"),
+    "edits",
     [
-        ("- 0.25", "- self.episodes % 2"),  # it takes its episodes in turn
-        ("np.loadtxt(prices)", "np.random.default_rng().random(4)"),  # each copy is drawn anew
-        ("FINE = 40", "FINE = random.random()"),
+        [("- 0.25", "- self.episodes % 2")],  # it takes its episodes in turn
+        [DRAWN],
+        [("FINE = 40", "FINE = random.random()")],
+        [("FINE = 40", "FINE = np.random.default_rng().normal(size=9)"), ("0.25", "FINE[demand]")],
+        [("(prices)", "(prices); self.ports = (id(type(self)), 80)")],
+        [
+            ("import random", "import time"),
+            ("(prices)", "(prices); self.made = (time.time(), 0)"),
+            ("return 0, {}", "return 0, {'made': self.made}"),
+        ],
     ],
+    ids=["in turn", "constructor", "constant", "module", "unread", "clock"],
 )
-def test_a_simulator_that_does_not_repeat_itself_raises_no_false_alarm(old, new):
-    qwell.train(write(SIMULATOR.replace(old, new)), envs=2, out="run", **QUICK)
-    assert resume(write(SIMULATOR.replace(old, new))).steps == 800
+def test_a_simulator_that_does_not_repeat_itself_raises_no_false_alarm(edits, envs):
+    source = SIMULATOR
+    for old, new in edits:
+        source = source.replace(old, new)
+    qwell.train(write(source), envs=envs, out="run", **QUICK)
+    assert resume(write(source)).steps == 800
+
+
+def test_a_fresh_instance_may_be_drawn_anew_but_not_edited():
+    def made(source):
+        write(source.replace(*DRAWN))
+        return runpy.run_path("shop.py")["Shop"]()
+
+    qwell.train(made(SIMULATOR), out="run", **QUICK)
+    assert resume(made(SIMULATOR)).steps == 800
+    refused(partial(resume, made(SIMULATOR.replace("0.25", "0.5"))), "0.5 where it had 0.25")
 
 
 def test_an_instance_may_move_on_in_training_but_not_be_swapped():
-    write(SIMULATOR.replace("- 0.25", "- (self.episodes > 30)"))
-    shop = runpy.run_path("shop.py")["Shop"]()
-    qwell.train(shop, out="run", **QUICK)
-    assert resume(shop).steps == 800
-    shop.closing_time = 3
-    refused(partial(resume, shop), "ends differently at step 3")
+    source = SIMULATOR.replace("- 0.25", "- self.rent * (self.episodes > 30)")
+    write(source.replace('"prices.txt"):', '"prices.txt", rent=1):\n        self.rent = rent'))
+    shop_class = runpy.run_path("shop.py")["Shop"]
+    qwell.train(shop := shop_class(), out="run", **QUICK)
+    assert resume(shop).steps == resume(shop_class()).steps == 800
+    refused(partial(resume, shop_class(rent=2)), "the data in rent is not the same")
+
+
+@pytest.mark.parametrize("kind", ["class", "one copy", "instance"])
+def test_a_folder_does_not_change_the_agent_of_a_simulator_that_remembers(kind):
+    write(SIMULATOR.replace("- 0.25", "- self.episodes % 7"))
+    shop_class = runpy.run_path("shop.py")["Shop"]
+
+    def values(out):
+        env = shop_class() if kind == "instance" else shop_class
+        agent = qwell.train(env, envs=1 if kind == "one copy" else None, out=out, **QUICK)
+        return [agent.q_values(state) for state in range(3)]
+
+    np.testing.assert_array_equal(values("run"), values(None))
 
 
 def test_the_evaluation_environment_counts_too():

@@ -458,6 +458,23 @@ def test_an_ablation_keeps_the_learner_that_the_missing_part_chose():
         assert {config_for(task, each).learner for each in variants.values()} == {"network"}
 
 
+@pytest.mark.parametrize(
+    ("variants", "learner"),
+    [
+        (["dueling=True", "dueling=False"], "network"),
+        (["target_network=False", "target_network=True"], "network"),
+        (["double=False", "double=True"], "linear"),
+        (["n_step=1,gamma=0.9", "n_step=3"], "linear"),
+    ],
+)
+def test_variants_with_and_without_a_part_share_a_learner(variants, learner):
+    with open_task("FrozenLake-v1", {}) as task:
+        settings = settings_of_variants(task, {}, parse_variants(variants))
+        one, other = (config_for(task, each) for each in settings.values())
+    assert one.learner == other.learner == learner
+    assert one != other
+
+
 def test_tune_searches_only_settings_that_act():
     for run in RUNS:
         given = run | {"steps": 5000}

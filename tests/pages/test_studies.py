@@ -11,7 +11,8 @@ from page_tasks import refusal, run_json
 import qwell
 from qwell.api.tuning import Tuning
 from qwell.engine import jobs, running
-from qwell.presets import Traits, resolve
+from qwell.presets import PRESETS, Traits, resolve
+from qwell.storage.settings_file import read_settings
 from qwell.studies import statistics
 from qwell.studies.study import Study, Trial
 from qwell.studies.variants import ablations
@@ -137,6 +138,46 @@ def test_a_tuning_killed_while_it_wrote_its_journal_goes_on():
     journal.write_bytes(b"{\n" + whole)
     with pytest.raises(qwell.InputError, match=r"trials\.jsonl is damaged"):
         tune(3)
+
+
+def replace_in(file, old, new):
+    text = Path(file).read_text()
+    assert old in text
+    Path(file).write_text(text.replace(old, new))
+
+
+def test_a_study_of_format_2_goes_on_as_it_began(monkeypatch):
+    def compare(seeds, a, **settings):
+        variants = {"a": a, "b": {"algo": "q-learning"}}
+        qwell.compare(CORRIDOR, variants, seeds, steps=2000, out="old", progress=False, **settings)
+
+    with monkeypatch.context() as then:
+        then.setitem(PRESETS["q-learning"].settings, "learning_rate", 0.3)
+        compare(1, {"learner": "linear"})
+    replace_in("old/study.json", '"learner": "linear"', '"n_step": 1')  # which chose the learner
+    replace_in("old/study.json", '"format_version": 3', '"format_version": 2')
+    for seeds in (2, 3):
+        compare(seeds, {"n_step": 1, "clip_norm": None}, trace_decay=None)
+    for variant in "ab":
+        first, last = (read_settings(f"old/{variant}/seed-{seed}/config.toml") for seed in (0, 2))
+        assert first | {"seed": 2} == last
+
+
+def test_a_tuning_of_format_2_goes_on_with_or_without_a_setting_that_had_no_effect():
+    def tune(trials, **settings):
+        given = {"algo": "q-learning", "steps": 2000, "seeds": 1, "confirm_seeds": 1} | settings
+        return qwell.tune(CORRIDOR, trials, out="old", progress=False, **given)
+
+    tune(1)
+    replace_in("old/trials.jsonl", '"steps":2000', '"steps":2000,"epsilon_factor":0.9')
+    replace_in("old/trials.jsonl", ',"format_version":3', "")
+    replace_in("old/confirmation-1/study.json", '"steps"', '"epsilon_factor": 0.9, "steps"')
+    replace_in("old/best.toml", "format_version = 3", "format_version = 2\nepsilon_factor = 0.9")
+    assert qwell.train(config="old/best.toml", progress=False).steps == 2000
+    assert tune(1, epsilon_factor=0.9, trace_decay=None).trials["complete"] == 1
+    assert tune(2).trials["complete"] == 2
+    with pytest.raises(qwell.InputError, match=r"epsilon_factor=0\.9, not 0\.5"):
+        tune(3, epsilon_factor=0.5)
 
 
 def test_conclusions():

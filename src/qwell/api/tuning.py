@@ -17,11 +17,12 @@ from qwell.engine.studying import (
     run_study,
     shared_settings,
 )
-from qwell.engine.trials import JOURNAL_FILE, MOST_TRIALS, Search
+from qwell.engine.trials import JOURNAL_FILE, MOST_TRIALS, Search, open_study, stored_plan
 from qwell.envs.sources import is_instance
 from qwell.errors import InputError, RunError, import_extra
 from qwell.storage.run_folder import RunFolder, require_unused
 from qwell.storage.settings_file import write_settings
+from qwell.studies.folder import Plan
 from qwell.studies.search import as_settings, search_space
 from qwell.studies.study import Study
 
@@ -98,20 +99,33 @@ def tune(
     if given.get("tensorboard"):
         raise InputError("Trials keep no run folders, so tune has no tensorboard. Leave it out.")
     seeds = range(first := given.pop("seed", 0), first + given.pop("seeds", 3))
-    if folder and not (folder / JOURNAL_FILE).exists():
-        require_unused(folder)
     with contextlib.ExitStack() as stack:
         stack.callback(optuna.logging.set_verbosity, optuna.logging.get_verbosity())
         optuna.logging.set_verbosity(optuna.logging.ERROR)
+        journal = stored = None
+        if folder and (folder / JOURNAL_FILE).exists():
+            stack.enter_context(RunFolder(folder))
+            stored = stored_plan(journal := open_study(folder))
+        elif folder:
+            require_unused(folder)
+        given = asked = stored.as_meant(given) if stored else given
         with user_settings.open_task(env, given) as task:
+            if stored:  # it may have begun when a setting with no effect was not refused
+                given = user_settings.settings_of_variants(task, given, {"": {}}, is_new=False)[""]
             defaults = user_settings.config_for(task, given)
+            unused = user_settings.unused_by_all(task, [defaults])
             if not (space := search_space(defaults, given)):
                 raise InputError("Every setting that could be searched is given. Leave some unset.")
             given["algo"], learner = defaults.algo, {"learner": defaults.learner}
             runner = stack.enter_context(Runner(task, [defaults], max(trials, confirm_seeds), ray))
-            if folder:
+            plan = Plan(task.name, recorded(asked | given | learner), {}, [])
+            plan.settings["seeds"] = list(seeds)
+            if folder and stored:
+                plan.require_same(stored, folder, unused)
+            if folder and not journal:
                 stack.enter_context(RunFolder(folder))
-            search = Search(task.name, env, given | learner, space, seeds, folder)
+                require_unused(folder)  # another process may have got there first
+            search = Search(journal or open_study(folder), plan, env, given | learner, space, seeds)
             if folder:
                 fingerprint = Fingerprint.of(task, defaults)
                 if search.counts()["complete"] and (edits := fingerprint.changes_since([folder])):
@@ -127,7 +141,7 @@ def tune(
                 "Every trial failed. Check that `qwell train` works with these settings."
             )
         best = search.study.best_trial
-        winner = checked(as_settings(best.params))
+        winner = checked({k: v for k, v in as_settings(best.params).items() if k not in unused})
         check = folder and folder / f"confirmation-{best.number + 1}"
         fresh = given | {"seed": first + FRESH_SEEDS, "seeds": confirm_seeds}
         study = run_study(env, {"defaults": {}, "tuned": winner}, fresh, check, progress, runner)

@@ -1,7 +1,7 @@
 """One run, from its start or from its checkpoint to its end."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -49,12 +49,14 @@ def start_run(env: Any, given: Mapping[str, Any], out: Path | None, audience: Au
             raise InputError("tensorboard logs go in the run folder. Give one, with out=.")
         import_extra("tensorboardX", "tensorboard", "TensorBoard logging")
     with _opened(env, given) as (task, chosen):
-        fingerprint = None if out is None else Fingerprint.of(task, chosen)
+        keep_fingerprint: Callable[[Any], Any] = contextlib.nullcontext
+        if out is not None:
+            keep_fingerprint = Fingerprint.of(task, chosen, before_training=True).kept_in
         if chosen.learner in BATCH_LEARNERS:
             from qwell.engine.batch import train_on_batch
 
             agent = train_on_batch(task, chosen, out)
-            with fingerprint.kept_in(out) if fingerprint and out else contextlib.nullcontext():
+            with keep_fingerprint(out):
                 return conclude(score(agent, task, chosen.steps), out, audience.report)
         training = Training(task, chosen)
         if chosen.warm_start:
@@ -64,12 +66,12 @@ def start_run(env: Any, given: Mapping[str, Any], out: Path | None, audience: Au
             log = read_log(chosen.warm_start)
             task.layout.require_order(log.columns)
             feed(training, log.steps, log.layout)
-        if out is None or fingerprint is None:
+        if out is None:
             return run_to_end(training, None, audience)
         with RunFolder(out) as folder:
             require_unused(folder.path)  # another process may have got there first
             folder.begin(training.config)
-            folder.enter_context(fingerprint.kept_in(out))
+            folder.enter_context(keep_fingerprint(out))
             if chosen.warm_start:  # or a resume would start without it
                 save_checkpoint(training, folder.path / CHECKPOINT_FILE)
             return run_to_end(training, folder, audience)

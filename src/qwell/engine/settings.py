@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -27,15 +27,24 @@ from qwell.envs import sources
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops.collect import sample_of
-from qwell.storage.settings_file import read_settings
+from qwell.storage.settings_file import read_with_version
 from qwell.system import runtime
 
 MOST_MASKED_ACTIONS = 64
 
 
+def _file_settings(file: str | os.PathLike[str]) -> dict[str, Any]:
+    table, version = read_with_version(file)
+    stored = checked(table)
+    if version <= 2 and not is_whole_run(stored):  # a tuning's, which kept what had no effect
+        unused = presets.ineffective(stored, presets.Traits(step_bytes=1))
+        return {name: value for name, value in stored.items() if name not in unused}
+    return stored
+
+
 def gather(file: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Keywords over a file's settings. Code that only the file names is refused, not imported."""
-    given, stored = checked(keywords), checked(read_settings(file)) if file else {}
+    given, stored = checked(keywords), _file_settings(file) if file else {}
     if "learner" in stored and given.get("algo", stored.get("algo")) != stored.get("algo"):
         raise InputError(
             f"{file} spells out every part of {stored.get('algo')}, which would override those of "
@@ -218,20 +227,40 @@ def settings_of_variants(
     `config_for` to refuse. A study that has begun cannot change its settings, so it keeps going.
     """
     merged = {name: checked({**shared, **changes}) for name, changes in variants.items()}
-    for name, changes in variants.items():
-        taken_back = [k for k in changes if k in shared and _asks_for_nothing(k, changes[k])]
-        if changes and len(taken_back) == len(changes):  # which must not turn `auto` to a table
-            merged[name]["learner"] = presets.learner_for(shared, _traits(task, shared))
+    automatic = [name for name, each in merged.items() if each.get("algo", "auto") == "auto"]
+    asked = {
+        k: v
+        for each in (shared, *(merged[name] for name in automatic))
+        for k, v in each.items()
+        if not _asks_for_nothing(k, v)
+    }
+    # To measure a part, the variant without it needs the same learner as the one with it.
+    for name in automatic:
+        own = {**shared, **variants[name]}
+        if parts := {
+            k: asked[k] for k in own.keys() & asked.keys() if _asks_for_nothing(k, own[k])
+        }:
+            with_parts = merged[name] | parts
+            merged[name]["learner"] = presets.learner_for(with_parts, _traits(task, with_parts))
     unused = {
         name: presets.ineffective(with_code_loaded(each), _traits(task, each)).keys()
         - (variants[name].keys() if is_new else set())
         for name, each in merged.items()
     }
-    unused_by_all = set.intersection(*unused.values()) if is_new else set()
+    refused = set.intersection(*unused.values()) if is_new else set()
     return {
-        name: {k: v for k, v in each.items() if k not in unused[name] - unused_by_all}
+        name: {k: v for k, v in each.items() if k not in unused[name] - refused}
         for name, each in merged.items()
     }
+
+
+def unused_by_all(task: Task, configs: Iterable[Config]) -> set[str]:
+    """The settings that act on none of these runs."""
+    unused = set(FIELDS)
+    for config in configs:
+        unmet = _unmet_needs(task, task.compiled(config.twin) is not None)
+        unused -= {name for name in FIELDS if config.uses(name) and name not in unmet}
+    return unused
 
 
 def _asks_for_nothing(name: str, value: Any) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent
-from qwell.config import BATCH_LEARNERS, recorded
+from qwell.config import BATCH_LEARNERS, Config, recorded
 from qwell.engine import settings as user_settings
 from qwell.engine.fingerprint import Fingerprint, unchanged_seeds
 from qwell.engine.jobs import Job, Runner, failure
@@ -16,7 +16,7 @@ from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.report.evidence import REPORT_FILE
 from qwell.storage.run_folder import STUDY_FILE, RunFolder, require_unused
-from qwell.studies.folder import Plan, read_trial, run_path
+from qwell.studies.folder import Plan, chosen_by_preset, read_trial, run_path
 from qwell.studies.study import CURVE_POINTS, Study, Trial
 from qwell.studies.variants import Variants
 
@@ -75,15 +75,21 @@ def _fill(
             print(f"[{done}] {name}, seed {seed}: {trial.score:.5g}", file=sys.stderr)
 
 
-def _fingerprints(env: Any, variants: Variants, folder: Path) -> dict[Path, Fingerprint]:
-    """By each variant's folder. Each opens the task anew, since its settings may shape it."""
-    found = {}
-    for name, settings in variants.items():
-        parent = run_path(folder, name, 0).parent
-        with user_settings.open_task(env, settings) as task:
-            config = user_settings.config_for(task, settings)
-            found[parent] = unchanged_seeds(task, config, parent, folder)
-    return found
+def _with_earlier_choices(variants: Variants, given: Mapping[str, Any], folder: Path) -> Variants:
+    """So that the runs to come are like those that the folder has."""
+    kept = {}
+    for name, changes in variants.items():
+        chosen = chosen_by_preset(folder, name, {**given, **changes}.get("algo", "auto"))
+        kept[name] = {k: v for k, v in chosen.items() if k not in given} | changes
+    return kept
+
+
+def _fingerprint(
+    env: Any, settings: dict[str, Any], config: Config, parent: Path, folder: Path
+) -> Fingerprint:
+    """On a task of the variant's own, since its settings may shape it."""
+    with user_settings.open_task(env, settings) as task:
+        return unchanged_seeds(task, config, parent, folder)
 
 
 def run_study(
@@ -101,22 +107,34 @@ def run_study(
     folder = None if out is None else Path(out)
     if len({run_path(Path(), name.lower(), 0) for name in variants}) < len(variants):
         raise InputError("Two variants' names differ only in case or punctuation. Rename one.")
-    if folder and not (folder / STUDY_FILE).exists():
+    stored, pinned = None, variants
+    if folder and (folder / STUDY_FILE).exists():
+        stored = Plan.read(folder)
+        given = stored.as_meant(given)
+        variants = {name: stored.as_meant(each, name) for name, each in variants.items()}
+        pinned = _with_earlier_choices(variants, given, folder)
+    elif folder:
         require_unused(folder)
     with contextlib.ExitStack() as stack:
         with user_settings.open_task(env, given) as task:
-            is_new = not (folder and (folder / STUDY_FILE).exists())
-            merged = user_settings.settings_of_variants(task, given, variants, is_new)
+            merged = user_settings.settings_of_variants(task, given, pinned, is_new=not stored)
             full = {name: with_curve(task, each) for name, each in merged.items()}
             configs = [user_settings.config_for(task, each) for each in full.values()]
+            changed = {name: recorded(changes) for name, changes in variants.items()}
+            plan = Plan(task.name, recorded(given), changed, seeds)
+            if folder and stored:
+                plan.require_same(stored, folder, user_settings.unused_by_all(task, configs))
+                plan.format_version = stored.format_version  # which says what None means in it
             runner = runner or stack.enter_context(Runner(task, configs, count * len(full), ray))
-        changed = {name: recorded(changes) for name, changes in variants.items()}
-        plan = Plan(task.name, recorded(given), changed, seeds)
         if folder:
             stack.enter_context(RunFolder(folder))
-            if (folder / STUDY_FILE).exists():
-                plan.require_same(Plan.read(folder), folder)
-            fingerprints = _fingerprints(env, full, folder)
+            if not stored:
+                require_unused(folder)  # another process may have got there first
+            parents = [run_path(folder, name, 0).parent for name in full]
+            fingerprints = {
+                parent: _fingerprint(env, settings, config, parent, folder)
+                for parent, settings, config in zip(parents, full.values(), configs, strict=True)
+            }
             plan.save(folder)
             for parent, fingerprint in fingerprints.items():
                 fingerprint.save(parent)

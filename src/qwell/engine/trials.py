@@ -2,12 +2,13 @@
 
 import sys
 import threading
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from qwell.config import checked, recorded
+from qwell.config import checked
 from qwell.engine import settings as user_settings
 from qwell.engine.jobs import Job, Runner
 from qwell.engine.studying import (
@@ -38,26 +39,35 @@ def _open_journal(optuna: Any, path: Path) -> Any:
         raise InputError(f"{path} is damaged ({error!r}). Restore it from a copy.") from error
 
 
+def open_study(folder: Path | None) -> Any:
+    optuna = import_extra("optuna", "tune", "Tuning")
+    storage = folder and _open_journal(optuna, folder / JOURNAL_FILE)
+    pruner = optuna.pruners.MedianPruner(n_startup_trials=PRUNE_AFTER)
+    options = {"study_name": "qwell", "direction": "maximize", "load_if_exists": True}
+    return optuna.create_study(storage=storage, pruner=pruner, **options)
+
+
+def stored_plan(study: Any) -> Plan | None:
+    if (stored := study.user_attrs.get("plan")) is None:
+        return None
+    return Plan(stored["env"], stored["settings"], {}, [], stored.get("format_version", 2))
+
+
 class Search:
     def __init__(
         self,
-        name: str,
+        study: Any,
+        plan: Plan,
         env: Any,
         given: dict[str, Any],
         space: Space,
         seeds: range,
-        folder: Path | None,
     ) -> None:
         self._optuna = optuna = import_extra("optuna", "tune", "Tuning")
         self._env, self._given, self._space, self._seeds = env, given, space, seeds
-        storage = folder and _open_journal(optuna, folder / JOURNAL_FILE)
-        pruner = optuna.pruners.MedianPruner(n_startup_trials=PRUNE_AFTER)
-        options = {"study_name": "qwell", "direction": "maximize", "load_if_exists": True}
-        self.study = study = optuna.create_study(storage=storage, pruner=pruner, **options)
-        plan = Plan(name, recorded(given) | {"seeds": list(seeds)}, {}, [])
-        stored = study.user_attrs.get("plan", {"env": plan.env, "settings": plan.settings})
-        plan.require_same(Plan(stored["env"], stored["settings"], {}, []), folder or Path())
-        study.set_user_attr("plan", stored)
+        self.study = study
+        if not stored_plan(study):
+            study.set_user_attr("plan", asdict(plan))
         for trial in study.get_trials(
             states=[optuna.trial.TrialState.RUNNING]
         ):  # when it was stopped

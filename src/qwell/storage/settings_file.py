@@ -18,6 +18,10 @@ def write_settings(path: Path, settings: dict[str, Any]) -> None:
 
 
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
+    return read_with_version(path)[0]
+
+
+def read_with_version(path: str | os.PathLike[str]) -> tuple[dict[str, Any], int]:
     try:
         table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -29,4 +33,4 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
     if version <= 2 and is_whole_run(table):  # when a run also listed settings that had no effect
         for name in unused_in(checked(table)):
             del table[name]
-    return table
+    return table, version

@@ -2,15 +2,18 @@
 
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from qwell.config import FIELDS, is_neutral
 from qwell.errors import InputError
 from qwell.report.evidence import Evidence
-from qwell.storage.run_folder import STUDY_FILE, read_metrics
+from qwell.storage.run_folder import CONFIG_FILE, STUDY_FILE, read_metrics
+from qwell.storage.settings_file import read_settings
 from qwell.storage.tensors import FORMAT_VERSION, replace_file, require_known_version
 from qwell.studies.study import Study, Trial
 
@@ -37,11 +40,28 @@ class Plan:
         require_known_version(plan.format_version, path)
         return plan
 
-    def require_same(self, stored: "Plan", folder: Path) -> None:
-        """More seeds or variants may join a study, but nothing that it has run may change."""
-        ours, theirs = ({"env": each.env} | each.settings for each in (self, stored))
+    def as_meant(self, settings: dict[str, Any], variant: str | None = None) -> dict[str, Any]:
+        """Before format 3, None left a setting to the preset, and the study must go on so."""
+        stored = self.settings if variant is None else self.variants.get(variant)
+        if self.format_version > 2 or stored is None:
+            return settings
+        optional = {name for name in settings if FIELDS[name].metadata["optional"]} - stored.keys()
+        return {k: v for k, v in settings.items() if not (k in optional and is_neutral(k, v))}
+
+    def require_same(self, stored: "Plan", folder: Path, unused: Collection[str]) -> None:
+        """More seeds or variants may join a study, but nothing that it has run may change.
+
+        Stored settings that are `unused` may be left out, since they never had any effect.
+        """
+
+        def needed(then: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
+            return {k: v for k, v in then.items() if k in now or k not in unused}
+
+        ours = {"env": self.env} | self.settings
+        theirs = {"env": stored.env} | needed(stored.settings, self.settings)
         for name in self.variants.keys() & stored.variants.keys():
-            ours[name], theirs[name] = self.variants[name], stored.variants[name]
+            ours[name] = self.variants[name]
+            theirs[name] = needed(stored.variants[name], self.variants[name])
         for name in sorted(ours.keys() | theirs.keys()):
             if ours.get(name) != theirs.get(name) and _unnamed(ours.get(name)) != theirs.get(name):
                 raise InputError(
@@ -59,6 +79,14 @@ def _unnamed(setting: Any) -> Any:
 
 def run_path(folder: Path, variant: str, seed: int) -> Path:
     return folder / re.sub(r"[^\w-]+", "-", variant) / f"seed-{seed}"
+
+
+def chosen_by_preset(folder: Path, variant: str, algo: str) -> dict[str, Any]:
+    """What the variant's runs so far were given, where another release's preset may differ."""
+    files = sorted(run_path(folder, variant, 0).parent.glob(f"seed-*/{CONFIG_FILE}"))
+    stored = read_settings(files[0]) if files else {}
+    names = ("learner", "learning_rate", "anneal") if stored.get("algo") == algo else ()
+    return {name: stored[name] for name in names if name in stored}
 
 
 def read_trial(path: Path) -> Trial | None:

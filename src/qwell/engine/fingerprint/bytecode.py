@@ -18,7 +18,18 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 # Methods that run though the user's own code never names them.
-CALLED = {"__init__", "__post_init__", "__call__", "reset", "step", "action_masks"}
+CALLED = {"__call__", "reset", "step", "action_masks"}
+CONSTRUCTORS = {"__init__", "__post_init__"}
+# Among the names that code loads, in order. To make or seed a generator is not yet to draw.
+RANDOM_DRAW = re.compile(
+    r"\b(random(?! (default_rng|RandomState|Random|Generator|seed|key|PRNGKey)\b)|rand[a-z]{0,5}"
+    r"|\w*_random_\w+|random_\w+|\w*normal|\w+variate|uniform|integers|choices?|sample|shuffle"
+    r"|permutation|gauss|poisson|exponential|binomial|dirichlet|rvs)\b"
+)
+CLOCK_OR_PROCESS = re.compile(
+    r"\b(time|time_ns|localtime|gmtime|perf_counter|monotonic|now|today|getpid|getsockname"
+    r"|uuid\d|urandom)\b"
+)
 UNREAD = re.compile("render|^close$")
 CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT", "RETURN_CONST"}
 OPERATORS = {"BINARY_OP", "COMPARE_OP", "UNARY_NEGATIVE"}
@@ -43,7 +54,7 @@ def _namespace(cls: type) -> dict[str, Any]:
     return vars(module) if getattr(module, cls.__name__, None) is cls else {}
 
 
-def _is_users_class(cls: type) -> bool:
+def is_users_class(cls: type) -> bool:
     if cls.__module__ == "__main__" or cls.__module__ not in sys.modules:
         return True
     return is_users_file(vars(sys.modules[cls.__module__]).get("__file__"))
@@ -51,7 +62,7 @@ def _is_users_class(cls: type) -> bool:
 
 def _overridden(cls: type) -> set[str]:
     """The names by which a library's base class may call the user's methods."""
-    bases = [base for base in cls.__mro__[:-1] if not _is_users_class(base)]
+    bases = [base for base in cls.__mro__[:-1] if not is_users_class(base)]
     methods = (name for base in bases for name, each in vars(base).items() if callable(each))
     return {name for name in methods if not name.startswith("__")}
 
@@ -66,12 +77,15 @@ def _assigned(statements: Sequence[ast.stmt], name: str) -> Iterator[ast.expr]:
 
 
 class Code:
-    """All of the user's code that can be reached from some classes' `reset` and `step`."""
+    """All of the user's code that can be reached from some classes' main methods."""
 
     def __init__(self, classes: Sequence[type]) -> None:
         self.terms: list[tuple[str, str]] = []  # each with the function or constant that holds it
         self.numbers: dict[str, str] = {}
-        self.data: dict[str, Any] = {}  # the values of the globals and class attributes named
+        self.has_varying_global = False  # one that each process may compute otherwise
+        self._globals: dict[str, Any] = {}  # and class attributes
+        self._loaded: list[str] = []
+        self._stored: set[str] = set()
         self._gaps = 0  # constants whose source could not be read in full
         self._owners: list[Any] = []  # the user's classes and modules
         self._attributes = set(CALLED)
@@ -79,6 +93,20 @@ class Code:
         self._files: dict[str, list[ast.stmt]] = {}
         for cls in classes:
             self._follow(cls)
+        self._read_attributes()
+        # So far, that is the code of `reset` and `step`.
+        self.globals_read, self.attributes_read = dict(self._globals), set(self._attributes)
+        self.state = set(self._stored)  # the attributes that they assign
+        self._loaded.clear()
+        self._attributes |= CONSTRUCTORS
+        self._read_attributes()
+        self.constructor_draws = self._has_loaded(RANDOM_DRAW)
+        self.constructor_varies_by_process = self._has_loaded(CLOCK_OR_PROCESS)
+
+    def _has_loaded(self, names: re.Pattern[str], since: int = 0) -> bool:
+        return bool(names.search(" ".join(self._loaded[since:])))
+
+    def _read_attributes(self) -> None:
         # Which object an attribute belongs to is unknown, so every owner of its name is read.
         while pending := [
             (owner, name)
@@ -101,7 +129,7 @@ class Code:
         """Read a function, or note a class or a module. False for anything else."""
         value = inspect.unwrap(value.fget if isinstance(value, property) else value)  # type: ignore[arg-type]
         if isinstance(value, type):
-            owners = [cls for cls in value.__mro__ if _is_users_class(cls)]
+            owners = [cls for cls in value.__mro__ if is_users_class(cls)]
             self._owners += [cls for cls in owners if cls not in self._owners]
             self._attributes |= _overridden(value) if owners else set()
         elif isinstance(value, ModuleType):
@@ -133,12 +161,16 @@ class Code:
     def _read_code(self, code: CodeType, place: str, scope: Mapping[str, Any]) -> None:
         for instruction in dis.get_instructions(code):
             operation, argument = instruction.opname, instruction.argval
+            if operation in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_GLOBAL", "LOAD_NAME"):
+                self._loaded.append(argument)
             if operation in CONSTANTS:
                 self._read_constant(argument, place, scope)
             elif operation in OPERATORS:
                 self.terms.append((place, instruction.argrepr or "-"))
             elif operation in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
                 self._attributes.add(argument)
+            elif operation == "STORE_ATTR":
+                self._stored.add(argument)
             elif operation in ("LOAD_GLOBAL", "LOAD_NAME") and argument in scope:
                 self._read_name(argument, scope)
             elif operation == "LOAD_GLOBAL" and argument in OPERATOR_FUNCTIONS:
@@ -157,7 +189,7 @@ class Code:
         if (name.startswith("__") and not callable(value)) or self._follow(value):
             return
         self._follow(type(value))
-        self.data[name] = value
+        self._globals[name] = value
         # Its source is read, since its value may be the time of day, or a counter that has moved.
         statements = self._statements(scope.get("__file__"))
         if cls:
@@ -165,8 +197,11 @@ class Code:
             statements = [
                 line for each in classes if each.name == cls.__name__ for line in each.body
             ]
+        start = len(self._loaded)
         for expression in _assigned(statements, name):
             self._read_code(compile(ast.Expression(expression), "", "eval"), name, scope)
+        if self._has_loaded(RANDOM_DRAW, start) or self._has_loaded(CLOCK_OR_PROCESS, start):
+            self.has_varying_global = True
         for statement in statements:
             if isinstance(statement, ast.ImportFrom):
                 self._follow_import(statement, name, scope)

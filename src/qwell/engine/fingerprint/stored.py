@@ -1,9 +1,10 @@
 """A fingerprint: taken from a task, kept in a folder, and compared when work there goes on."""
 
 import contextlib
+import inspect
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 
 from qwell.config import Config, is_code
 from qwell.engine.fingerprint import behaviour, differences
-from qwell.engine.fingerprint.bytecode import Code
+from qwell.engine.fingerprint.bytecode import Code, is_users_class
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.storage import tensors
@@ -30,6 +31,7 @@ FUNCTION_NAMES = {name: f"Your {name}" for name in FUNCTIONS} | {
 ROLES = {"env": "The environment", "eval_env": "The evaluation environment"}
 # Kinds of measurement that chance, or a simulator's hidden state, may also change.
 UNCERTAIN = {"replay", "model", "data", "features"}
+MAYBE_DRAWN = "Data that is drawn anew in each process looks like such a change too."
 
 
 class Key(NamedTuple):
@@ -59,34 +61,57 @@ def _layers(task: Task) -> list[Any]:
         layers.append(inner)
 
 
-def _tables(holders: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    named = {name: value for holder in holders for name, value in holder.items()}
-    found = {name: _attempt(behaviour.table, value) for name, value in named.items()}
-    return {name: table for name, table in found.items() if table is not None}
+def _parameters(cls: type) -> set[str]:
+    constructors = (vars(each).get("__init__") for each in cls.__mro__)
+    functions = filter(inspect.isfunction, constructors)
+    return {name for each in functions for name in inspect.signature(each).parameters}
 
 
-def _measure(task: Task, role: str, steps: int, attempt: int) -> Parts:
+def _data(layers: Sequence[Any], code: Code, with_arguments: bool) -> dict[str, Any]:
+    """The tables that `reset` and `step` read and never assign.
+
+    `with_arguments` adds the numbers that a constructor was given and has kept.
+    """
+    found = {name: _attempt(behaviour.table, value) for name, value in code.globals_read.items()}
+    for layer in layers:
+        arguments = _parameters(type(layer)) if with_arguments else set()
+        for name, value in getattr(layer, "__dict__", {}).items():
+            if name not in code.attributes_read and is_users_class(type(layer)):
+                continue
+            if name in arguments and isinstance(value, int | float):
+                found[name] = np.array([value], float)
+            elif name in code.attributes_read:
+                found[name] = _attempt(behaviour.table, value)
+    return {k: table for k, table in found.items() if table is not None and k not in code.state}
+
+
+def _measure(task: Task, role: str, steps: int, attempt: int, is_only: bool) -> Parts:
+    """`is_only` says that no other instance can be made, to see whether they differ."""
     layers = _layers(task)
-    code = _attempt(Code, [type(layer) for layer in layers])
-    has_own_code = bool(code and code.terms)
-    parts = {Key(role, "model"): _attempt(behaviour.model, task)}
+    code = _attempt(Code, [type(layer) for layer in layers]) or Code([])
+    parts = {}
     if role == "env":
         parts[Key(role, "features")] = _attempt(behaviour.features, task)
-    # Of a library's environment, its model or its id may say all.
-    is_known = parts[Key(role, "model")] is not None or task.game or _attempt(lambda: task.twin)
-    if has_own_code or not is_known:
-        holders = [code.data if code else {}, *(getattr(each, "__dict__", {}) for each in layers)]
-        before = _tables(holders)
-        if steps:
-            parts[Key(role, "replay")] = _attempt(behaviour.replay, task, steps, attempt)
-        for name, table in _tables(holders).items():
-            if np.array_equal(table, before.get(name, ())):  # or it is state, and not data
-                parts[Key(role, "data", name)] = table
-    if has_own_code:
+    if code.terms:
         numbers = [(place, number) for number, place in code.numbers.items()]
         parts[Key(role, "numbers", code.dialect)] = numbers
         parts[Key(role, "terms", code.dialect)] = code.terms
+    # What may be drawn anew is no evidence of an edit, which leaves only the code to go by.
+    if not (code.has_varying_global or (is_only and code.constructor_draws)):
+        parts[Key(role, "model")] = model = _attempt(behaviour.model, task)
+        # Of a library's environment, its model or its id may say all.
+        if code.terms or not (model is not None or task.game or _attempt(lambda: task.twin)):
+            before = {} if code.constructor_varies_by_process else _data(layers, code, is_only)
+            if steps:
+                parts[Key(role, "replay")] = _attempt(behaviour.replay, task, steps, attempt)
+            for name, table in _data(layers, code, is_only).items():
+                if np.array_equal(table, before.get(name, ())):  # or it is state, and not data
+                    parts[Key(role, "data", name)] = table
     return {key: part for key, part in parts.items() if part is not None}
+
+
+def _is_only_instance(task: Task) -> bool:
+    return task.is_given or not (task.can_reopen or task.jax_env)
 
 
 def _difference(key: Key, then: Any, now: Any) -> str | None:
@@ -120,7 +145,12 @@ def _sentences(found: dict[Key, str]) -> list[str]:
         details.setdefault(subject, []).append(text)
     if FUNCTION_NAMES["features"] in details:  # which a replay's observations pass through
         return [f"{FUNCTION_NAMES['features']} has changed: it computes other values."]
-    return [f"{subject} has changed: {'; '.join(each)}." for subject, each in details.items()]
+    changes = [f"{subject} has changed: {'; '.join(each)}." for subject, each in details.items()]
+    return [*changes, MAYBE_DRAWN] if found and _are_uncertain(found) else changes
+
+
+def _are_uncertain(keys: Iterable[Key]) -> bool:
+    return all(key.kind in UNCERTAIN for key in keys)
 
 
 def _read(folder: Path) -> Parts:
@@ -141,23 +171,25 @@ def _read_all(folders: Sequence[Path]) -> list[Parts]:
 
 @dataclass
 class Fingerprint:
-    """Take it before training begins, since it plays the task's own copy."""
-
     task: Task
     config: Config
     parts: Parts
+    before_training: bool = False  # on this very task, which must then be left as it was made
 
     @classmethod
-    def of(cls, task: Task, config: Config) -> "Fingerprint":
+    def of(cls, task: Task, config: Config, before_training: bool = False) -> "Fingerprint":
         runtime.configure()
-        fingerprint = cls(task, config, {})
+        fingerprint = cls(task, config, {}, before_training)
         for name, measure in FUNCTIONS.items():
             is_own = is_code(name, getattr(config, name))
             if is_own and (found := _attempt(measure, task, config)) is not None:
                 fingerprint.parts[Key("env", name)] = found
         for role, each in fingerprint._tasks.items():
-            fingerprint.parts |= _measure(each, role, fingerprint._steps, attempt=0)
-            fingerprint._keep_what_repeats(each, role, fingerprint._steps, attempt=1)
+            parts = _measure(each, role, fingerprint._steps(each), 0, _is_only_instance(each))
+            fingerprint.parts |= parts
+            # A library's model is taken to repeat itself, unless arguments ask for a random one.
+            if (kinds := {key.kind for key in parts}) - {"model"} or (kinds and each.env_args):
+                fingerprint._measure_again(role, attempt=1, anew=each.can_reopen)
         return fingerprint
 
     @property
@@ -165,14 +197,25 @@ class Fingerprint:
         held_out = self.task.held_out
         return {"env": self.task} | ({"eval_env": held_out} if held_out else {})
 
-    @property
-    def _steps(self) -> int:
-        """A small budget suggests a slow simulator."""
-        budget = self.config.steps or self.config.episodes
+    def _steps(self, task: Task) -> int:
+        """Of a replay: 0 where training would inherit the state that it leaves behind."""
+        if not task.jax_env and (task.is_given or (self.before_training and not task.can_reopen)):
+            return 0
+        budget = self.config.steps or self.config.episodes  # a small one suggests a slow simulator
         return min(int(BUDGET_SHARE * budget) + 1, MOST_STEPS) if budget else MOST_STEPS
 
-    def _keep_what_repeats(self, task: Task, role: str, steps: int, attempt: int) -> None:
-        again = _measure(task, role, steps, attempt)
+    def _measure_again(self, role: str, attempt: int, anew: bool) -> None:
+        """With `anew`, on another instance if there may be one: each may be drawn as it is made."""
+        task = self._tasks[role]
+        steps, is_only = self._steps(task), _is_only_instance(task)
+        if is_only or not anew:
+            self._keep_what_repeats(role, _measure(task, role, steps, attempt, is_only))
+            return
+        with task.again() as another:
+            self._keep_what_repeats(role, _measure(another, role, steps, attempt, is_only))
+        task.reopen()
+
+    def _keep_what_repeats(self, role: str, again: Parts) -> None:
         for key in [key for key in self.parts if key.role == role and key.kind in UNCERTAIN]:
             is_lost = key.kind == "data" and key not in again
             if is_lost or (key in again and not np.array_equal(self.parts[key], again[key])):
@@ -184,17 +227,12 @@ class Fingerprint:
         deadline = time.monotonic() + RETRY_SECONDS
         for attempt in range(RETRIES):
             found = next(filter(None, (_differences(each, self.parts) for each in stored)), {})
-            is_certain = not found or any(key.kind not in UNCERTAIN for key in found)
+            is_certain = not (found and _are_uncertain(found))
             if is_certain or (attempt and time.monotonic() > deadline):
                 break
-            # Two equal replays may have been luck, and a simulator may be drawn as it is made.
-            for role in {key.role for key in found}:
-                with self._another(self._tasks[role]) as task:
-                    self._keep_what_repeats(task, role, self._steps, attempt)
+            for role in {key.role for key in found}:  # two equal replays may have been luck
+                self._measure_again(role, attempt, anew=True)
         return _sentences(found)
-
-    def _another(self, task: Task) -> contextlib.AbstractContextManager[Task]:
-        return contextlib.nullcontext(task) if task.fixed_copies or task.is_given else task.again()
 
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
@@ -212,7 +250,7 @@ class Fingerprint:
         finally:
             count = len(self.parts)
             for role, task in self._tasks.items():
-                self._keep_what_repeats(task, role, self._steps * task.is_given, attempt=0)
+                self._keep_what_repeats(role, _measure(task, role, 0, 0, _is_only_instance(task)))
             if len(self.parts) < count:
                 self.save(folder)
 
