@@ -19,11 +19,12 @@ from qwell.system import programs, runtime
 from qwell.types import Array, Trajectory
 
 ROWS = 2048  # that are fitted, so that there is one small program
-START_SHARE = 0.25  # of the weight; the start is where forecasts are most often read
+START_SHARE = 0.4  # of the weight; the start is where forecasts are most often read
 FOLDS = 4
-RIDGES = (1e-1, 1e-2, 1e-3, 1e-4)  # shares of a feature's mean variance
+RIDGES = (10.0, 1.0, 1e-1, 1e-2, 1e-3, 1e-4)  # shares of a feature's mean variance
 LEAST_ERROR = 0.01  # of the values' size
 CONFIDENCE = 1.5  # standard errors by which the fit must help on episodes that it has not seen
+START_CONFIDENCE = 2.5  # or else by which the first states' forecasts must be off
 
 
 class Returns(NamedTuple):
@@ -71,7 +72,7 @@ class _Rows(NamedTuple):
 
 
 def _correction(rows: _Rows, episode: Array) -> Array | None:
-    """The θ that does best on held-out episodes, if it clearly helps."""
+    """The θ that does best on held-out episodes, if the values clearly need it. Starts come first."""
     left = np.empty((len(episode), len(RIDGES)))
     for fold in range(FOLDS):
         held = episode % FOLDS == fold
@@ -79,7 +80,9 @@ def _correction(rows: _Rows, episode: Array) -> Array | None:
     gains = rows.weight[:, None] * (rows.error[:, None] ** 2 - left**2)
     best = int(gains.sum(0).argmax())
     by_episode = np.bincount(episode, gains[:, best])
-    if not by_episode.mean() > CONFIDENCE * standard_error(by_episode):
+    first = rows.error[: len(by_episode)]
+    is_off = abs(first.mean()) > START_CONFIDENCE * standard_error(first)
+    if not (is_off or by_episode.mean() > CONFIDENCE * standard_error(by_episode)):
         return None
     return rows.fit(np.ones(len(episode), bool), RIDGES[best : best + 1])[0]
 
@@ -122,9 +125,10 @@ def calibrate(arena: Arena) -> None:
 
     beyond = returns.beyond[chosen]
     error = returns.earned[chosen] + beyond * final_values[episode] - values
-    weight = np.repeat(
-        [START_SHARE / len(starts), (1 - START_SHARE) / len(others)], [len(starts), len(others)]
-    )
+    # Every episode weighs the same, or a few that got stuck would drown the rest.
+    shares = 1 / np.diff(ends, prepend=-1)[episode[len(starts) :]]
+    weight = np.full(len(chosen), START_SHARE / len(starts))
+    weight[len(starts) :] = (1 - START_SHARE) * shares / shares.sum()
     # These episodes may lack a rare reward that the values rightly hold.
     unseen = sum(abs(tail.allowance(len(starts))) for tail in score.tails)
     if np.sqrt(weight @ error**2) <= LEAST_ERROR * np.abs(values).mean() + 2 * unseen:
