@@ -8,6 +8,7 @@ import numpy as np
 
 from qwell.agent import Agent, Origin
 from qwell.engine.settings import gather, open_task
+from qwell.envs.known import listed_model
 from qwell.envs.model import Model
 from qwell.envs.task import Task
 from qwell.errors import InputError
@@ -46,7 +47,7 @@ def _require_faithful(task: Task, model: Model) -> None:
 
 def exact_agent(task: Task, gamma: float, origin: Origin) -> Agent:
     seen = task.layout.observations
-    if (model := task.listed_model()) is None or seen.sizes is None:
+    if (model := listed_model(task.env, task.layout)) is None or seen.sizes is None:
         raise InputError(
             f"{task.name} has no known model: solving needs its transitions in P[state][action], "
             "with no wrapper that changes them. Learn it with `qwell train` instead."

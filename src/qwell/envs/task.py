@@ -12,7 +12,7 @@ import gymnasium
 import numpy as np
 
 from qwell.config import name_of
-from qwell.envs import independence, sources
+from qwell.envs import independence, known, sources
 from qwell.envs.compiled import CompiledEnv
 from qwell.envs.copies.atari import AtariCopies, AtariGame, Screen
 from qwell.envs.copies.serial import SerialCopies, find_mask, mask_method
@@ -22,8 +22,8 @@ from qwell.envs.layout.actions import Actions
 from qwell.envs.layout.featured import observations_of
 from qwell.envs.layout.observations import MASK_KEY, Observations
 from qwell.envs.layout.rows import Copies, Layout, at_step, ended
-from qwell.envs.model import Model, from_table
-from qwell.envs.protocols import LooseGym, as_gymnasium, five_values, is_jax_env, split_reset
+from qwell.envs.model import Model
+from qwell.envs.protocols import as_gymnasium, five_values, is_jax_env, split_reset
 from qwell.errors import InputError
 from qwell.system.machine import usable_cores
 from qwell.system.processes import WorkerError
@@ -31,23 +31,6 @@ from qwell.types import Array, Parameters
 
 # Beyond this, a step outweighs the round trip to a worker process many times over.
 SLOW_STEP_SECONDS = 2e-4
-
-STEP_BY_THEIR_MODEL = ("gymnasium.envs.toy_text.", "qwell.envs.builtin.")
-NOT_OF_THE_TASK: tuple[str, ...] = (
-    "render_mode",
-    "num_envs",
-    "vectorization_mode",
-    "vector_kwargs",
-)
-NOT_OF_THE_TASK += ("max_episode_steps",)  # which `time_limit` holds
-KNOWN_INDEPENDENT = ("gymnasium.envs.", "qwell.envs.builtin.")
-HARMLESS_WRAPPERS = (
-    gymnasium.wrappers.TimeLimit,
-    gymnasium.wrappers.OrderEnforcing,
-    gymnasium.wrappers.PassiveEnvChecker,
-    gymnasium.wrappers.RecordEpisodeStatistics,
-    LooseGym,
-)
 
 
 class Task:
@@ -137,82 +120,40 @@ class Task:
         # Some environments give a mask after a step, and none at the start.
         return MASK_KEY in (five_values(env.step(actions.element(0)))[4] or ())
 
-    @cached_property
-    def _as_registered(self) -> bool:
-        spec = self._spec
-        registered = gymnasium.registry.get(spec.id) if spec else None
-        if spec is None or registered is None:
-            return False
-        arguments = {key: value for key, value in spec.kwargs.items() if key not in NOT_OF_THE_TASK}
-        return (
-            repr(arguments) == repr(registered.kwargs)
-            and self.time_limit == registered.max_episode_steps
-            and spec.additional_wrappers == registered.additional_wrappers
-        )
-
     @property
     def threshold(self) -> float | None:
         """The registered score, which means nothing once the task has been changed."""
-        return self._spec.reward_threshold if self._spec and self._as_registered else None
+        is_unchanged = known.is_as_registered(self._spec, self.time_limit)
+        return self._spec.reward_threshold if is_unchanged else None
 
     @cached_property
     def model(self) -> Model | None:
-        """As `listed_model`, but None for a `P` that is faulty, or is something else altogether."""
+        """None also for a `P` that is faulty, or is something else altogether."""
         with contextlib.suppress(InputError):
-            return self.listed_model()
+            return known.listed_model(self.env, self.layout)
         return None
-
-    def listed_model(self) -> Model | None:
-        """The transitions, if the environment lists them and no wrapper may have changed them."""
-        if self.is_vector:
-            return None
-        inner, sizes = self.env, self.layout.observations.sizes
-        while isinstance(inner, HARMLESS_WRAPPERS):
-            inner = inner.env
-        if isinstance(model := getattr(inner, "model", None), Model):
-            return model
-        if not (sizes and hasattr(inner, "P")) or getattr(inner, "fickle_passenger", False):
-            return None
-        first = int(self.layout.observations.start[0]) if len(sizes) == 1 else 0
-        states, actions = range(first, first + math.prod(sizes)), self.layout.actions
-        starts = getattr(inner, "initial_state_distrib", None)
-        return from_table(
-            inner.P, states, range(actions.first, actions.first + actions.count), starts
-        )
-
-    @property
-    def _class_name(self) -> str:
-        kind = type(self.env.unwrapped)
-        return f"{kind.__module__}.{kind.__qualname__}"
 
     @cached_property
     def twin(self) -> CompiledEnv | None:
         """A compiled stand-in, for a task given by name whose class Qwell knows exactly."""
         from qwell.envs.compiled.model_twin import ModelTwin
-        from qwell.envs.compiled.twins import TWINS
 
-        layout, spec, kind = self.layout, self._spec, self._class_name
-        if not self._by_id or layout.goal or layout.observations.function:
+        layout, seen = self.layout, self.layout.observations
+        is_wrapped = self._spec and self._spec.additional_wrappers
+        if not self._by_id or is_wrapped or layout.goal or seen.function:
             return None
-        if spec and spec.additional_wrappers:
+        if not known.steps_by_its_model(self.env):
+            return known.written_twin(self.env, self.time_limit)
+        if self.model is None:
             return None
-        if not kind.startswith(STEP_BY_THEIR_MODEL):
-            return TWINS.get(kind) if self._as_registered and not spec.kwargs else None
-        if (model := self.model) is None:
-            return None
-        seen = layout.observations
-        return ModelTwin.of(model, self.legal_actions, seen.low, seen.high)
+        return ModelTwin.of(self.model, self.legal_actions, seen.low, seen.high)
 
     @cached_property
     def legal_actions(self) -> Array | None:
         """Every state's mask, for a masked task whose class Qwell knows exactly."""
-        inner = self.env.unwrapped
-        is_known = type(inner).__module__.startswith(STEP_BY_THEIR_MODEL)
-        if not (self.layout.masked and is_known) or (model := self.model) is None:
-            return None
-        if hasattr(inner, "action_mask"):  # Taxi's, which is advice and so is not in its model
-            return np.array([inner.action_mask(state) for state in range(model.states)], bool)
-        return model.legal()
+        if self.layout.masked and known.steps_by_its_model(self.env) and self.model:
+            return known.legal_actions(self.env, self.model)
+        return None
 
     @property
     def known_masks(self) -> Parameters:
@@ -230,7 +171,7 @@ class Task:
     @property
     def _is_known(self) -> bool:
         """Whether any number of copies are known to get along."""
-        by_class = self._by_id and self._class_name.startswith(KNOWN_INDEPENDENT)
+        by_class = self._by_id and known.class_name(self.env).startswith(known.INDEPENDENT_COPIES)
         return bool(by_class or self.jax_env or self.game)
 
     @cached_property
