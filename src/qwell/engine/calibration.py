@@ -72,7 +72,7 @@ class _Rows(NamedTuple):
 
 
 def _correction(rows: _Rows, episode: Array) -> Array | None:
-    """The θ that does best on held-out episodes, if the values clearly need it. Starts come first."""
+    """The θ that does best on held-out episodes, if any is needed. The starts come first."""
     left = np.empty((len(episode), len(RIDGES)))
     for fold in range(FOLDS):
         held = episode % FOLDS == fold
