@@ -1,6 +1,9 @@
 """Value-based reinforcement learning that needs no tuning."""
 
+import gc
 import importlib
+import sys
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from qwell.envs import builtin
@@ -79,10 +82,24 @@ _HOMES = {
 }
 
 
+def _import(module: str) -> ModuleType:
+    """JAX's import makes many objects that never die, and collecting them is slow."""
+    if "jax" in sys.modules or not gc.isenabled():
+        return importlib.import_module(module)
+    gc.disable()
+    try:
+        return importlib.import_module(module)
+    finally:
+        if not gc.get_freeze_count():  # or the user's own would be thawed too
+            gc.freeze()
+            gc.unfreeze()  # which leaves them in the oldest generation
+        gc.enable()
+
+
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'qwell' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"qwell.{_HOMES[name]}"), name)
+    return getattr(_import(f"qwell.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
