@@ -144,8 +144,9 @@ def conclude(
     assert agent.score is not None
     if out is not None:
         agent.save(Path(out) / AGENT_FILE)
-    # The verdict on an agent that reaches the threshold needs no baseline, though a run shows them.
+    # The verdict on a run that stopped at the threshold needs no baseline, though a page does.
     reached = task.threshold is not None and agent.score.mean >= task.threshold
+    reached &= agent.stop_reason == "threshold"
     if task.layout.actions.count > 1 and (out is not None or task.layout.goal or not reached):
         tenth = agent.steps / 10
         arena.compare(float(np.clip(tenth, *BASELINE_STEPS)), max(BASELINE_STEPS[1], 3 * tenth))
