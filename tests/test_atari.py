@@ -14,7 +14,7 @@ import qwell
 from qwell.engine import settings as user_settings
 from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED, ended
 from qwell.envs.task import Task
-from qwell.parallel import parcel
+from qwell.parallel import pickling
 from qwell.system import runtime
 
 
@@ -24,7 +24,7 @@ def config_for(env, **given):
 
 
 def played(task, steps, action, restart=True):
-    copies, outcomes = task.copies(1), np.zeros((steps, 1, task.layout.outcome_width))
+    copies, outcomes = task.make_vector_env(1), np.zeros((steps, 1, task.layout.outcome_width))
     copies.reset([0])
     for step in range(steps):
         copies.step([action(step)], outcomes[step], restart)
@@ -145,6 +145,6 @@ def test_a_users_id_plays_the_game_that_gymnasium_makes(own_id, own):
 
 def test_a_users_id_reaches_a_worker_process(own_id):
     name = own_id(game="freeway", mode=3)
-    work = parcel.pack(lambda: gymnasium.spec(name).kwargs, [name], afar=False)
+    work = pickling.pack(lambda: gymnasium.spec(name).kwargs, [name], afar=False)
     del gymnasium.registry[name]
-    assert parcel.unpack(work)["mode"] == 3
+    assert pickling.unpack(work)["mode"] == 3

@@ -15,7 +15,7 @@ from probes import Fork, JaxFork, Scripted, training_of
 
 import qwell
 from qwell.envs.builtin.textbook import Baird
-from qwell.envs.copies.workers import WorkerCopies
+from qwell.envs.vector.workers import WorkerVectorEnv
 
 
 def breaking(at=37, **bad):
@@ -128,7 +128,7 @@ def no_worker_is_left(monkeypatch):
 def test_a_slow_simulator_gets_workers_unasked(no_worker_is_left):
     training = training_of(Slow)
     with training.task:
-        assert isinstance(training.loop.copies, WorkerCopies)
+        assert isinstance(training.loop.copies, WorkerVectorEnv)
         assert len(set(training.loop.copies.views[:, 0]) - {os.getpid()}) >= 2
 
 

@@ -13,7 +13,7 @@ from probes import FORK, Fork, JaxFork, Scripted
 
 import qwell
 from qwell.envs.task import Task
-from qwell.loops.scoring import score_on
+from qwell.evaluation.scoring import score_on
 from qwell.studies.variants import parse_variants
 
 ROOMS, CORRIDOR = "qwell/Rooms-v0", "qwell/Corridor-v0"

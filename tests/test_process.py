@@ -17,7 +17,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 import qwell
 from qwell.engine.jobs import Job, run_job
-from qwell.parallel import parcel
+from qwell.parallel import pickling
 from qwell.parallel.pool import Pool
 from qwell.system import cgroups, disk_cache, machine, programs, runtime
 
@@ -138,10 +138,10 @@ def test_workers_behind_a_launcher_work_and_save_when_stopped(tmp_path, monkeypa
     monkeypatch.setattr(subprocess.Popen, "terminate", lambda self: os.killpg(self.pid, 9))
     pool = Pool([{}])
     try:
-        ((_, parent),) = pool.map([parcel.pack(os.getppid, [], afar=False)])
+        ((_, parent),) = pool.map([pickling.pack(os.getppid, [], afar=False)])
         assert isinstance(parent, int)
         assert parent != os.getpid()
-        pool.map([parcel.pack(save_when_stopped, [], afar=False)])
+        pool.map([pickling.pack(save_when_stopped, [], afar=False)])
         deadline = time.monotonic() + 60
         while not Path("started").exists() and time.monotonic() < deadline:
             time.sleep(0.02)

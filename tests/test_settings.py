@@ -217,7 +217,7 @@ def test_every_setting_acts_on_every_preset_or_is_refused(monkeypatch):
     """
     tasks, make_copies = [], Task.copies
 
-    def copies(task, count, workers=0, **options):
+    def make_vector_env(task, count, workers=0, **options):
         held_out = task.held_out and task.held_out.env.unwrapped.pay
         tasks.append((count, workers, task.time_limit, task.layout.goal, held_out))
         tasks.append(task.env.unwrapped.pay)
@@ -226,10 +226,10 @@ def test_every_setting_acts_on_every_preset_or_is_refused(monkeypatch):
     def reach(consumer, *arguments):
         raise Reached(consumer, *arguments)
 
-    monkeypatch.setattr(Task, "copies", copies)
+    monkeypatch.setattr(Task, "make_vector_env", make_vector_env)
     monkeypatch.setattr(Task, "dependence", None)
     monkeypatch.setattr(jax, "grad", forward_only)
-    monkeypatch.setattr("qwell.loops.collect.SAMPLE_STEPS", 20)
+    monkeypatch.setattr("qwell.evaluation.collect.SAMPLE_STEPS", 20)
     for consumer in (
         "engine.running.run_to_end",
         "engine.seeds.Runner",
@@ -295,7 +295,7 @@ def test_every_setting_acts_on_every_preset_or_is_refused(monkeypatch):
 TASKS = {
     "numbers": Traits(100),
     "table": Traits(30, table_cells=64, single_index=True, compilable=True, compiled=True),
-    "large steps": Traits(100_000, fixed_copies=1, longest_episode=lambda: 40),
+    "large steps": Traits(100_000, fixed_num_envs=1, longest_episode=lambda: 40),
     "board": Traits(800, frame_step_bytes=150, picture_side=10),
     "atari": Traits(9000, picture_side=42, atari=True, longest_episode=lambda: 27_000),
 }

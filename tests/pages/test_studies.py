@@ -218,13 +218,13 @@ def test_a_stopped_study_continues_to_the_same_result(tmp_path, monkeypatch, cap
     whole = qwell.compare(CORRIDOR, ALGOS, 2, **settings)
     started = []
 
-    def start_run(env, given, out, audience):
+    def start_run(env, given, out, monitoring):
         def stop(progress):
             if len(started) == 3 and progress.step > 1200:
                 raise KeyboardInterrupt
 
         started.append((given["algo"], given["seed"]))
-        return running.start_run(env, given, out, audience._replace(callback=stop))
+        return running.start_run(env, given, out, monitoring._replace(callback=stop))
 
     monkeypatch.setattr(jobs, "start_run", start_run)
     with pytest.raises(KeyboardInterrupt, match="same command"):

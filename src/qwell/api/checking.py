@@ -16,10 +16,10 @@ from qwell.engine.fingerprint.bytecode import is_users_file
 from qwell.envs.layout.rows import REWARD
 from qwell.envs.task import Task
 from qwell.errors import InputError
+from qwell.evaluation.baselines import constant_scores
+from qwell.evaluation.collect import RandomPolicy, Recorder
+from qwell.evaluation.episodes import LONGEST_EPISODE, episode_seeds, play
 from qwell.findings import Finding
-from qwell.loops.baselines import constant_scores
-from qwell.loops.collect import RandomChooser, Recorder
-from qwell.loops.evaluate import LONGEST_EPISODE, episode_seeds, play
 from qwell.report import inspection
 from qwell.report.diagnosis import dependent_copies
 from qwell.score import Score, joined
@@ -115,8 +115,8 @@ def _culprit(error: Exception) -> str:
 
 
 def _examine(task: Task, seed: int, result: Check) -> None:
-    layout, copies = task.layout, task.copies(1)
-    choose = RandomChooser(layout, np.random.default_rng(seed))
+    layout, copies = task.layout, task.make_vector_env(1)
+    choose = RandomPolicy(layout, np.random.default_rng(seed))
     rate = _steps_per_second(task)
     longest = min(max(int(10 * rate), 50), LONGEST_EPISODE)
     cap = min(task.time_limit or EPISODE_CAP, longest)
@@ -159,7 +159,7 @@ def _examine(task: Task, seed: int, result: Check) -> None:
 
 
 def _steps_per_second(task: Task) -> float:
-    copies, layout = task.copies(1), task.layout
+    copies, layout = task.make_vector_env(1), task.layout
     outcomes = np.zeros((len(copies.views), layout.outcome_width))
     copies.reset([0] * len(outcomes))
     spent, steps = 0.0, 0

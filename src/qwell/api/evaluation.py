@@ -12,9 +12,9 @@ from qwell.engine.settings import require_recorded
 from qwell.envs import sources
 from qwell.envs.task import Task
 from qwell.errors import InputError
+from qwell.evaluation.collect import Recorder
+from qwell.evaluation.scoring import score_on
 from qwell.loops.centring import set_offsets
-from qwell.loops.collect import Recorder
-from qwell.loops.scoring import score_on
 from qwell.score import Score
 
 

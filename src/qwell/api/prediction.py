@@ -20,7 +20,7 @@ from qwell.envs.layout import rows
 from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED
 from qwell.envs.task import Task
 from qwell.errors import InputError, suggestion
-from qwell.loops.evaluate import told_of_masks
+from qwell.evaluation.episodes import told_of_masks
 
 METHODS: dict[str, dict[str, Any]] = {
     "td": {"algo": "q-learning", "learning_rate": 0.1, "anneal": True},
@@ -43,7 +43,7 @@ class _Following(gymnasium.Env[Any, Any]):
     action_space = gymnasium.spaces.Discrete(1)
 
     def __init__(self, task: Task, policy: Callable[[Any], Any] | None) -> None:
-        self._layout, self._policy, self._copy = task.layout, policy, task.copies(1)
+        self._layout, self._policy, self._copy = task.layout, policy, task.make_vector_env(1)
         if isinstance(policy, Agent):  # each copy has its own episode to remember
             self._policy = copy.copy(policy)
         self._ask = told_of_masks(policy, task.layout.actions.count) if policy else None
@@ -130,5 +130,5 @@ def predict(
             "workers": 0,
             "max_episode_steps": task.time_limit,
         }
-        source = following() if task.fixed_copies else following
+        source = following() if task.fixed_num_envs else following
         return StateValues(train(source, **(defaults | given | fixed)))

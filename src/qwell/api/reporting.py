@@ -13,8 +13,8 @@ from qwell.config import UNRECORDED, checked
 from qwell.engine import concluding
 from qwell.envs import sources
 from qwell.errors import InputError
+from qwell.evaluation.final import FIRST_EPISODES, FinalEvaluation, Rule
 from qwell.loops.judge import FRESH_EPISODES
-from qwell.report.arena import FIRST_EPISODES, Arena, Rule
 from qwell.report.evidence import REPORT_FILE, Evidence
 from qwell.report.pages import destination
 from qwell.report.run_page import Run, write_runs
@@ -92,29 +92,31 @@ def _replay(
         seen, plain = task.layout.observations, task
         if rule and (seen.function or seen.picture_size):  # a rule sees what the environment gives
             plain = stack.enter_context(task_for(agent, env, playing, plain=True))
-        arena = Arena(task, agent, seed=given.get("seed", run.settings.get("seed", 0)))
-        arena.is_held_out = bool(evidence.scored_on)
-        _play(arena, evidence.score, Rule(rule, plain) if rule else None)
+        evaluation = FinalEvaluation(
+            task, agent, seed=given.get("seed", run.settings.get("seed", 0))
+        )
+        evaluation.is_held_out = bool(evidence.scored_on)
+        _play(evaluation, evidence.score, Rule(rule, plain) if rule else None)
         finished = evidence.finished
-        concluding.assess(arena, evidence)
+        concluding.assess(evaluation, evidence)
         evidence.finished = finished
-        concluding.illustrate(arena, evidence)
+        concluding.illustrate(evaluation, evidence)
         named = {"env": task.name} | run.settings | checked({"goal": task.layout.goal})
         return run._replace(settings=named)
 
 
-def _play(arena: Arena, stored: Standing | None, rule: Rule | None) -> None:
+def _play(evaluation: FinalEvaluation, stored: Standing | None, rule: Rule | None) -> None:
     """The run's own episodes again, so that its score stands; more only if they are too few."""
     if stored:
-        arena.extend_score(stored.episodes)
+        evaluation.extend_score(stored.episodes)
     else:
-        arena.score(SCORE_STEPS)
-    arena.compare(STEPS, 2 * STEPS, rule)
-    score = arena.extend_score(0)
+        evaluation.score(SCORE_STEPS)
+    evaluation.compare(STEPS, 2 * STEPS, rule)
+    score = evaluation.extend_score(0)
     affordable = min(int(STEPS / score.lengths.mean()), FRESH_EPISODES)
-    if not arena.is_decided and len(score.returns) < min(FIRST_EPISODES, affordable):
-        arena.extend_score(affordable)
-        arena.compare(STEPS, 3 * STEPS, rule)
+    if not evaluation.is_decided and len(score.returns) < min(FIRST_EPISODES, affordable):
+        evaluation.extend_score(affordable)
+        evaluation.compare(STEPS, 3 * STEPS, rule)
 
 
 @dataclasses.dataclass(frozen=True)

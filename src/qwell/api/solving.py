@@ -12,7 +12,7 @@ from qwell.envs.known import listed_model
 from qwell.envs.model import Model
 from qwell.envs.task import Task
 from qwell.errors import InputError
-from qwell.loops.collect import random_play
+from qwell.evaluation.collect import random_play
 from qwell.models.linear import table_of
 from qwell.score import standard_error
 from qwell.storage.run_folder import AGENT_FILE, require_unused
@@ -23,7 +23,7 @@ CHECKED_STEPS = 1000
 def _require_faithful(task: Task, model: Model) -> None:
     """Play a little, since the exact answer to the wrong model would be believed."""
     task.layout.observations.require_bounds()
-    steps, first = random_play(task, task.own_copy(), CHECKED_STEPS, 0), model.first_outcomes()
+    steps, first = random_play(task, task.first_env(), CHECKED_STEPS, 0), model.first_outcomes()
     here, there = map(task.layout.observations.states, (steps.observation, steps.next_observation))
     surprises = steps.reward.copy()
     for index, state in enumerate(here):

@@ -7,7 +7,7 @@ from typing import Any
 from qwell.config import ENV_ARGUMENTS
 from qwell.engine import settings as user_settings
 from qwell.engine.running import continue_run, start_run
-from qwell.engine.session import Audience, Callback
+from qwell.engine.session import Callback, Monitoring
 from qwell.errors import InputError
 from qwell.loops.checkpoint import CODE_SETTINGS, FREE_SETTINGS
 from qwell.storage.run_folder import CONFIG_FILE, SEEDS_FILE
@@ -42,12 +42,12 @@ def train(
     given, path = user_settings.gather(config, settings), None if out is None else Path(out)
     if path is None and settings.get("checkpoint_every") is not None:
         raise InputError("checkpoint_every needs a run folder to save in. Give one, with out=.")
-    audience = Audience(callback, progress, report)
+    monitoring = Monitoring(callback, progress, report)
     if "seeds" not in given and ("ray" not in given or "actors" in given):
-        return start_run(env, given, path, audience)
+        return start_run(env, given, path, monitoring)
     from qwell.engine.seeds import train_seeds
 
-    return train_seeds(env, given, path, audience)
+    return train_seeds(env, given, path, monitoring)
 
 
 def resume(
@@ -70,14 +70,14 @@ def resume(
         report: As for `train`.
         **settings: `steps` or `episodes` is the new total. Those that shape learning are fixed.
     """
-    path, audience = Path(run), Audience(callback, progress, report)
+    path, monitoring = Path(run), Monitoring(callback, progress, report)
     changed = {name for name, value in settings.items() if value is not None}
     for name in changed - FREE_SETTINGS - CODE_SETTINGS - {"eval_env", *ENV_ARGUMENTS, "ray"}:
         raise InputError(f"{name} cannot change in mid-run. Leave it out, or start a new run.")
     if (path / SEEDS_FILE).is_file():
         from qwell.engine.seeds import resume_seeds
 
-        return resume_seeds(path, env, settings, audience)
+        return resume_seeds(path, env, settings, monitoring)
     if not (path / CONFIG_FILE).is_file():
         raise InputError(f"{path} is not a run folder: it has no {CONFIG_FILE}.")
-    return continue_run(path, env, settings, audience)
+    return continue_run(path, env, settings, monitoring)

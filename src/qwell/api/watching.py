@@ -9,9 +9,9 @@ from qwell.agent import Agent, load
 from qwell.api.evaluation import task_for
 from qwell.config import checked
 from qwell.errors import InputError
-from qwell.loops.evaluate import episode_seeds
+from qwell.evaluation.episodes import episode_seeds
+from qwell.evaluation.final import FinalEvaluation
 from qwell.report import clips, screens
-from qwell.report.arena import Arena
 from qwell.score import Score
 
 
@@ -45,7 +45,7 @@ def watch(
     player = agent if isinstance(agent, Agent) else load(agent)
     settings = {"env_args": env_args, "max_episode_steps": max_episode_steps}
     with task_for(player, env, settings) as task, contextlib.ExitStack() as output:
-        arena, rate = Arena(task, player), clips.frame_rate(task)
+        evaluation, rate = FinalEvaluation(task, player), clips.frame_rate(task)
         if to is None:
             output.enter_context(contextlib.suppress(screens.WindowClosed))
             screen = output.enter_context(screens.window(f"Qwell: {task.name}", rate))
@@ -53,5 +53,5 @@ def watch(
             file = output.enter_context(kind.writing(Path(to)))
             screen = output.enter_context(recorder(file, rate))
         seeds = episode_seeds(given["seed"], given["episodes"])
-        return clips.perform(arena, seeds, screen, arena.cap)
+        return clips.perform(evaluation, seeds, screen, evaluation.cap)
     return None

@@ -12,8 +12,8 @@ from qwell.config import Config
 from qwell.envs.layout.rows import Layout
 from qwell.envs.task import Task
 from qwell.errors import InputError
+from qwell.evaluation.collect import random_play, vector_env_for
 from qwell.loops.centring import centre
-from qwell.loops.collect import copies_for, random_play
 from qwell.loops.tails import RewardSummary
 from qwell.offline.methods import Fitted, fit_steps
 from qwell.storage.run_folder import AGENT_FILE, RunFolder, require_unused
@@ -51,7 +51,7 @@ def train_on_batch(task: Task, config: Config, out: str | os.PathLike[str] | Non
             f"{config.algo} fits one batch, whose size is steps. Give only that budget."
         )
     centre(task, config.seed)
-    players = copies_for(task, config.steps, config.workers)
+    players = vector_env_for(task, config.steps, config.workers)
     steps = random_play(task, players, config.steps, config.seed, config.hold_actions)
     fitted = fit_steps(config, _as_float32(steps), task.layout, 0)
     fitted.parameters.update(task.known_masks)

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from qwell.agent import Agent
-from qwell.engine.calibration import best_values, returns_of
-from qwell.envs.layout.rows import Copies
+from qwell.envs.layout.rows import VectorEnv
 from qwell.envs.task import Task
 from qwell.errors import InputError
-from qwell.report.arena import AGENT, Arena
+from qwell.evaluation.calibration import best_values, returns_of
+from qwell.evaluation.final import AGENT, FinalEvaluation
 from qwell.report.diagnosis import diagnose
 from qwell.report.evidence import REPORT_FILE, Evidence
 from qwell.report.survey import Atlas, Exact
@@ -42,25 +42,25 @@ def exact_values(task: Task, gamma: float) -> Exact | None:
     return None
 
 
-def _is_optimal(arena: Arena) -> bool:
-    task, steps = arena.task, arena.steps
-    exact = exact_values(task, arena.agent.origin.gamma)
+def _is_optimal(evaluation: FinalEvaluation) -> bool:
+    task, steps = evaluation.task, evaluation.steps
+    exact = exact_values(task, evaluation.agent.origin.gamma)
     states = exact and task.layout.observations.states(steps.observation)
     return bool(exact and exact.optimal[states, steps.action].all())
 
 
-def assess(arena: Arena, evidence: Evidence) -> None:
+def assess(evaluation: FinalEvaluation, evidence: Evidence) -> None:
     """From the score and the baselines to the findings and the verdict."""
-    agent = arena.agent
-    agent.baselines, evidence.untried = arena.standings(), arena.untried
+    agent = evaluation.agent
+    agent.baselines, evidence.untried = evaluation.standings(), evaluation.untried
     known = {finding.kind for finding in agent.findings}
-    agent.findings += [each for each in diagnose(arena, _is_optimal) if each.kind not in known]
+    agent.findings += [each for each in diagnose(evaluation, _is_optimal) if each.kind not in known]
     summarise(agent, evidence)
-    evidence.threshold, score = arena.task.threshold, evidence.score
+    evidence.threshold, score = evaluation.task.threshold, evidence.score
     assert score is not None
     # The model may be wrong, so what was measured comes first.
     outdone = any(each.earns_sooner(score) for each in agent.baselines)
-    evidence.optimal = bool(agent.baselines) and not outdone and _is_optimal(arena)
+    evidence.optimal = bool(agent.baselines) and not outdone and _is_optimal(evaluation)
     agent.verdict = verdict(evidence).sentence
 
 
@@ -73,11 +73,11 @@ def summarise(agent: Agent, evidence: Evidence) -> None:
     evidence.score = Standing.of(AGENT, agent.score) if agent.score else None
 
 
-def _forecasts(arena: Arena) -> tuple[list[float], list[float]]:
+def _forecasts(evaluation: FinalEvaluation) -> tuple[list[float], list[float]]:
     """Each step's value beside the discounted return that followed it."""
-    agent, steps = arena.agent, arena.steps
-    predicted = arena.footage.ticks().values.astype(float)
-    if arena.has_new_values:  # since they were recorded
+    agent, steps = evaluation.agent, evaluation.steps
+    predicted = evaluation.recording.ticks().values.astype(float)
+    if evaluation.has_new_values:  # since they were recorded
         predicted = best_values(agent, steps.observation, steps.mask)
     if agent.origin.clip_rewards:
         steps = steps._replace(reward=steps.reward.clip(-1, 1))
@@ -89,24 +89,24 @@ def _forecasts(arena: Arena) -> tuple[list[float], list[float]]:
     return predicted[kept].tolist(), realised[kept].tolist()
 
 
-def illustrate(arena: Arena, evidence: Evidence) -> None:
+def illustrate(evaluation: FinalEvaluation, evidence: Evidence) -> None:
     """Fill in what only the page shows."""
     from qwell.report.clips import short_clip
 
-    agent, task, actions = arena.agent, arena.task, arena.task.layout.actions
-    taken = arena.steps.action
+    agent, task, actions = evaluation.agent, evaluation.task, evaluation.task.layout.actions
+    taken = evaluation.steps.action
     evidence.action_names = [str(actions.element(index)) for index in range(actions.count)]
     evidence.action_shares = (np.bincount(taken, minlength=actions.count) / len(taken)).tolist()
-    evidence.predicted, evidence.realised = _forecasts(arena)
+    evidence.predicted, evidence.realised = _forecasts(evaluation)
     step = agent.chosen_step or agent.steps
     final = (agent.q, agent.parameters, step)
     if (agent.layout.observations.start == task.layout.observations.start).all():
-        drawn = Atlas(task, arena.steps.observation).draw(*final)
+        drawn = Atlas(task, evaluation.steps.observation).draw(*final)
         evidence.maps = [each for each in evidence.maps if each.step < step] + drawn
         if exact := exact_values(task, agent.origin.gamma):
             others = [each for each in evidence.errors if each.step != step]
             evidence.errors = sorted(others + exact.error(*final), key=lambda each: each.step)
-    evidence.clip = short_clip(arena)
+    evidence.clip = short_clip(evaluation)
 
 
 def _write_page(agent: Agent, evidence: Evidence, folder: Path) -> None:
@@ -124,23 +124,29 @@ def remember_task(agent: Agent, held_out: Task) -> None:
 
 
 def score(
-    agent: Agent, task: Task, budget: int | None = None, copies: Callable[[], Copies] | None = None
-) -> Arena:
+    agent: Agent,
+    task: Task,
+    budget: int | None = None,
+    copies: Callable[[], VectorEnv] | None = None,
+) -> FinalEvaluation:
     """Score an agent that was trained on `task`, for `budget` steps if the user set a limit."""
     scored = task.held_out or task
     if task.held_out:
         remember_task(agent, scored)
-    arena = Arena(scored, agent, copies, allowance=scored.allowance(budget))
-    arena.is_held_out = task.held_out is not None
-    arena.score(float(np.clip(agent.steps / 10, *SCORE_STEPS)))
-    return arena
+    evaluation = FinalEvaluation(scored, agent, copies, allowance=scored.allowance(budget))
+    evaluation.is_held_out = task.held_out is not None
+    evaluation.score(float(np.clip(agent.steps / 10, *SCORE_STEPS)))
+    return evaluation
 
 
 def conclude(
-    arena: Arena, out: str | os.PathLike[str] | None, report: bool, evidence: Evidence | None = None
+    evaluation: FinalEvaluation,
+    out: str | os.PathLike[str] | None,
+    report: bool,
+    evidence: Evidence | None = None,
 ) -> Agent:
     """Compare a scored agent with its baselines, and finish its run."""
-    agent, task, evidence = arena.agent, arena.task, evidence or Evidence()
+    agent, task, evidence = evaluation.agent, evaluation.task, evidence or Evidence()
     assert agent.score is not None
     if out is not None:
         agent.save(Path(out) / AGENT_FILE)
@@ -149,12 +155,14 @@ def conclude(
     reached &= agent.stop_reason == "threshold"
     if task.layout.actions.count > 1 and (out is not None or task.layout.goal or not reached):
         tenth = agent.steps / 10
-        arena.compare(float(np.clip(tenth, *BASELINE_STEPS)), max(BASELINE_STEPS[1], 3 * tenth))
-    evidence.scored_on = task.description if arena.is_held_out else ""
-    assess(arena, evidence)
+        evaluation.compare(
+            float(np.clip(tenth, *BASELINE_STEPS)), max(BASELINE_STEPS[1], 3 * tenth)
+        )
+    evidence.scored_on = task.description if evaluation.is_held_out else ""
+    assess(evaluation, evidence)
     if out is not None:
         if report:
-            illustrate(arena, evidence)
+            illustrate(evaluation, evidence)
         _write_evidence(agent, evidence, Path(out), report)
     return agent
 

@@ -16,13 +16,13 @@ import jax
 from qwell.agent import Agent
 from qwell.config import BATCH_LEARNERS, ENV_ARGUMENTS, Config, is_code
 from qwell.engine.running import continue_run, start_run
-from qwell.engine.session import Audience
+from qwell.engine.session import Monitoring
 from qwell.envs.compiled import jax_envs
 from qwell.envs.task import Task
 from qwell.errors import InputError, RunError
 from qwell.loops.checkpoint import FREE_SETTINGS
 from qwell.models.senses import input_width
-from qwell.parallel import parcel
+from qwell.parallel import pickling
 from qwell.parallel.pool import Pool
 from qwell.report.evidence import EVIDENCE_FILE
 from qwell.storage.run_folder import AGENT_FILE, CHECKPOINT_FILE, CONFIG_FILE, LOCK_FILE, RunFolder
@@ -49,9 +49,9 @@ def run_job(job: Job, callback: Any = None) -> Agent:
 
 def _start_or_continue(job: Job, callback: Any) -> Agent:
     env, settings, path, report, _ = job
-    audience = Audience(callback, report=report)
+    monitoring = Monitoring(callback, report=report)
     if not (path and (path / CONFIG_FILE).exists()):
-        return start_run(env, settings, path, audience)
+        return start_run(env, settings, path, monitoring)
     stored = read_settings(path / CONFIG_FILE)
     # A batch method cannot go on, and has ended only once its evidence is there.
     marks = (
@@ -61,7 +61,7 @@ def _start_or_continue(job: Job, callback: Any) -> Agent:
     )
     if not any((path / mark).exists() for mark in marks):
         _empty(path)
-        return start_run(env, settings, path, audience)
+        return start_run(env, settings, path, monitoring)
     again = {
         name: value
         for name, value in settings.items()
@@ -69,7 +69,7 @@ def _start_or_continue(job: Job, callback: Any) -> Agent:
         or name in ENV_ARGUMENTS
         or (name in FREE_SETTINGS and value != stored.get(name))
     }
-    return continue_run(path, env, again, audience)
+    return continue_run(path, env, again, monitoring)
 
 
 def _empty(path: Path) -> None:
@@ -147,7 +147,7 @@ def _is_small(task: Task, config: Config) -> bool:
         and config.distribution == "scalar"
         and widest <= 64
         and config.batch_size <= 128
-        and config.envs < runtime.LEAST_COMPILED_COPIES
+        and config.envs < runtime.LEAST_COMPILED_ENVS
     )
 
 
@@ -158,7 +158,7 @@ def _needs_accelerator(task: Task, config: Config) -> bool:
     weights = sum(inputs * outputs for inputs, outputs in itertools.pairwise(widths))
     return (
         config.convolutions != "none"
-        or config.envs >= runtime.LEAST_COMPILED_COPIES
+        or config.envs >= runtime.LEAST_COMPILED_ENVS
         or weights >= runtime.LEAST_WEIGHTS
     )
 
@@ -214,7 +214,7 @@ class Runner(contextlib.ExitStack):
             partial(_run_afar, job, _read_folder(job.path)) if self._afar else partial(run_job, job)
         )
         code = [value for name, value in job.settings.items() if is_code(name, value)]
-        return parcel.pack(work, [job.env, *code], self._afar)
+        return pickling.pack(work, [job.env, *code], self._afar)
 
     def _on_cluster(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         from qwell.parallel import cluster

@@ -10,7 +10,7 @@ from qwell.config import BATCH_LEARNERS, Config
 from qwell.engine import settings as user_settings
 from qwell.engine.concluding import conclude, score
 from qwell.engine.fingerprint import Fingerprint, refusal
-from qwell.engine.session import Audience, run_to_end
+from qwell.engine.session import Monitoring, run_to_end
 from qwell.envs.task import Task
 from qwell.errors import InputError, import_extra
 from qwell.loops.centring import restore_offsets
@@ -41,7 +41,9 @@ def _opened(env: Any, given: Mapping[str, Any]) -> Iterator[tuple[Task, Config]]
         yield task, config
 
 
-def start_run(env: Any, given: Mapping[str, Any], out: Path | None, audience: Audience) -> Agent:
+def start_run(
+    env: Any, given: Mapping[str, Any], out: Path | None, monitoring: Monitoring
+) -> Agent:
     if out is not None:
         require_unused(out)
     if given.get("tensorboard"):
@@ -57,7 +59,7 @@ def start_run(env: Any, given: Mapping[str, Any], out: Path | None, audience: Au
 
             agent = train_on_batch(task, chosen, out)
             with keep_fingerprint(out):
-                return conclude(score(agent, task, chosen.steps), out, audience.report)
+                return conclude(score(agent, task, chosen.steps), out, monitoring.report)
         training = Training(task, chosen)
         if chosen.warm_start:
             from qwell.loops.warm_start import feed
@@ -67,17 +69,19 @@ def start_run(env: Any, given: Mapping[str, Any], out: Path | None, audience: Au
             task.layout.require_order(log.columns)
             feed(training, log.steps, log.layout)
         if out is None:
-            return run_to_end(training, None, audience)
+            return run_to_end(training, None, monitoring)
         with RunFolder(out) as folder:
             require_unused(folder.path)  # another process may have got there first
             folder.begin(training.config)
             folder.enter_context(keep_fingerprint(out))
             if chosen.warm_start:  # or a resume would start without it
                 save_checkpoint(training, folder.path / CHECKPOINT_FILE)
-            return run_to_end(training, folder, audience)
+            return run_to_end(training, folder, monitoring)
 
 
-def continue_run(path: Path, env: Any, settings: Mapping[str, Any], audience: Audience) -> Agent:
+def continue_run(
+    path: Path, env: Any, settings: Mapping[str, Any], monitoring: Monitoring
+) -> Agent:
     changed = {name for name, value in settings.items() if value is not None}
     with RunFolder(path) as folder:
         if (path / AGENT_FILE).exists() and not (path / CHECKPOINT_FILE).exists():
@@ -100,4 +104,4 @@ def continue_run(path: Path, env: Any, settings: Mapping[str, Any], audience: Au
                 training.reopen()
             folder.begin(training.config, training.clock.steps)
             with fingerprint.kept_in(path):
-                return run_to_end(training, folder, audience)
+                return run_to_end(training, folder, monitoring)

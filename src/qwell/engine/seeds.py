@@ -10,7 +10,7 @@ from qwell.agent import Agent
 from qwell.engine import settings as user_settings
 from qwell.engine.fingerprint import unchanged_seeds
 from qwell.engine.jobs import Job, Runner, failure
-from qwell.engine.session import Audience
+from qwell.engine.session import Monitoring
 from qwell.errors import InputError
 from qwell.loops.checkpoint import FREE_SETTINGS
 from qwell.storage.run_folder import SEEDS_FILE, RunFolder, read_metrics, require_unused
@@ -22,10 +22,10 @@ def _run(
     given: dict[str, Any],
     stored: dict[str, Any] | None,
     out: Path | None,
-    audience: Audience,
+    monitoring: Monitoring,
 ) -> Any:
     count, ray, first = given.pop("seeds", None), given.pop("ray", None), given.pop("seed", 0)
-    if audience.callback and ray and "actors" not in given:
+    if monitoring.callback and ray and "actors" not in given:
         raise InputError("A callback runs in this process, so its runs cannot go to a Ray cluster.")
     env, seeds = (
         user_settings.environment(env, given.pop("env", None)),
@@ -33,7 +33,7 @@ def _run(
     )
     paths = [out / f"seed-{seed}" if out and count else out for seed in seeds]
     jobs = [
-        Job(env, given | {"seed": seed}, path, audience.report)
+        Job(env, given | {"seed": seed}, path, monitoring.report)
         for seed, path in zip(seeds, paths, strict=True)
     ]
     agents: dict[int, Agent] = {}
@@ -53,11 +53,11 @@ def _run(
             write_settings(out / SEEDS_FILE, table | kept)
             fingerprint.save(out)
         try:
-            for index, agent in runner.run(jobs, audience.callback):
+            for index, agent in runner.run(jobs, monitoring.callback):
                 if isinstance(agent, Exception):
                     raise failure(agent, f"Seed {seeds[index]}")
                 agents[index] = agent
-                if audience.progress:
+                if monitoring.progress:
                     print(
                         f"[{len(agents)}/{len(jobs)}] seed {seeds[index]}: {agent.score}",
                         file=sys.stderr,
@@ -68,17 +68,17 @@ def _run(
     return [agents[index] for index in range(count)] if count else agents[0]
 
 
-def train_seeds(env: Any, given: dict[str, Any], out: Path | None, audience: Audience) -> Any:
+def train_seeds(env: Any, given: dict[str, Any], out: Path | None, monitoring: Monitoring) -> Any:
     if out:
         require_unused(out)
-    return _run(env, given, None, out, audience)
+    return _run(env, given, None, out, monitoring)
 
 
-def resume_seeds(path: Path, env: Any, settings: Mapping[str, Any], audience: Audience) -> Any:
+def resume_seeds(path: Path, env: Any, settings: Mapping[str, Any], monitoring: Monitoring) -> Any:
     given = user_settings.gather_again(path / SEEDS_FILE, settings)
     for name, logged in (("steps", "step"), ("episodes", "episodes")):
         logs = (read_metrics(run) for run in path.glob("seed-*/") if settings.get(name))
         done = max((log[-1].get(logged, 0) for log in logs if log), default=0)
         if done > given.get(name, done):
             raise InputError(f"{name} is each run's total, and one has had {done:,}. Give more.")
-    return _run(env, given, read_settings(path / SEEDS_FILE), path, audience)
+    return _run(env, given, read_settings(path / SEEDS_FILE), path, monitoring)

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from qwell.agent import Agent
-from qwell.engine.calibration import calibrate, is_calibrated
 from qwell.engine.concluding import conclude, score
 from qwell.engine.diary import Diary
 from qwell.engine.progress import ProgressBar
+from qwell.evaluation.calibration import calibrate, is_calibrated
 from qwell.loops.checkpoint import save_checkpoint
 from qwell.loops.training import Training
 from qwell.storage import tensors
@@ -37,7 +37,7 @@ class Progress:
 Callback: TypeAlias = Callable[[Progress], bool | None]
 
 
-class Audience(NamedTuple):
+class Monitoring(NamedTuple):
     """Who follows a run: the user's callback, a progress bar, and the report."""
 
     callback: Callback | None = None
@@ -90,8 +90,8 @@ class _Saver:
         self._saved_step = training.clock.steps
 
 
-def run_to_end(training: Training, folder: RunFolder | None, audience: Audience) -> Agent:
-    callback, progress, report = audience
+def run_to_end(training: Training, folder: RunFolder | None, monitoring: Monitoring) -> Agent:
+    callback, progress, report = monitoring
     history = read_metrics(folder.path) if folder else []
     diary = Diary(training, folder.path) if folder else None
     had_finished = bool(diary and diary.had_finished and training.stop_reason)
@@ -131,8 +131,8 @@ def run_to_end(training: Training, folder: RunFolder | None, audience: Audience)
         agent.parameters = runtime.placed(agent.parameters | stored, agent.q)
     elif folder:  # so that it is not lost if the simulator fails while it is scored
         agent.save(folder.path / AGENT_FILE)
-    arena = score(agent, training.task, training.budget, lambda: training.evaluation_copies)
+    evaluation = score(agent, training.task, training.budget, lambda: training.evaluation_envs)
     if is_calibrated(training.config) and not had_finished:
-        calibrate(arena)
+        calibrate(evaluation)
     kept = diary.evidence() if diary else None
-    return conclude(arena, folder.path if folder else None, report, kept)
+    return conclude(evaluation, folder.path if folder else None, report, kept)

@@ -26,7 +26,7 @@ from qwell.config import (
 from qwell.envs import sources
 from qwell.envs.task import Task
 from qwell.errors import InputError
-from qwell.loops.collect import sample_of
+from qwell.evaluation.collect import sample_of
 from qwell.storage.settings_file import read_with_version
 from qwell.system import runtime
 
@@ -304,7 +304,7 @@ def _traits(task: Task, given: Mapping[str, Any]) -> presets.Traits:
         step_bytes=layout.step_bytes(),
         table_cells=cells,
         single_index=bool(cells and sizes and len(sizes) == 1 and seen.categories[0]),
-        fixed_copies=task.fixed_copies,
+        fixed_num_envs=task.fixed_num_envs,
         compilable=compilable,
         compiled=compiled,
         longest_episode=longest_episode,

@@ -7,7 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from qwell.envs.layout import rows
-from qwell.envs.layout.rows import IDLE, Copies, Layout
+from qwell.envs.layout.rows import IDLE, Layout, VectorEnv
 from qwell.maths.policies import any_of
 from qwell.types import Array
 
@@ -26,7 +26,7 @@ class Dependence(StrEnum):
     REPEAT = "Copies of the environment repeat each other, whatever seeds they are given"
 
 
-def _steps(copies: Copies, layout: Layout, seed: int, actions: list[int]) -> Iterator[Array]:
+def _steps(copies: VectorEnv, layout: Layout, seed: int, actions: list[int]) -> Iterator[Array]:
     """Random play, a tick at a time. `actions` seeds the first copy's, and then the others'."""
     count = len(copies.views)
     first, others = map(np.random.default_rng, actions)
@@ -45,7 +45,7 @@ def _taken(steps: Iterator[Array], count: int) -> Array:
     return np.array([next(steps) for _ in range(count)])[..., :IDLE]
 
 
-def _first_run(copies: Copies, layout: Layout, budget: int | None) -> Array:
+def _first_run(copies: VectorEnv, layout: Layout, budget: int | None) -> Array:
     most = int(np.clip(BUDGET_SHARE * (budget or np.inf), LEAST_STEPS, MOST_STEPS))
     ticks, ended = [], False
     for outcomes in _steps(copies, layout, SEED, [0, 0]):
@@ -80,7 +80,7 @@ def _judge(
 
 
 def between_instances(
-    first: Copies, make_second: Callable[[], Copies], layout: Layout, budget: int | None
+    first: VectorEnv, make_second: Callable[[], VectorEnv], layout: Layout, budget: int | None
 ) -> Dependence | None:
     try:
         alone = _first_run(first, layout, budget)[:, 0]
@@ -91,7 +91,7 @@ def between_instances(
     except Exception:  # such as a licence that is in use
         return Dependence.SINGLE
 
-    def run(copy: Copies) -> Array:
+    def run(copy: VectorEnv) -> Array:
         return _taken(_steps(copy, layout, SEED, [0, 0]), len(alone))[:, 0]
 
     try:
@@ -104,7 +104,7 @@ def between_instances(
 
 
 def is_changed_by(
-    copies: Copies, other: Callable[[], object], layout: Layout, budget: int | None
+    copies: VectorEnv, other: Callable[[], object], layout: Layout, budget: int | None
 ) -> bool:
     """Whether a run that repeats itself comes out otherwise once `other` has been called."""
 
@@ -124,7 +124,7 @@ def is_changed_by(
     return is_repeatable and not agree(before, after := run()) and agree(after, run())
 
 
-def within_vector(copies: Copies, layout: Layout, budget: int | None) -> Dependence | None:
+def within_vector(copies: VectorEnv, layout: Layout, budget: int | None) -> Dependence | None:
     def run(others: int) -> Array:
         return _taken(_steps(copies, layout, SEED, [0, others]), len(together))[:, 0]
 

@@ -20,7 +20,7 @@ from gymnasium.envs.registration import (
 )
 
 from qwell.config import FILE_MODULE
-from qwell.envs.copies import atari
+from qwell.envs.vector import atari
 from qwell.errors import InputError, missing_extra, suggestion
 
 LARGEST_COPIED = 2**20  # bytes; a larger array among `env_args` is taken to be data, and is shared

@@ -14,16 +14,16 @@ import numpy as np
 from qwell.config import name_of
 from qwell.envs import independence, known, sources
 from qwell.envs.compiled import CompiledEnv
-from qwell.envs.copies.atari import AtariCopies, AtariGame, Screen
-from qwell.envs.copies.serial import SerialCopies, find_mask, mask_method
-from qwell.envs.copies.vector import VectorCopies, has_mask_method
 from qwell.envs.independence import Dependence
 from qwell.envs.layout.actions import Actions
 from qwell.envs.layout.featured import observations_of
 from qwell.envs.layout.observations import MASK_KEY, Observations
-from qwell.envs.layout.rows import Copies, Layout, at_step, ended
+from qwell.envs.layout.rows import Layout, VectorEnv, at_step, ended
 from qwell.envs.model import Model
 from qwell.envs.protocols import as_gymnasium, five_values, is_jax_env, split_reset
+from qwell.envs.vector.atari import AtariGame, AtariVector, Screen
+from qwell.envs.vector.gymnasium_vector import GymnasiumVectorEnv, has_mask_method
+from qwell.envs.vector.serial import SerialVectorEnv, find_mask, mask_method
 from qwell.errors import InputError
 from qwell.system.machine import usable_cores
 from qwell.system.processes import WorkerError
@@ -181,12 +181,12 @@ class Task:
             if self._members:
                 one, other = (self._serial(env) for env in self._members[:2])
                 return independence.between_instances(one, lambda: other, self.layout, self._steps)
-            return independence.within_vector(self.own_copy(), self.layout, self._steps)
+            return independence.within_vector(self.first_env(), self.layout, self._steps)
         if self._is_known or self.is_vector or self._is_one:
             return None
         with contextlib.ExitStack() as second:
             make = partial(self._second_copy, second)
-            found = independence.between_instances(self.own_copy(), make, self.layout, self._steps)
+            found = independence.between_instances(self.first_env(), make, self.layout, self._steps)
         if found is not Dependence.SINGLE:
             self.reopen()  # the second may have taken the simulator over, or shut it
         return None if self._is_one else found
@@ -213,7 +213,7 @@ class Task:
         if self._is_known:
             other()
             return False
-        return independence.is_changed_by(self.own_copy(), other, self.layout, self._steps)
+        return independence.is_changed_by(self.first_env(), other, self.layout, self._steps)
 
     @property
     def _members(self) -> list[Any]:
@@ -223,10 +223,10 @@ class Task:
             env = env.env
         return list(env.envs) if type(env) is gymnasium.vector.SyncVectorEnv else []
 
-    def _serial(self, env: Any) -> Copies:
-        return SerialCopies([env], self.layout, self.imposed_limit, owned=False)
+    def _serial(self, env: Any) -> VectorEnv:
+        return SerialVectorEnv([env], self.layout, self.imposed_limit, owned=False)
 
-    def _second_copy(self, cleanup: contextlib.ExitStack) -> Copies:
+    def _second_copy(self, cleanup: contextlib.ExitStack) -> VectorEnv:
         """With the same past as the first."""
         assert self._make is not None
         made = self._make()
@@ -247,7 +247,7 @@ class Task:
         self._envs = 1
 
     @property
-    def fixed_copies(self) -> int | None:
+    def fixed_num_envs(self) -> int | None:
         """How many copies there are, where Qwell cannot make more, or should not unasked."""
         if self.is_vector:
             return int(self.env.num_envs)
@@ -266,7 +266,7 @@ class Task:
         return self._envs == 1 and not self._is_known
 
     @cached_property
-    def copies_may_repeat(self) -> bool | None:
+    def envs_may_repeat(self) -> bool | None:
         """True if they are known to repeat each other, and None until whole episodes show it."""
         return False if self._is_known else self.dependence is Dependence.REPEAT or None
 
@@ -279,7 +279,7 @@ class Task:
     def _is_slow(self) -> bool:
         """By the quickest of a few steps, since the first may only be warming up."""
         layout = self.layout
-        copy = SerialCopies([self.env], layout, None)
+        copy = SerialVectorEnv([self.env], layout, None)
         outcome = np.zeros((1, layout.outcome_width))
         try:
             for step in range(3):
@@ -294,31 +294,33 @@ class Task:
             raise at_step(step + 1, "a first trial", error) from error
         return True
 
-    def copies(self, count: int, workers: int | None = 0, in_step: bool = False) -> Copies:
+    def make_vector_env(
+        self, count: int, workers: int | None = 0, in_step: bool = False
+    ) -> VectorEnv:
         """New copies, or the only ones. With `workers` None, slow ones get a process per core.
 
         `in_step` asks for training's, of which none is ever asked to sit a step out.
         """
         if self.game and not self.layout.observations.function:
-            games = AtariCopies(self.game, [count] if in_step else [1] * count, self.imposed_limit)
+            games = AtariVector(self.game, [count] if in_step else [1] * count, self.imposed_limit)
             self._cleanup.callback(games.close)
             return games
         if self.is_vector:
             alone = not in_step and self._members and self.dependence
-            return self._serial(self._members[0]) if alone else self.own_copy()
+            return self._serial(self._members[0]) if alone else self.first_env()
         if self.jax_env and not self.layout.observations.function:
-            from qwell.envs.copies.batched import BatchedCopies
+            from qwell.envs.vector.batched import JaxVectorEnv
 
-            return BatchedCopies(self.jax_env, self.layout, count, self.imposed_limit)
+            return JaxVectorEnv(self.jax_env, self.layout, count, self.imposed_limit)
         if self.jax_env:
             envs = [type(self.env)(self.jax_env) for _ in range(count)]
-            return SerialCopies(envs, self.layout, self.imposed_limit)
+            return SerialVectorEnv(envs, self.layout, self.imposed_limit)
         if in_step and count == 1 and not workers:
-            return self.own_copy()
+            return self.first_env()
         # Only training that was asked for several gets them, since no score rests on it.
-        keeps_to_one = self.fixed_copies or self.dependence
+        keeps_to_one = self.fixed_num_envs or self.dependence
         if self._make is None or (keeps_to_one and not in_step):
-            return self.own_copy()
+            return self.first_env()
         if self.dependence in (Dependence.DISTURB, Dependence.SINGLE):
             if workers is not None and workers < count:
                 raise InputError(
@@ -326,7 +328,7 @@ class Task:
                     "or set envs=1."
                 )
             workers = count
-        copies = self._in_workers(count, workers) or SerialCopies(
+        copies = self._in_workers(count, workers) or SerialVectorEnv(
             [as_gymnasium(self._make()) for _ in range(count)], self.layout, self.imposed_limit
         )
         self._cleanup.callback(copies.close)
@@ -336,26 +338,26 @@ class Task:
         """The most copies that are worth playing at once."""
         return usual * (10 if self.jax_env and not self.layout.observations.is_visual else 1)
 
-    def one_copy(self) -> Copies:
+    def single_env(self) -> VectorEnv:
         """For playing one episode at a time, while nothing else is played."""
-        return self.copies(1) if self.game or self.jax_env else self.own_copy()
+        return self.make_vector_env(1) if self.game or self.jax_env else self.first_env()
 
-    def own_copy(self) -> Copies:
+    def first_env(self) -> VectorEnv:
         """The one that was made first, for a simulator may be slow to make."""
         if self.is_vector:
-            return VectorCopies(self.env, self.layout)
+            return GymnasiumVectorEnv(self.env, self.layout)
         return self._serial(self.env)
 
-    def _in_workers(self, count: int, workers: int | None) -> Copies | None:
+    def _in_workers(self, count: int, workers: int | None) -> VectorEnv | None:
         cores = usable_cores()
         if workers == 0 or (workers is None and (min(cores, count) < 2 or not self._is_slow)):
             return None
-        from qwell.envs.copies.workers import WorkerCopies
+        from qwell.envs.vector.workers import WorkerVectorEnv
 
         assert self._make is not None
         try:
             wanted = workers or cores
-            return WorkerCopies(self._make, self.layout, self.imposed_limit, count, wanted)
+            return WorkerVectorEnv(self._make, self.layout, self.imposed_limit, count, wanted)
         except WorkerError:
             if workers:
                 raise

@@ -20,7 +20,7 @@ from qwell.loops.chunk import Chunk, Pulse
 from qwell.loops.host import Digestion
 from qwell.loops.player import Player, Round
 from qwell.parallel import cluster
-from qwell.parallel.parcel import pack
+from qwell.parallel.pickling import pack
 from qwell.system import runtime
 from qwell.types import Array, Parameters, Plan
 
@@ -34,7 +34,7 @@ class _Share:
     def __init__(self, make_task: Callable[[], Task], q: Any, cued: bool, copies: slice) -> None:
         runtime.configure()
         self._task, self._copies = (task := make_task()), copies
-        own = task.copies(copies.stop - copies.start, in_step=True)
+        own = task.make_vector_env(copies.stop - copies.start, in_step=True)
         self._player = Player(q, own, task.layout, cued)
 
     def start(self, seeds: list[int]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from qwell.envs.layout.offsets import LARGE
 from qwell.envs.task import Task
-from qwell.loops.collect import random_play
+from qwell.evaluation.collect import random_play
 from qwell.storage import tensors
 from qwell.types import Array
 
@@ -20,7 +20,7 @@ def centre(task: Task, seed: int) -> None:
     seen = task.layout.observations
     if task.jax_env or not seen.may_be_large.any():
         return
-    copy = task.own_copy()
+    copy = task.first_env()
     copy.reset([seed])
     if (np.abs(copy.views[:, : seen.width]) >= LARGE)[:, seen.may_be_large].any():
         # One large value could be a sentinel in a column of small ones.

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qwell.envs.layout import rows
-from qwell.envs.layout.rows import IDLE, REWARD, Copies, Layout
+from qwell.envs.layout.rows import IDLE, REWARD, Layout, VectorEnv
 from qwell.learners import Learner
 from qwell.loops.chunk import Chunk, Pulse
 from qwell.loops.player import Player, Round, Ticks
@@ -78,7 +78,12 @@ class HostLoop:
     world = None
 
     def __init__(
-        self, learner: Learner, copies: Copies, layout: Layout, idles: bool, overlap: bool = False
+        self,
+        learner: Learner,
+        copies: VectorEnv,
+        layout: Layout,
+        idles: bool,
+        overlap: bool = False,
     ) -> None:
         self.copies, self._learning, self._overlap = copies, (learner, layout, idles), overlap
         self._player = Player(learner.q, copies, layout, learner.cued)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qwell.config import Config
-from qwell.loops.evaluate import LONGEST_EPISODE, Evaluator
+from qwell.evaluation.episodes import LONGEST_EPISODE, Evaluator
 from qwell.score import ENOUGH_EVENTS, UNSEEN_EVENTS, Score, Tail, joined, standard_error
 from qwell.types import Parameters
 

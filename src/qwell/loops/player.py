@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qwell.envs.layout import rows
-from qwell.envs.layout.rows import IDLE, REWARD, TERMINATED, TRUNCATED, Copies, Layout
+from qwell.envs.layout.rows import IDLE, REWARD, TERMINATED, TRUNCATED, Layout, VectorEnv
 from qwell.errors import InputError
 from qwell.loops.chunk import choose, known_mask
 from qwell.models import mind as minds
@@ -60,7 +60,7 @@ def _act(
 
 
 class Player:
-    def __init__(self, q: Any, copies: Copies, layout: Layout, cued: bool) -> None:
+    def __init__(self, q: Any, copies: VectorEnv, layout: Layout, cued: bool) -> None:
         self.copies, self._layout, self._q = copies, layout, q
         self._act = programs.shared(_act, q, layout.width)
         self._mind = minds.blank(q, len(copies.views)) if cued else None

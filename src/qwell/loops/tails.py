@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from qwell.loops.evaluate import LONGEST_EPISODE
+from qwell.evaluation.episodes import LONGEST_EPISODE
 from qwell.score import ALWAYS_RARE, Tail
 from qwell.types import Array
 

@@ -11,18 +11,18 @@ import numpy as np
 
 from qwell.agent import Agent, Origin
 from qwell.config import Config
-from qwell.envs.layout.rows import Copies
+from qwell.envs.layout.rows import VectorEnv
 from qwell.envs.task import Task
 from qwell.errors import InputError, RunError
+from qwell.evaluation.collect import sample_of
+from qwell.evaluation.episodes import LONGEST_EPISODE, CompiledEvaluator, Evaluator, HostEvaluator
 from qwell.findings import Finding
 from qwell.learners.build import build_learner
 from qwell.learners.counting import Counts, Planner
 from qwell.loops import schedule
 from qwell.loops.centring import centre
 from qwell.loops.chunk import Chunk, Loop, Pulse, example_round
-from qwell.loops.collect import sample_of
 from qwell.loops.compiled import CompiledLoop
-from qwell.loops.evaluate import LONGEST_EPISODE, CompiledEvaluator, Evaluator, HostEvaluator
 from qwell.loops.host import HostLoop
 from qwell.loops.judge import Judge
 from qwell.loops.tails import RewardSummary
@@ -109,7 +109,7 @@ class Training:
 
             self.loop = ActorLoop(self.learner, task, config.envs, config.actors)
         else:
-            copies = task.copies(config.envs, config.workers, in_step=True)
+            copies = task.make_vector_env(config.envs, config.workers, in_step=True)
             self.loop = HostLoop(self.learner, copies, layout, task.is_vector, config.overlap)
 
         evaluator: Evaluator
@@ -117,9 +117,9 @@ class Training:
         if compiled and evaluation is task:
             evaluator = CompiledEvaluator(q, env, config.gamma, limit, self.device)
         else:
-            evaluator = HostEvaluator(q, self.evaluation_copies, evaluation, config.gamma, layout)
+            evaluator = HostEvaluator(q, self.evaluation_envs, evaluation, config.gamma, layout)
         # With one instance in all, an evaluation cuts the training episode that is under way.
-        self._is_borrowed = bool(task.fixed_copies and not compiled and not config.actors)
+        self._is_borrowed = bool(task.fixed_num_envs and not compiled and not config.actors)
         chunk_steps = self._most_rounds * config.round_steps
         self.judge = Judge(
             config, evaluator, evaluation.threshold, evaluation.time_limit, chunk_steps
@@ -128,9 +128,9 @@ class Training:
             self.loop.start(self.rng)
 
     @cached_property
-    def evaluation_copies(self) -> Copies:
+    def evaluation_envs(self) -> VectorEnv:
         count = EVALUATION_COPIES // (2 if self.config.convolutions != "none" else 1)
-        return self.evaluation.copies(self.evaluation.wave(count), self.config.workers)
+        return self.evaluation.make_vector_env(self.evaluation.wave(count), self.config.workers)
 
     @property
     def budget(self) -> int | None:

@@ -20,7 +20,7 @@ import cloudpickle
 import psutil
 
 from qwell.errors import InputError, RunError, import_extra
-from qwell.parallel.parcel import attempt, unpack
+from qwell.parallel.pickling import attempt, unpack
 from qwell.system.machine import CORES_VARIABLE
 from qwell.system.variables import environment_variables
 

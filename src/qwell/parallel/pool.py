@@ -12,7 +12,7 @@ from typing import Any
 
 import cloudpickle
 
-from qwell.parallel.parcel import attempt, unpack
+from qwell.parallel.pickling import attempt, unpack
 from qwell.system.processes import Worker, WorkerError, connect_to_parent, send
 
 REMEDY = "in the middle of a run. It may have run out of memory."

@@ -239,13 +239,13 @@ def _fit_copies(draft: _Draft, traits: Traits) -> None:
         round_steps = min(round_steps, draft["target_every"])
     if draft["replay"]:
         round_steps = min(round_steps, draft["replay_size"] // _window(draft))
-    if traits.fixed_copies:
-        if draft.given.get("envs", traits.fixed_copies) != traits.fixed_copies:
+    if traits.fixed_num_envs:
+        if draft.given.get("envs", traits.fixed_num_envs) != traits.fixed_num_envs:
             raise InputError(
                 f"envs={draft['envs']} is impossible: an instance is never copied, so there can be "
-                f"only {traits.fixed_copies}. Give its class, a factory or an id instead."
+                f"only {traits.fixed_num_envs}. Give its class, a factory or an id instead."
             )
-        draft["envs"] = traits.fixed_copies
+        draft["envs"] = traits.fixed_num_envs
     elif actors := draft["actors"]:
         draft.unless_given(envs=actors * max(draft["envs"] // actors, 1))
     else:

@@ -9,7 +9,7 @@ class Traits:
     step_bytes: int  # that one transition takes in replay
     table_cells: int | None = None  # states × actions, where the states can be counted
     single_index: bool = False  # the state is one category, with no structure to generalise over
-    fixed_copies: int | None = None
+    fixed_num_envs: int | None = None
     compilable: bool = False  # it is written in JAX or has a twin, whether or not that is used
     compiled: bool = False
     longest_episode: Callable[[], int] = lambda: 1000

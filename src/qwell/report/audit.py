@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qwell.evaluation.final import FinalEvaluation
 from qwell.findings import Finding
-from qwell.report.arena import Arena
 from qwell.score import Score, beats, standard_error
 from qwell.types import Trajectory
 
@@ -67,19 +67,19 @@ def paying_cycle(steps: Trajectory) -> Cycle | None:
     return None
 
 
-def _has_end_to_reach(arena: Arena) -> bool:
+def _has_end_to_reach(evaluation: FinalEvaluation) -> bool:
     """An end that pays more than an ordinary step. Where it does not, lasting is the task."""
-    if model := arena.task.model:
+    if model := evaluation.task.model:
         reward, ends = model.outcomes["reward"], model.outcomes["ends"]
     else:
-        steps = arena.film_random(max(arena.affordable(RANDOM_EPISODES), 1))
+        steps = evaluation.record_random(max(evaluation.affordable(RANDOM_EPISODES), 1))
         reward, ends = steps.reward, steps.terminated == 1
     return bool(ends.any() and not ends.all() and reward[ends].max() > np.median(reward[~ends]))
 
 
-def cycles(arena: Arena) -> Finding | None:
-    cycle = paying_cycle(arena.steps)
-    if cycle is None or not _has_end_to_reach(arena):
+def cycles(evaluation: FinalEvaluation) -> Finding | None:
+    cycle = paying_cycle(evaluation.steps)
+    if cycle is None or not _has_end_to_reach(evaluation):
         return None
     return Finding(
         "reward-hacking",

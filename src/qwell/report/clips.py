@@ -15,8 +15,8 @@ from PIL import Image, ImageDraw, ImageFont
 from qwell.envs.layout.rows import REWARD
 from qwell.envs.task import Task
 from qwell.errors import InputError
-from qwell.loops.evaluate import Tick, play
-from qwell.report.arena import Arena
+from qwell.evaluation.episodes import StepRecord, play
+from qwell.evaluation.final import FinalEvaluation
 from qwell.report.screens import Screen, gif
 from qwell.score import Score
 from qwell.types import Array
@@ -127,10 +127,15 @@ def _beside(picture: Image.Image, task: Task, values: Array, heading: str) -> Im
 
 
 def perform(
-    arena: Arena, seeds: list[int], screen: Screen, cap: int, stride: int = 1, widest: int = 640
+    evaluation: FinalEvaluation,
+    seeds: list[int],
+    screen: Screen,
+    cap: int,
+    stride: int = 1,
+    widest: int = 640,
 ) -> Score:
     """Play greedy episodes, and show the screen every `stride`th step and each episode's end."""
-    task, earned, taken = arena.task, 0.0, 0
+    task, earned, taken = evaluation.task, 0.0, 0
     painter = _painter(task)
 
     def show(values: Array, row: Array) -> None:
@@ -141,34 +146,34 @@ def perform(
         nonlocal earned, taken
         if tick == 0:
             earned, taken = 0.0, 0
-        values = arena.greedy.values(views, tick, rewards)
+        values = evaluation.greedy.values(views, tick, rewards)
         if tick % stride == 0:
             show(values[0], views[0])
         return values.argmax(-1), values.max(-1)
 
-    def count(tick: Tick) -> None:
+    def count(tick: StepRecord) -> None:
         nonlocal earned, taken
         earned, taken = earned + tick.outcomes[0, REWARD], taken + 1
         if tick.outcomes[0, REWARD + 1 : REWARD + 3].max() >= 1:
             show(np.full(task.layout.actions.count, np.nan), tick.outcomes[0])
 
     with _rendering(painter) if painter else contextlib.nullcontext():
-        gamma = arena.agent.origin.gamma
-        return play(task.own_copy(), task.layout, choose, seeds, cap, gamma, 1, count)
+        gamma = evaluation.agent.origin.gamma
+        return play(task.first_env(), task.layout, choose, seeds, cap, gamma, 1, count)
 
 
-def short_clip(arena: Arena) -> bytes | None:
+def short_clip(evaluation: FinalEvaluation) -> bytes | None:
     """The start of an episode as a small GIF, or None where it cannot be drawn."""
     if _has_display():  # the user's own, which closing an environment that has drawn would shut
         return None
-    if not _painter(arena.task):
+    if not _painter(evaluation.task):
         return None
-    steps, file = arena.steps, io.BytesIO()
+    steps, file = evaluation.steps, io.BytesIO()
     stride = math.ceil(min(len(steps.reward) / steps.ended.sum(), CLIP_STEPS) / CLIP_FRAMES)
     try:
-        with gif(file, max(frame_rate(arena.task) / stride, 4)) as screen:
-            cap = min(arena.cap, stride * CLIP_FRAMES * 6 // 5)
-            perform(arena, [arena.seed], screen, cap, stride, CLIP_WIDTH)
+        with gif(file, max(frame_rate(evaluation.task) / stride, 4)) as screen:
+            cap = min(evaluation.cap, stride * CLIP_FRAMES * 6 // 5)
+            perform(evaluation, [evaluation.seed], screen, cap, stride, CLIP_WIDTH)
     except Exception:  # whatever the environment's own drawing raises
         return None
     return file.getvalue()

@@ -11,10 +11,10 @@ import numpy as np
 
 from qwell.envs.independence import Dependence
 from qwell.envs.task import Task
+from qwell.evaluation.final import AGENT, RANDOM, FinalEvaluation
 from qwell.findings import Finding
 from qwell.loops.judge import FRESH_EPISODES
 from qwell.report import audit, inspection
-from qwell.report.arena import AGENT, RANDOM, Arena
 from qwell.score import Score, Standing, beats, standard_error
 from qwell.types import Trajectory
 
@@ -28,9 +28,11 @@ TOLERATED_LOSS = 0.05  # of the total return, for an agent that earns sooner, as
 TOLERATED_ERROR = 0.25  # of the values
 
 
-def diagnose(arena: Arena, is_optimal: Callable[[Arena], bool]) -> list[Finding]:
+def diagnose(
+    evaluation: FinalEvaluation, is_optimal: Callable[[FinalEvaluation], bool]
+) -> list[Finding]:
     """`is_optimal` says whether a known model approves of every action watched."""
-    agent, task, random = arena.agent, arena.task, arena.baselines.get(RANDOM)
+    agent, task, random = evaluation.agent, evaluation.task, evaluation.baselines.get(RANDOM)
     score, history, gamma, goal = agent.score, agent.history, agent.origin.gamma, task.layout.goal
     assert score is not None
     checks: list[Callable[[], Finding | None]] = []
@@ -40,16 +42,22 @@ def diagnose(arena: Arena, is_optimal: Callable[[Arena], bool]) -> list[Finding]
     if agent.stop_reason != "threshold":
         checks += [
             lambda: no_better_than_random(score, random) if random else None,
-            lambda: None if goal else audit.cycles(arena),
-            lambda: _hidden_time_limit(arena),
+            lambda: None if goal else audit.cycles(evaluation),
+            lambda: _hidden_time_limit(evaluation),
             lambda: collapse(score, history, agent.chosen_step),
-            lambda: _one_action(arena, is_optimal),
+            lambda: _one_action(evaluation, is_optimal),
         ]
-    if not (agent.origin.clip_rewards or arena.is_held_out):  # or its values are of other rewards
+    if not (
+        agent.origin.clip_rewards or evaluation.is_held_out
+    ):  # or its values are of other rewards
         checks.append(lambda: misestimation(score, history, gamma))
-    checks += [lambda: capped(score), lambda: _same_episode(arena), lambda: dependent_copies(task)]
+    checks += [
+        lambda: capped(score),
+        lambda: _same_episode(evaluation),
+        lambda: dependent_copies(task),
+    ]
 
-    found, failures = [], dict(arena.failures)
+    found, failures = [], dict(evaluation.failures)
     for check in checks:
         try:
             found.append(check())
@@ -68,16 +76,18 @@ def _crash(failures: dict[str, Exception]) -> Finding | None:
     return None
 
 
-def _hidden_time_limit(arena: Arena) -> Finding | None:
+def _hidden_time_limit(evaluation: FinalEvaluation) -> Finding | None:
     """A good agent may always finish at the same step, so it is random play that decides."""
-    score = arena.agent.score
+    score = evaluation.agent.score
     assert score is not None
-    if score.truncated.any() or np.ptp(score.lengths) or arena.task.model:
+    if score.truncated.any() or np.ptp(score.lengths) or evaluation.task.model:
         return None
     if not inspection.SHORTEST_LIMIT <= score.lengths[0] <= LONGEST_LIMIT:
         return None
-    episodes = arena.affordable(LIMIT_EPISODES)
-    return inspection.hidden_time_limit(arena.film_random(episodes)) if episodes > 3 else None
+    episodes = evaluation.affordable(LIMIT_EPISODES)
+    return (
+        inspection.hidden_time_limit(evaluation.record_random(episodes)) if episodes > 3 else None
+    )
 
 
 def clearly_ahead(score: Standing, baselines: list[Standing]) -> Standing | None:
@@ -119,13 +129,13 @@ def no_better_than_random(score: Score, random: Score) -> Finding | None:
     )
 
 
-def _same_episode(arena: Arena) -> Finding | None:
-    score, task = arena.agent.score, arena.task
+def _same_episode(evaluation: FinalEvaluation) -> Finding | None:
+    score, task = evaluation.agent.score, evaluation.task
     assert score is not None
-    if score.distinct > 1 or len(score.returns) < ENOUGH_EPISODES or arena.is_held_out:
+    if score.distinct > 1 or len(score.returns) < ENOUGH_EPISODES or evaluation.is_held_out:
         return None
     # A puzzle with whole states and rewards is meant to be the same each time.
-    if task.model or (task.layout.observations.sizes and _is_consistent(arena.steps)):
+    if task.model or (task.layout.observations.sizes and _is_consistent(evaluation.steps)):
         return None
     return Finding(
         "same-episode",
@@ -149,7 +159,7 @@ def dependent_copies(task: Task) -> Finding | None:
         kind, remedy = "shared-state", "In a vector they cannot be kept apart: give a single one."
     return Finding(
         kind,
-        f"{task.dependence}. {remedy} Copies are independent if each keeps its own state, and "
+        f"{task.dependence}. {remedy} VectorEnv are independent if each keeps its own state, and "
         "draws only from self.np_random after super().reset(seed=seed).",
     )
 
@@ -200,10 +210,12 @@ def misestimation(score: Score, history: History, gamma: float) -> Finding | Non
     return None
 
 
-def _one_action(arena: Arena, is_optimal: Callable[[Arena], bool]) -> Finding | None:
-    steps, actions = arena.steps, arena.task.layout.actions
+def _one_action(
+    evaluation: FinalEvaluation, is_optimal: Callable[[FinalEvaluation], bool]
+) -> Finding | None:
+    steps, actions = evaluation.steps, evaluation.task.layout.actions
     had_choice = actions.count > 1 if steps.mask is None else (steps.mask.sum(-1) > 1).any()
-    if not had_choice or (steps.action != steps.action[0]).any() or is_optimal(arena):
+    if not had_choice or (steps.action != steps.action[0]).any() or is_optimal(evaluation):
         return None
     return Finding(
         "one-action",

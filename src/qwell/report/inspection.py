@@ -13,9 +13,9 @@ from qwell.envs.layout.observations import MASK_KEY
 from qwell.envs.layout.rows import REWARD, ended
 from qwell.envs.protocols import Adapter, split_reset
 from qwell.envs.task import Task
+from qwell.evaluation.collect import RandomPolicy, Recorder
+from qwell.evaluation.episodes import play
 from qwell.findings import Finding
-from qwell.loops.collect import RandomChooser, Recorder
-from qwell.loops.evaluate import play
 from qwell.score import Score
 from qwell.types import Array, Trajectory
 
@@ -92,8 +92,8 @@ def _is_endless(task: Task, score: Score, longest: int) -> bool:
     """Episodes that were all cut short may only be long, so one more is played."""
     if task.time_limit or not score.capped.all():
         return False
-    choose = RandomChooser(task.layout, np.random.default_rng(0))
-    return bool(play(task.copies(1), task.layout, choose, [0], longest, 1.0).capped.all())
+    choose = RandomPolicy(task.layout, np.random.default_rng(0))
+    return bool(play(task.make_vector_env(1), task.layout, choose, [0], longest, 1.0).capped.all())
 
 
 def play_findings(task: Task, score: Score, steps: Trajectory, longest: int) -> Iterator[Finding]:
@@ -124,9 +124,9 @@ def play_findings(task: Task, score: Score, steps: Trajectory, longest: int) -> 
 
 
 def _is_repeatable(task: Task) -> bool:
-    layout, copies, runs = task.layout, task.copies(1), []
+    layout, copies, runs = task.layout, task.make_vector_env(1), []
     for _ in range(2):
-        recorder, choose = Recorder(layout), RandomChooser(layout, np.random.default_rng(0))
+        recorder, choose = Recorder(layout), RandomPolicy(layout, np.random.default_rng(0))
         play(copies, layout, choose, [1, 2, 3], 10, 1.0, watch=recorder)
         runs.append(recorder.ticks())
     first, second = (np.hstack([run.views, run.outcomes]) for run in runs)
@@ -135,12 +135,12 @@ def _is_repeatable(task: Task) -> bool:
 
 def same_episode(task: Task, cap: int) -> Finding | None:
     """A puzzle with whole-numbered states is meant to be the same each time, and is let be."""
-    layout, copies = task.layout, task.one_copy()
+    layout, copies = task.layout, task.single_env()
     if layout.observations.sizes or task.model:
         return None
     signatures = set()
     for seed in range(SEEDS_TRIED):
-        choose = RandomChooser(layout, np.random.default_rng(0))
+        choose = RandomPolicy(layout, np.random.default_rng(0))
         signatures.add(play(copies, layout, choose, [seed], cap, 1.0).signatures[0])
         if len(signatures) > 1:
             return None
@@ -154,13 +154,13 @@ def same_episode(task: Task, cap: int) -> Finding | None:
 
 def _overwrites_arrays(task: Task) -> bool:
     """Whether steps change what `reset` returned. Windows onto one data set only overlap."""
-    layout, own = task.layout, task.own_copy()
+    layout, own = task.layout, task.first_env()
     own.reset([0])
     observation, info = split_reset(task.env.reset(seed=0), layout.observations.space)
     leaves = jax.tree.leaves((observation, info.get(MASK_KEY)))
     arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
     before = [array.tobytes() for array in arrays]
-    choose = RandomChooser(layout, np.random.default_rng(0))
+    choose = RandomPolicy(layout, np.random.default_rng(0))
     outcomes = np.zeros((1, layout.outcome_width))
     for step in range(10):  # the first few may change nothing
         actions, _ = choose(own.views, step, outcomes[:, REWARD])

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from markupsafe import Markup
 
+from qwell.evaluation.final import AGENT
 from qwell.report import charts, maps
-from qwell.report.arena import AGENT
 from qwell.report.charts import GREY, Series, colour, plot
 from qwell.report.evidence import Evidence
 from qwell.report.pages import number, write_page

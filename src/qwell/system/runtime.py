@@ -11,7 +11,7 @@ import jax
 from qwell.system.variables import environment_variables
 
 # Below these, launching a kernel or crossing to an accelerator takes longer than the arithmetic.
-LEAST_WEIGHTS, LEAST_COMPILED_COPIES = 500_000, 512
+LEAST_WEIGHTS, LEAST_COMPILED_ENVS = 500_000, 512
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 
 
@@ -59,7 +59,7 @@ def host() -> Any:
 
 def device_for(q: Any, compiled_copies: int = 0) -> Any:
     """The CPU for a small Q-function; else None, which is JAX's own first choice."""
-    large = getattr(q, "convolutions", "none") != "none" or compiled_copies >= LEAST_COMPILED_COPIES
+    large = getattr(q, "convolutions", "none") != "none" or compiled_copies >= LEAST_COMPILED_ENVS
     return None if large or getattr(q, "weight_count", 0) >= LEAST_WEIGHTS else host()
 
 

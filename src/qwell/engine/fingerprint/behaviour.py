@@ -46,7 +46,7 @@ def replay(task: Task, steps: int, idle_resets: int) -> Array:
 
     A simulator that takes its episodes in turn, whatever the seed, is thrown off by `idle_resets`.
     """
-    layout, copies, rng = task.layout, task.own_copy(), random.Random(0)
+    layout, copies, rng = task.layout, task.first_env(), random.Random(0)
     count, rows = len(copies.views), list[Array]()
     outcomes = np.zeros((count, layout.outcome_width))
     for _ in range(idle_resets):

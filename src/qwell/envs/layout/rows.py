@@ -129,7 +129,7 @@ def ended(outcomes: Array) -> Array:
     return (outcomes[..., TERMINATED] == 1) | (outcomes[..., TRUNCATED] > 0)
 
 
-class Copies(Protocol):
+class VectorEnv(Protocol):
     """Copies of an environment, stepped together."""
 
     views: Array  # [copy, view_width]: what each sees now

@@ -45,7 +45,7 @@ def _number(value: Any, name: str) -> float:
         raise InputError(f"{name} is {value!r:.80}, but must be one number.") from None
 
 
-class SerialCopies:
+class SerialVectorEnv:
     def __init__(
         self, envs: Sequence[Any], layout: Layout, time_limit: int | None, owned: bool = True
     ) -> None:

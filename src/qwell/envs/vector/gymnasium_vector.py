@@ -1,4 +1,4 @@
-"""A Gymnasium vector environment as `Copies`, whichever way it resets its finished episodes."""
+"""A Gymnasium vector environment as `VectorEnv`, whichever way it resets its finished episodes."""
 
 from typing import Any
 
@@ -30,7 +30,7 @@ def _per_copy(info: dict[str, Any], key: str, count: int) -> list[Any]:
     return [info[key][index] if present[index] else None for index in range(count)]
 
 
-class VectorCopies:
+class GymnasiumVectorEnv:
     def __init__(self, env: VectorEnv[Any, Any, Any], layout: Layout) -> None:
         self._env, self._layout = env, layout
         self._count = env.num_envs

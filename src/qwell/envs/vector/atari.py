@@ -78,7 +78,7 @@ class AtariGame(gymnasium.Env[Any, Any]):
         self.protocol |= arguments
         self.name, self.life_loss = spec.kwargs["game"], screen.life_loss
         self.side = screen.side or PAPER_SIDE
-        self._game = AtariCopies(self, [1])
+        self._game = AtariVector(self, [1])
         self.observation_space = spaces.Box(0, 255, (self.side, self.side), np.uint8)
         self.action_space = self._game.groups[0].single_action_space
         skip = self.protocol["frameskip"]
@@ -132,7 +132,7 @@ class AtariGame(gymnasium.Env[Any, Any]):
         return self._picture[0, 0]
 
 
-class AtariCopies:
+class AtariVector:
     """Groups of emulators that run side by side. Only a whole group can sit a step out."""
 
     def __init__(self, game: AtariGame, sizes: list[int], time_limit: int | None = None) -> None:

@@ -4,10 +4,10 @@ import jax
 import numpy as np
 
 from qwell.envs.layout import rows
-from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED, Copies, Layout
+from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED, Layout, VectorEnv
 from qwell.envs.task import Task
+from qwell.evaluation.episodes import StepRecord, episode_seeds, play
 from qwell.loops.chunk import known_mask
-from qwell.loops.evaluate import Tick, episode_seeds, play
 from qwell.maths import exploration, policies
 from qwell.types import Array, Trajectory
 
@@ -20,16 +20,16 @@ class Recorder:
     """Give it as `watch` to `evaluate.play`."""
 
     def __init__(self, layout: Layout) -> None:
-        self._layout, self._ticks = layout, list[Tick]()
+        self._layout, self._ticks = layout, list[StepRecord]()
 
-    def __call__(self, tick: Tick) -> None:
+    def __call__(self, tick: StepRecord) -> None:
         self._ticks.append(tick)
 
-    def ticks(self) -> Tick:
+    def ticks(self) -> StepRecord:
         """All of them as one, in order of episode."""
-        joined = Tick(*map(np.concatenate, zip(*self._ticks, strict=True)))
+        joined = StepRecord(*map(np.concatenate, zip(*self._ticks, strict=True)))
         order = np.argsort(joined.episodes, kind="stable")
-        return Tick(*(column[order] for column in joined))
+        return StepRecord(*(column[order] for column in joined))
 
     def steps(self) -> Trajectory:
         episodes, views, actions, _, outcomes = self.ticks()
@@ -49,7 +49,7 @@ class Recorder:
         )
 
 
-class RandomChooser:
+class RandomPolicy:
     def __init__(self, layout: Layout, rng: np.random.Generator, hold: bool = False) -> None:
         self._layout, self._rng, self._hold = layout, rng, hold
 
@@ -65,16 +65,16 @@ class RandomChooser:
         return policies.any_of(mask, self._dice.pick[row]), np.full(len(views), np.nan)
 
 
-def copies_for(task: Task, steps: int, workers: int | None = 0) -> Copies:
-    return task.copies(min(task.wave(COPIES), steps // 200 + 1), workers)
+def vector_env_for(task: Task, steps: int, workers: int | None = 0) -> VectorEnv:
+    return task.make_vector_env(min(task.wave(COPIES), steps // 200 + 1), workers)
 
 
 def random_play(
-    task: Task, copies: Copies, steps: int, seed: int, hold: bool = False
+    task: Task, copies: VectorEnv, steps: int, seed: int, hold: bool = False
 ) -> Trajectory:
     """So many steps of it, the last episode cut short if need be."""
     layout = task.layout
-    choose = RandomChooser(layout, np.random.default_rng(seed), hold)
+    choose = RandomPolicy(layout, np.random.default_rng(seed), hold)
     cap = min(task.time_limit or LONGEST_RANDOM_EPISODE, steps)
     parts: list[Trajectory] = []
     taken, episodes = 0, 1
@@ -92,4 +92,4 @@ def random_play(
 
 def sample_of(task: Task, seed: int) -> Trajectory:
     """Enough random play to judge ranges and episode lengths by."""
-    return random_play(task, copies_for(task, SAMPLE_STEPS), SAMPLE_STEPS, seed)
+    return random_play(task, vector_env_for(task, SAMPLE_STEPS), SAMPLE_STEPS, seed)

@@ -21,7 +21,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from qwell.envs import sources
-from qwell.envs.copies import atari
+from qwell.envs.vector import atari
 from qwell.errors import InputError, RunError
 from qwell.system.processes import WorkerError
 

@@ -10,9 +10,9 @@ from typing import IO, Any
 import cloudpickle
 import numpy as np
 
-from qwell.envs.copies.serial import SerialCopies
 from qwell.envs.layout.rows import Layout
 from qwell.envs.protocols import as_gymnasium
+from qwell.envs.vector.serial import SerialVectorEnv
 from qwell.errors import InputError
 from qwell.system.processes import Worker, WorkerError, connect_to_parent, send
 from qwell.types import Array
@@ -20,7 +20,7 @@ from qwell.types import Array
 REMEDY = "while running the environment. Set workers=0 to run it in this process."
 
 
-class WorkerCopies:
+class WorkerVectorEnv:
     def __init__(
         self,
         make: Callable[[], Any],
@@ -73,7 +73,7 @@ def _serve(requests: Iterator[Any], answers: IO[bytes]) -> None:
     make, layout, time_limit = pickle.loads(recipe)
     envs = [as_gymnasium(make()) for _ in range(count)]
     outcomes = np.zeros((count, layout.outcome_width), layout.row_type)
-    with contextlib.closing(SerialCopies(envs, layout, time_limit)) as copies:
+    with contextlib.closing(SerialVectorEnv(envs, layout, time_limit)) as copies:
         send(answers, (copies.views, outcomes))
         for method, values, restart in requests:
             if method == "reset":

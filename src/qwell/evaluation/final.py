@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from qwell.agent import Agent
-from qwell.envs.layout.rows import Copies, Layout
+from qwell.envs.layout.rows import Layout, VectorEnv
 from qwell.envs.task import Task
-from qwell.loops.baselines import constant_choosers
-from qwell.loops.collect import RandomChooser, Recorder
-from qwell.loops.evaluate import (
+from qwell.evaluation.baselines import constant_policies
+from qwell.evaluation.collect import RandomPolicy, Recorder
+from qwell.evaluation.episodes import (
     LONGEST_EPISODE,
-    Chooser,
-    FunctionChooser,
-    GreedyChooser,
-    Tick,
+    FunctionPolicy,
+    GreedyPolicy,
+    Policy,
+    StepRecord,
     episode_seeds,
     play,
     play_independent,
@@ -38,25 +38,25 @@ LONGEST_BASELINE = 1000  # steps, where there is no time limit and the agent's e
 FOOTAGE_NUMBERS = 2_000_000
 
 
-class Footage(Recorder):
+class BoundedRecorder(Recorder):
     """A recorder that stops before large observations can fill the memory."""
 
     def __init__(self, layout: Layout) -> None:
         super().__init__(layout)
         self.numbers = 0
 
-    def __call__(self, tick: Tick) -> None:
+    def __call__(self, tick: StepRecord) -> None:
         if self.numbers < FOOTAGE_NUMBERS:
             self.numbers += tick.outcomes.size
             super().__call__(tick)
 
 
-class Rule(FunctionChooser):
+class Rule(FunctionPolicy):
     """The user's policy, with a task in which it sees what the environment gives."""
 
     def __init__(self, policy: Callable[[Any], Any], task: Task) -> None:
         super().__init__(policy, task.layout)
-        self.layout, self.copies = task.layout, task.one_copy()
+        self.layout, self.copies = task.layout, task.single_env()
 
 
 def lead_over(ours: Score, theirs: Score) -> tuple[float, float, float] | None:
@@ -78,23 +78,23 @@ def _is_decided(ours: Score, theirs: Score) -> bool:
     return abs(mean) > 0.6 * (high - low)
 
 
-class Arena:
+class FinalEvaluation:
     """`copies` lets it reuse those that training has made. `allowance` limits what it plays."""
 
     def __init__(
         self,
         task: Task,
         agent: Agent,
-        copies: Callable[[], Copies] | None = None,
+        copies: Callable[[], VectorEnv] | None = None,
         seed: int | None = None,
         allowance: float = math.inf,
     ) -> None:
         self.task, self.agent, self.allowance = task, agent, allowance
         workers = agent.config.workers if agent.config else None
-        self._make_copies = copies or (lambda: task.copies(task.wave(COPIES), workers))
+        self._make_copies = copies or (lambda: task.make_vector_env(task.wave(COPIES), workers))
         self.seed = seed if seed is not None else agent.config.seed if agent.config else 0
         self.is_held_out = self.has_new_values = False
-        self.footage = Footage(task.layout)
+        self.recording = BoundedRecorder(task.layout)
         self.baselines: dict[str, Score] = {}
         self.untried: list[str] = []  # the baselines that the allowance did not reach
         self._caps: dict[str, int] = {}  # of those that need more than the usual one
@@ -108,23 +108,23 @@ class Arena:
         return self.task.time_limit or int(np.clip(4 * longest, least, LONGEST_EPISODE))
 
     @cached_property
-    def _copies(self) -> Copies:
+    def _copies(self) -> VectorEnv:
         return self._make_copies()
 
     @cached_property
-    def greedy(self) -> GreedyChooser:
+    def greedy(self) -> GreedyPolicy:
         agent = self.agent
-        return GreedyChooser(agent.q, agent.parameters, self.task.layout, agent.layout)
+        return GreedyPolicy(agent.q, agent.parameters, self.task.layout, agent.layout)
 
     def revalue(self, parameters: Parameters) -> None:
         """Give the agent parameters with the same policy, so that its episodes still stand."""
         self.agent.parameters, self.has_new_values = runtime.placed(parameters, self.agent.q), True
         del self.greedy
 
-    def random(self) -> Chooser:
-        return RandomChooser(self.task.layout, np.random.default_rng([self.seed, FINAL_SCORE, 1]))
+    def random(self) -> Policy:
+        return RandomPolicy(self.task.layout, np.random.default_rng([self.seed, FINAL_SCORE, 1]))
 
-    def _play(self, choose: Chooser, episodes: range, cap: int, watch: Any = None) -> Score:
+    def _play(self, choose: Policy, episodes: range, cap: int, watch: Any = None) -> Score:
         """Every policy meets the same episode under the same number."""
         seeds = episode_seeds([self.seed, FINAL_SCORE], episodes.stop)[episodes.start :]
         gamma = self.agent.origin.gamma
@@ -138,7 +138,7 @@ class Arena:
         agent, cap = self.agent, self.task.time_limit or LONGEST_EPISODE
         parts = [agent.score] if agent.score else []
         if more := range(len(parts[0].returns) if parts else 0, episodes):
-            parts.append(self._play(self.greedy, more, cap, self.footage))
+            parts.append(self._play(self.greedy, more, cap, self.recording))
         tails = [Tail(*each) for each in agent.origin.tails]
         agent.score = dataclasses.replace(joined(parts), tails=tails)
         return agent.score
@@ -166,7 +166,7 @@ class Arena:
         assert ours is not None
         most, total = min(most, self.allowance / 3), len(ours.returns)
         choosers = {RANDOM: self.random()} | ({RULE: rule} if rule else {})
-        choosers |= {f"always {k}": each for k, each in constant_choosers(layout).items()}
+        choosers |= {f"always {k}": each for k, each in constant_policies(layout).items()}
         extend = partial(self._extend_baseline, choosers)
 
         def spent() -> float:
@@ -189,7 +189,7 @@ class Arena:
                     break
                 extend(name, played + more)
 
-    def _extend_baseline(self, choosers: dict[str, Chooser], name: str, episodes: int) -> None:
+    def _extend_baseline(self, choosers: dict[str, Policy], name: str, episodes: int) -> None:
         parts = [self.baselines[name]] if name in self.baselines else []
         if not (more := range(len(parts[0].returns) if parts else 0, episodes)):
             return
@@ -235,12 +235,12 @@ class Arena:
         length = random.lengths.mean() if random else self.cap
         return int(min(self.allowance / 5 / length, episodes))
 
-    def film_random(self, episodes: int) -> Trajectory:
-        footage = Footage(self.task.layout)
-        self._play(self.random(), range(episodes), self.cap, footage)
-        return footage.steps()
+    def record_random(self, episodes: int) -> Trajectory:
+        recording = BoundedRecorder(self.task.layout)
+        self._play(self.random(), range(episodes), self.cap, recording)
+        return recording.steps()
 
     @cached_property
     def steps(self) -> Trajectory:
         """Of the episodes that the agent was scored on."""
-        return self.footage.steps()
+        return self.recording.steps()

@@ -18,7 +18,7 @@ import numpy as np
 from qwell.agent.programs import recall, recall_program, values_program
 from qwell.envs.compiled import CompiledEnv, replace_where
 from qwell.envs.layout import rows
-from qwell.envs.layout.rows import GOAL, REWARD, SKIP, TERMINATED, Copies, Layout
+from qwell.envs.layout.rows import GOAL, REWARD, SKIP, TERMINATED, Layout, VectorEnv
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.loops.compiled import begin, move
@@ -33,10 +33,10 @@ COMPILED_WAVE = 50
 HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 # From [copy, view_width], the tick and the last rewards to actions and the values expected.
-Chooser: TypeAlias = Callable[[Array, int, Array], tuple[Array, Array]]
+Policy: TypeAlias = Callable[[Array, int, Array], tuple[Array, Array]]
 
 
-class Tick(NamedTuple):
+class StepRecord(NamedTuple):
     """One step of every live episode, for those who watch an evaluation."""
 
     episodes: Array
@@ -56,7 +56,7 @@ def episode_seeds(seed: Any, episodes: int) -> list[int]:
     return (np.random.SeedSequence(seed).generate_state(episodes) >> 2).tolist()
 
 
-class GreedyChooser:
+class GreedyPolicy:
     """`own` is the agent's layout, where that is not the task's."""
 
     def __init__(
@@ -103,7 +103,7 @@ def told_of_masks(policy: Callable[..., Any], actions: int) -> Callable[[Any, Ar
     return lambda seen, mask: policy(seen)
 
 
-class FunctionChooser:
+class FunctionPolicy:
     """For the first copy alone, since the function may remember what it has seen."""
 
     def __init__(self, policy: Callable[[Any], Any], layout: Layout) -> None:
@@ -121,14 +121,14 @@ class FunctionChooser:
 
 
 def play(
-    copies: Copies,
+    copies: VectorEnv,
     layout: Layout,
-    choose: Chooser,
+    choose: Policy,
     seeds: list[int],
     cap: int,
     gamma: float,
     wave: int | None = None,
-    watch: Callable[[Tick], None] | None = None,
+    watch: Callable[[StepRecord], None] | None = None,
     first: int = 0,
 ) -> Score:
     """`watch` is told of the episodes by number, counted from `first`."""
@@ -142,12 +142,12 @@ def play(
 
 def play_independent(
     task: Task,
-    copies: Copies,
-    choose: Chooser,
+    copies: VectorEnv,
+    choose: Policy,
     seeds: list[int],
     cap: int,
     gamma: float,
-    watch: Callable[[Tick], None] | None = None,
+    watch: Callable[[StepRecord], None] | None = None,
     first: int = 0,
 ) -> Score:
     """As `play`, but on one copy if the copies turn out to repeat each other.
@@ -157,17 +157,17 @@ def play_independent(
     """
     run = partial(play, copies, task.layout, choose, cap=cap, gamma=gamma)
     wave, scores = min(len(copies.views), len(seeds)), []
-    if task.copies_may_repeat is None and wave > 1:
-        ticks: list[Tick] = []
+    if task.envs_may_repeat is None and wave > 1:
+        ticks: list[StepRecord] = []
         score = run(seeds[:wave], watch=ticks.append if watch else None, first=first)
         again = run(seeds[:1]) if score.distinct < wave else score
-        task.copies_may_repeat = bool(again.signatures[0] != score.signatures[0])
-        if not task.copies_may_repeat:
+        task.envs_may_repeat = bool(again.signatures[0] != score.signatures[0])
+        if not task.envs_may_repeat:
             scores, seeds, first = [score], seeds[wave:], first + wave
             for tick in ticks if watch else ():
                 watch(tick)  # type: ignore[misc]
     if seeds:
-        at_once = 1 if task.copies_may_repeat else None
+        at_once = 1 if task.envs_may_repeat else None
         scores.append(run(seeds, wave=at_once, watch=watch, first=first))
     return joined(scores)
 
@@ -184,14 +184,14 @@ def _digest(rows: Array) -> Array:
 
 
 def _play_wave(
-    copies: Copies,
+    copies: VectorEnv,
     layout: Layout,
-    choose: Chooser,
+    choose: Policy,
     seeds: list[int],
     first: int,
     cap: int,
     gamma: float,
-    watch: Callable[[Tick], None] | None,
+    watch: Callable[[StepRecord], None] | None,
 ) -> Score:
     count = len(copies.views)
     live, finished = np.arange(count) < len(seeds), np.zeros(count, bool)
@@ -222,7 +222,7 @@ def _play_wave(
                 goals = np.where(live & ~np.isnan(outcomes[:, GOAL]), outcomes[:, GOAL], goals)
             if watch:
                 episodes = first + np.flatnonzero(live)
-                watch(Tick(episodes, views, actions[live], values[live], outcomes[live]))
+                watch(StepRecord(episodes, views, actions[live], values[live], outcomes[live]))
             finished |= live & (outcomes[:, TERMINATED] == 1)
             live &= ~rows.ended(outcomes)
             if not np.count_nonzero(live):
@@ -236,11 +236,11 @@ def _play_wave(
 class HostEvaluator:
     wave = 1
 
-    def __init__(self, q: Any, copies: Copies, task: Task, gamma: float, own: Layout) -> None:
+    def __init__(self, q: Any, copies: VectorEnv, task: Task, gamma: float, own: Layout) -> None:
         self._q, self._copies, self._task, self._gamma, self._own = q, copies, task, gamma, own
 
     def __call__(self, parameters: Parameters, episodes: int, seed: Any, cap: int) -> Score:
-        choose = GreedyChooser(self._q, parameters, self._task.layout, self._own)
+        choose = GreedyPolicy(self._q, parameters, self._task.layout, self._own)
         seeds = episode_seeds(seed, episodes)
         return play_independent(self._task, self._copies, choose, seeds, cap, self._gamma)
 

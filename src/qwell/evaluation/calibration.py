@@ -11,9 +11,9 @@ import numpy as np
 
 from qwell.agent import Agent
 from qwell.config import Config
+from qwell.evaluation.final import FinalEvaluation
 from qwell.maths.values import Units
 from qwell.models.network import NetworkQ
-from qwell.report.arena import Arena
 from qwell.score import standard_error
 from qwell.system import programs, runtime
 from qwell.types import Array, Trajectory
@@ -103,9 +103,9 @@ def best_values(agent: Agent, observations: Array, masks: Array | None) -> Array
     return np.concatenate([values for _, values in parts])
 
 
-def calibrate(arena: Arena) -> None:
+def calibrate(evaluation: FinalEvaluation) -> None:
     """On the episodes of the agent's score, whose forecasts change with its values."""
-    agent, steps = arena.agent, arena.steps
+    agent, steps = evaluation.agent, evaluation.steps
     score, returns = agent.score, returns_of(steps, agent.origin.gamma)
     assert score is not None
     starts = np.flatnonzero(np.roll(steps.ended, 1))[: ROWS // 4]
@@ -140,7 +140,7 @@ def calibrate(arena: Arena) -> None:
     parameters = {name: np.array(each) for name, each in agent.parameters.items()}
     last_layer = parameters["weights"][agent.q.output_weights[0]].reshape(len(change), -1)
     last_layer += change[:, None] / Units(*parameters["units"]).value
-    arena.revalue(parameters)
+    evaluation.revalue(parameters)
     predicted = score.predicted.astype(float)
     predicted[: len(starts)] += features[: len(starts)] @ change
     predicted[len(starts) :] += (features[: len(starts)] @ change).mean()

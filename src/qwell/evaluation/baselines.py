@@ -6,14 +6,14 @@ import numpy as np
 
 from qwell.envs.layout.rows import Layout
 from qwell.envs.task import Task
-from qwell.loops.evaluate import Chooser, episode_seeds, play
+from qwell.evaluation.episodes import Policy, episode_seeds, play
 from qwell.score import Score
 from qwell.types import Array
 
 MOST_CONSTANTS = 10
 
 
-def _constant(layout: Layout, action: int) -> Chooser:
+def _constant(layout: Layout, action: int) -> Policy:
     """Where the action is illegal, it takes the first that is not."""
 
     def choose(views: Array, tick: int, rewards: Array) -> tuple[Array, Array]:
@@ -26,7 +26,7 @@ def _constant(layout: Layout, action: int) -> Chooser:
     return choose
 
 
-def constant_choosers(layout: Layout) -> dict[str, Chooser]:
+def constant_policies(layout: Layout) -> dict[str, Policy]:
     """For each action, or for ten spread evenly among many."""
     count = layout.actions.count
     actions = np.linspace(0, count - 1, min(count, MOST_CONSTANTS)).astype(int)
@@ -34,6 +34,6 @@ def constant_choosers(layout: Layout) -> dict[str, Chooser]:
 
 
 def constant_scores(task: Task, episodes: int, seed: Any, cap: int) -> dict[str, Score]:
-    copies, seeds = task.copies(min(episodes, 20)), episode_seeds(seed, episodes)
-    choosers = constant_choosers(task.layout).items()
+    copies, seeds = task.make_vector_env(min(episodes, 20)), episode_seeds(seed, episodes)
+    choosers = constant_policies(task.layout).items()
     return {name: play(copies, task.layout, each, seeds, cap, 1.0) for name, each in choosers}

@@ -26,7 +26,7 @@ def _tick(env: CompiledEnv, states: Any, told: Array) -> tuple[Any, Array]:
     return states, jnp.column_stack([part.astype(jnp.float32) for part in (*view, *outcome)])
 
 
-class BatchedCopies:
+class JaxVectorEnv:
     """Each copy has a generator of its own, so a seed's episode is the same among any others."""
 
     def __init__(self, env: Any, layout: Layout, count: int, time_limit: int | None) -> None:

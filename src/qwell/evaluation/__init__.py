@@ -1,0 +1,1 @@
+"""Playing episodes without learning: scores, baselines and data sets."""
