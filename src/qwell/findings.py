@@ -1,4 +1,4 @@
-"""Something about a run or an environment that its owner should know."""
+"""A problem with a run or an environment, as it is reported to the user."""
 
 from dataclasses import dataclass
 

@@ -1,27 +1,28 @@
-"""The outcome of playing some episodes."""
+"""The returns of some evaluation episodes, and confidence intervals for their mean."""
 
 import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from qwell.types import Array
-
+# Student's 97.5% quantile for 1 to 7 degrees of freedom, and its series in 1 / n for more.
 FIRST_QUANTILES = (12.7062047, 4.3026527, 3.1824463, 2.7764451, 2.5705818, 2.4469119, 2.3646243)
-QUANTILE_SERIES = (1.9599640, 2.3722712, 2.8224986, 2.5558497, 1.5895341, 0.7328982)  # in 1 / n
-UNSEEN_EVENTS = 3.7  # a sample shows none of this many expected events one time in forty
-ENOUGH_EVENTS = 6.5  # where a sample should hold so many, Student's interval allows for them
-ALWAYS_RARE = 0.04  # times an episode; a policy may meet such a reward far less often than training
+QUANTILE_SERIES = (1.9599640, 2.3722712, 2.8224986, 2.5558497, 1.5895341, 0.7328982)
+UNSEEN_EVENTS = 3.7  # one sample in 40 has no events when this many are expected (Poisson)
+ENOUGH_EVENTS = 6.5  # with this many events expected, Student's interval needs no widening
+# A reward at or below this rate per episode always widens the interval, since the final policy
+# may meet it far less often than training did.
+ALWAYS_RARE = 0.04
 
 
 class Tail(NamedTuple):
     """A rare, large reward that training saw, and that a sample of episodes may have missed."""
 
     size: float  # above an ordinary step's reward; negative for a loss
-    rate: float  # the most times an episode that it can have come
+    rate: float  # an upper bound on how often it comes, per episode
 
     def is_covered_by(self, episodes: int) -> bool:
         return episodes * self.rate >= ENOUGH_EVENTS
@@ -33,18 +34,26 @@ class Tail(NamedTuple):
         return UNSEEN_EVENTS * self.size / episodes
 
 
+class Lead(NamedTuple):
+    """The agent's mean return minus a baseline's on the same episodes, with its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Score:
-    """One entry for each episode, in the environment's own units."""
+    """Each array has one entry per episode, in the environment's own units."""
 
-    returns: Array
-    discounted: Array  # the returns under the agent's γ
-    lengths: Array
-    capped: Array  # Qwell stopped the episode, because nothing else did
-    truncated: Array  # a time limit or the cap ended it
-    predicted: Array  # the agent's value of the first state; NaN for a plain function
-    goals: Array  # the last value of the `goal` key; NaN where there is none
-    signatures: Array  # equal for episodes with the same observations and rewards
+    returns: np.ndarray
+    discounted: np.ndarray  # the returns under the agent's γ
+    lengths: np.ndarray
+    capped: np.ndarray  # Qwell stopped the episode, because nothing else did
+    truncated: np.ndarray  # a time limit or the cap ended it
+    predicted: np.ndarray  # the agent's value of the first state; NaN for a plain function
+    goals: np.ndarray  # the last value of the `goal` key; NaN where there is none
+    signatures: np.ndarray  # equal for episodes with the same observations and rewards
     tails: Sequence[Tail] = ()
 
     @property
@@ -71,10 +80,15 @@ class Score:
         allowances = [0.0, *(tail.allowance(count) for tail in self.tails)]
         return self.mean - half + min(allowances), self.mean + half + max(allowances)
 
+    def tail_margin(self, episodes: int) -> float:
+        """How far rare rewards could move the mean of so many episodes."""
+        return sum(abs(tail.allowance(episodes)) for tail in self.tails)
+
     def lead_over(self, other: "Score") -> "Score":
         """The differences in return, on the first episodes, which both have played."""
         shared = min(len(self.returns), len(other.returns))
-        ours, theirs = (joined([each], shared) for each in (self, other))
+        ours = joined([self], keep=shared)
+        theirs = joined([other], keep=shared)
         # Either policy may be the one that meets a rare reward.
         tails = [Tail(sign * size, rate) for size, rate in self.tails for sign in (1, -1)]
         return dataclasses.replace(
@@ -85,7 +99,8 @@ class Score:
             tails=tails,
         )
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
+        goal = {} if self.mean_goal is None else {"mean_goal": self.mean_goal}
         return {
             "mean_return": self.mean,
             "interval": self.interval,
@@ -93,7 +108,8 @@ class Score:
             "distinct_episodes": self.distinct,
             "mean_length": float(self.lengths.mean()),
             "capped": int(self.capped.sum()),
-        } | ({} if self.mean_goal is None else {"mean_goal": self.mean_goal})
+            **goal,
+        }
 
     def __str__(self) -> str:
         return str(Standing.of("", self))
@@ -101,7 +117,7 @@ class Score:
     def _repr_html_(self) -> str:
         from qwell.report.notebook import score_html
 
-        return score_html(self)
+        return score_html(str(self), self.returns)
 
     def __repr__(self) -> str:
         return f"<Score {self}>"
@@ -121,17 +137,18 @@ class Standing:
     distinct: int | None = None
     capped: int = 0
     rare_reward: float | None = None  # the largest that the interval allows for
-    # The agent's mean lead on these episodes, and its interval; None if they are too few to tell.
-    lead: tuple[float, float, float] | None = None
+    lead: Lead | None = None  # of the agent over this baseline; None with too few episodes
 
     @classmethod
     def of(cls, name: str, score: Score) -> "Standing":
         count = len(score.returns)
+        low, high = score.interval
         rare = [tail.size for tail in score.tails if tail.allowance(count)]
         return cls(
             name,
             score.mean,
-            *score.interval,
+            low,
+            high,
             episodes=count,
             goal=score.mean_goal,
             discounted=(float(score.discounted.mean()), standard_error(score.discounted)),
@@ -141,9 +158,11 @@ class Standing:
         )
 
     def earns_sooner(self, other: "Standing") -> bool:
+        """Whether this policy's discounted return is clearly the higher."""
         if not (self.discounted and other.discounted):
             return False
-        (ours, our_error), (theirs, their_error) = self.discounted, other.discounted
+        ours, our_error = self.discounted
+        theirs, their_error = other.discounted
         return ours - theirs > 2 * math.hypot(our_error, their_error) + 1e-6 * abs(theirs)
 
     @property
@@ -152,8 +171,8 @@ class Standing:
 
     @property
     def basis(self) -> str:
-        """What the interval rests on."""
-        parts = [f"{self.episodes:,} episode{'s' * (self.episodes > 1)}"]
+        """The episodes that the interval is based on, in words."""
+        parts = [f"{self.episodes:,} episodes" if self.episodes > 1 else "1 episode"]
         if self.distinct is not None and self.distinct < self.episodes:
             parts.append(f"{self.distinct:,} of them distinct")
         if self.capped:
@@ -164,16 +183,17 @@ class Standing:
         return ", ".join(parts)
 
     def __str__(self) -> str:
-        interval = f" (95% interval {self.low:.5g} to {self.high:.5g})" * (self.episodes > 1)
+        interval = f" (95% interval {self.low:.5g} to {self.high:.5g})" if self.episodes > 1 else ""
         return f"{self.mean:.5g}{interval} over {self.basis}"
 
 
 def joined(scores: list[Score], keep: int | None = None) -> Score:
+    """The scores' episodes one after another, or only the first `keep` of them."""
     names = [field.name for field in dataclasses.fields(Score) if field.name != "tails"]
-    columns: dict[str, Array] = {
+    columns = {
         name: np.concatenate([getattr(each, name) for each in scores])[:keep] for name in names
     }
-    return dataclasses.replace(scores[0], **columns)
+    return Score(**columns, tails=scores[0].tails)
 
 
 def student_quantile(freedom: int) -> float:
@@ -183,11 +203,11 @@ def student_quantile(freedom: int) -> float:
     return sum(term / freedom**power for power, term in enumerate(QUANTILE_SERIES))
 
 
-def standard_error(values: Array) -> float:
+def standard_error(values: np.ndarray) -> float:
     return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else 0.0
 
 
-def beats(ours: Array, theirs: Array, confidence: float = 2.0) -> bool:
-    """Whether one sample's mean is above another's by so many standard errors, and by rounding."""
-    doubt = confidence * math.hypot(standard_error(ours), standard_error(theirs))
-    return bool(ours.mean() - theirs.mean() > doubt + 1e-9 * abs(theirs.mean()))
+def beats(ours: np.ndarray, theirs: np.ndarray, confidence: float = 2.0) -> bool:
+    """Whether our mean is higher by `confidence` standard errors, and by more than rounding."""
+    margin = confidence * math.hypot(standard_error(ours), standard_error(theirs))
+    return bool(ours.mean() - theirs.mean() > margin + 1e-9 * abs(theirs.mean()))

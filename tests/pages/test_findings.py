@@ -5,7 +5,7 @@ import pytest
 from page_tasks import Line, Lottery, Turncoat
 
 import qwell
-from qwell.report import audit, diagnosis
+from qwell.report import diagnosis, reward_hacking
 from qwell.score import Score
 
 
@@ -43,8 +43,8 @@ def test_the_warehouse_without_its_loophole_is_not():
 def test_a_goal_that_falls_after_rising_is_flagged():
     history = [{"step": 5, "eval_return": 30.0, "eval_goal": 30.0}]
     ours, random = score_of(returns=100.0, goals=10.0), score_of(returns=1.0, goals=1.0)
-    assert "(step 5)" in audit.against_goal("parcels", ours, random, history).message
-    assert audit.against_goal("parcels", ours, random, []) is None
+    assert "(step 5)" in reward_hacking.against_goal("parcels", ours, random, history).message
+    assert reward_hacking.against_goal("parcels", ours, random, []) is None
 
 
 def test_a_goal_that_never_appears_is_reported():

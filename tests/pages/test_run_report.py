@@ -14,7 +14,7 @@ from qwell.report import charts
 from qwell.report.evidence import Evidence
 from qwell.report.run_page import Run, write_runs
 from qwell.report.verdict import verdict
-from qwell.score import Standing
+from qwell.score import Lead, Standing
 
 CORRIDOR = "qwell/Corridor-v0"
 
@@ -161,7 +161,7 @@ def test_verdicts(rival, threshold, words):
     ours, theirs = (
         Standing("agent", 10, 9, 11, 20),
         Standing(
-            "random", rival, rival - 1, rival + 1, 20, lead=(10 - rival, 8 - rival, 12 - rival)
+            "random", rival, rival - 1, rival + 1, 20, lead=Lead(10 - rival, 8 - rival, 12 - rival)
         ),
     )
     assert words in verdict(Evidence(score=ours, baselines=[theirs], threshold=threshold))[1]

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+import gymnasium
 
 from qwell.agent import Agent, Origin, load
 from qwell.config import checked, last_name, name_of, storable
-from qwell.engine.settings import environment as named_or_recorded
-from qwell.engine.settings import require_recorded
+from qwell.config.keywords import EnvSource, PathLike
+from qwell.engine import settings as user_settings
 from qwell.envs import sources
 from qwell.envs.task import Task
 from qwell.errors import InputError
@@ -17,44 +19,48 @@ from qwell.evaluation.scoring import score_on
 from qwell.loops.centring import set_offsets
 from qwell.score import Score
 
+# A function from an observation, and optionally a `mask` keyword, to an action.
+UserPolicy: TypeAlias = Callable[..., object]
+
 
 def _is_same_code(name: str, recorded: str | None) -> bool:
-    """Or the same reward matrix."""
+    """Whether the name is of the recorded class, factory or reward matrix, in whatever folder."""
     if sources.is_matrix(name):
         return Path(name).name == Path(recorded or "").name
     return sources.names_code(name) and last_name(name) == last_name(recorded or "")
 
 
 def is_scored_task(task: Task, origin: Origin) -> bool:
-    """Whether it is the task that the agent's run was scored on."""
+    """Whether this is the task that the agent's run was scored on."""
     same = task.name == origin.env or _is_same_code(task.name, origin.env)
     arguments = storable(task.env_args) == storable(origin.env_args or None)
     return same and arguments and task.imposed_limit == origin.max_episode_steps
 
 
-def task_for(agent: Agent, env: Any, settings: Mapping[str, Any], plain: bool = False) -> Task:
+def task_for(
+    agent: Agent, env: EnvSource, settings: Mapping[str, Any], *, plain: bool = False
+) -> Task:
     """The environment to play an agent in.
 
-    What it was trained with carries over when it is left out, or when the same code or file is
-    given again. An id means the task as registered. A `plain` one, for a rule, makes no features
-    and shrinks no pictures.
+    The `env_args` and the time limit of training carry over if `env` is None, or is the same code
+    or file again. An id means the task as registered. A `plain` task is for a rule: it computes no
+    features and resizes no images.
     """
     origin = agent.origin
-    source = named_or_recorded(env, origin.env)
+    source = user_settings.environment(env, origin.env)
     name = name_of(source)
-    same = _is_same_code(name, origin.env)
     given = checked(settings)
-    if env is None or same:
+    if env is None or _is_same_code(name, origin.env):
         given.setdefault("max_episode_steps", origin.max_episode_steps)
         given["envs"] = 1 if origin.one_instance else None
         if not sources.is_instance(source):
             given["env_args"] = (origin.env_args or {}) | given.get("env_args", {})
-            require_recorded(given["env_args"])
+            user_settings.require_recorded(given["env_args"])
     given.setdefault("action_bins", agent.layout.actions.bins)
     if plain:
         return Task(source, **given)
-    seen = agent.layout.observations
-    task = Task(source, **given, features=seen.function, picture_size=seen.picture_size)
+    space = agent.layout.observations
+    task = Task(source, **given, features=space.function, picture_size=space.picture_size)
     task.layout.require_order(origin.columns)
     if not agent.layout.suits(task.layout):
         theirs, ours = task.layout, agent.layout
@@ -64,11 +70,11 @@ def task_for(agent: Agent, env: Any, settings: Mapping[str, Any], plain: bool = 
             f"{name} has {theirs.observations.space} and {theirs.actions.space}. Give the "
             "environment, and the env_args, that it was trained on."
         )
-    set_offsets(task, seen.offsets)
+    set_offsets(task, space.offsets)
     return task
 
 
-def rule_from(rule: Callable[[Any], Any] | str) -> Callable[[Any], Any]:
+def rule_from(rule: UserPolicy | str) -> UserPolicy:
     """A function, a class whose instances are one, or the `file.py:Name` of either."""
     policy = sources.load_object(rule) if isinstance(rule, str) else rule
     policy = policy() if isinstance(policy, type) else policy
@@ -77,7 +83,7 @@ def rule_from(rule: Callable[[Any], Any] | str) -> Callable[[Any], Any]:
     return policy
 
 
-def environment(agent: Agent | str | os.PathLike[str], env: Any = None) -> Any:
+def environment(agent: Agent | PathLike, env: EnvSource = None) -> gymnasium.Env[object, object]:
     """A new Gymnasium environment that gives what the agent takes, Atari's preprocessing included.
 
     `env` is as for `evaluate`.
@@ -86,17 +92,17 @@ def environment(agent: Agent | str | os.PathLike[str], env: Any = None) -> Any:
 
 
 def evaluate(
-    agent: Agent | Callable[[Any], Any] | str | os.PathLike[str],
-    env: Any = None,
+    agent: Agent | UserPolicy | PathLike,
+    env: EnvSource = None,
     episodes: int = 100,
     seed: int = 0,
     *,
-    env_args: Mapping[str, Any] | None = None,
+    env_args: Mapping[str, object] | None = None,
     max_episode_steps: int | None = None,
     action_bins: int | None = None,
     goal: str | None = None,
     workers: int | None = None,
-    record: str | os.PathLike[str] | None = None,
+    record: PathLike | None = None,
 ) -> Score:
     """Play greedy episodes. The same seed gives every policy the same ones.
 
@@ -112,13 +118,17 @@ def evaluate(
     """
     given = checked({"episodes": episodes, "seed": seed, "workers": workers})
     episodes, seed = given["episodes"], given["seed"]
-    settings: dict[str, Any] = {"env_args": env_args, "max_episode_steps": max_episode_steps}
-    settings |= {"goal": goal, "action_bins": action_bins}
+    settings = {
+        "env_args": env_args,
+        "max_episode_steps": max_episode_steps,
+        "action_bins": action_bins,
+        "goal": goal,
+    }
     policy = load(agent) if isinstance(agent, str | os.PathLike) else agent
     if isinstance(policy, Agent):
         task = task_for(policy, env, settings)
     elif callable(policy):
-        task = Task(named_or_recorded(env, None), **checked(settings))
+        task = Task(user_settings.environment(env, None), **checked(settings))
     else:
         raise InputError(f"{agent!r:.80} is neither an agent nor a function of an observation.")
     with task:
@@ -126,7 +136,7 @@ def evaluate(
             return score_on(task, policy, episodes, seed, workers)
         from qwell.offline.logs import log_writer, write_log
 
-        log_writer(Path(record))
+        log_writer(Path(record))  # refuses a bad path before any episode is played
         recorder = Recorder(task.layout)
         score = score_on(task, policy, episodes, seed, workers, recorder)
         write_log(Path(record), recorder.steps(), task.layout)
@@ -134,10 +144,15 @@ def evaluate(
 
 
 def evaluate_rule(
-    rule: Any, agent: Agent, env: Any = None, episodes: int = 100, seed: int = 0, **settings: Any
+    rule: UserPolicy | str,
+    agent: Agent,
+    env: EnvSource = None,
+    episodes: int = 100,
+    seed: int = 0,
+    **settings: object,
 ) -> Score:
     """A rule's score on the very episodes that `evaluate` gives the agent."""
     given = checked({"episodes": episodes, "seed": seed})
-    settings.pop("workers", None)  # a rule plays one copy
+    settings.pop("workers", None)  # a rule plays in one env
     with task_for(agent, env, settings, plain=True) as task:
         return score_on(task, rule_from(rule), given["episodes"], given["seed"])

@@ -1,18 +1,23 @@
 """Open a saved agent, with what its run found out."""
 
 import contextlib
-import os
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 from qwell import agent as agents
+from qwell.config.keywords import OwnFeatures, OwnNetwork, PathLike
 from qwell.errors import InputError
 from qwell.report.evidence import Evidence
 from qwell.report.verdict import verdict
 from qwell.storage.run_folder import read_metrics
 
 
-def load(path: str | os.PathLike[str], **code: Any) -> agents.Agent:
+class OwnCode(TypedDict, total=False):
+    network: "OwnNetwork | None"
+    features: "OwnFeatures | None"
+
+
+def load(path: PathLike, **code: Unpack[OwnCode]) -> agents.Agent:
     """Open an agent file, a Q-table in CSV, or a run folder with its `findings` and `history`.
 
     No code in a file is ever run, so an agent with its own `network` or `features` needs the
@@ -21,9 +26,12 @@ def load(path: str | os.PathLike[str], **code: Any) -> agents.Agent:
     agent = agents.load(path, **code)
     with contextlib.suppress(InputError):  # a damaged log is no reason to withhold the agent
         evidence = Evidence.read(Path(path))
-        agent.findings, agent.on_twin = evidence.findings, evidence.on_twin
-        agent.stop_reason, agent.chosen_step = evidence.stop_reason, evidence.chosen_step
+        agent.findings = evidence.findings
+        agent.on_twin = evidence.on_twin
+        agent.stop_reason = evidence.stop_reason
+        agent.chosen_step = evidence.chosen_step
         if evidence.finished:
-            agent.verdict, agent.baselines = verdict(evidence).sentence, evidence.baselines
+            agent.verdict = verdict(evidence).sentence
+            agent.baselines = evidence.baselines
         agent.history = read_metrics(Path(path))
     return agent

@@ -1,20 +1,21 @@
 """State values of a given policy.
 
-An environment with its policy fixed has one action left, "go on", and that action's value is the
-state's. So every learner predicts with no code of its own.
+With its policy fixed, an environment is a Markov reward process. Qwell presents that as an
+environment with one action, whose Q-value is the state's value, so every learner can predict.
 """
 
 import copy
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import gymnasium
 import numpy as np
 
 from qwell.agent import Agent
+from qwell.api.evaluation import UserPolicy
 from qwell.api.training import train
 from qwell.config import EXPLORATION, without_unused
+from qwell.config.keywords import EnvSource, Settings
 from qwell.engine import settings as user_settings
 from qwell.envs.layout import rows
 from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED
@@ -33,51 +34,56 @@ NETWORK_METHODS: dict[str, dict[str, Any]] = {
     "monte-carlo": {"algo": "dqn", "loss": "squared", "n_step": 500, "train_every": 50},
 }
 PREDICTION_STEPS = 200_000
+ENV_SETTINGS = ("env_args", "max_episode_steps", "action_bins")
 # The policy is given, so nothing explores, and no agent is chosen or scored.
 UNUSED = {*EXPLORATION, "cut_traces", "stop_at", "evaluate_every", "eval_env", "eval_env_args"}
 UNUSED |= {"env", "goal", "life_loss", "workers", "actors", "seeds", "ray"}
-UNUSED -= {"await_reward"}  # which holds the learning rate too
+UNUSED -= {"await_reward"}  # it also holds the learning rate's schedule
 
 
-class _Following(gymnasium.Env[Any, Any]):
+class _RewardProcess(gymnasium.Env[Any, Any]):
+    """Ignores its one action, and takes the policy's action in the real environment."""
+
     action_space = gymnasium.spaces.Discrete(1)
 
-    def __init__(self, task: Task, policy: Callable[[Any], Any] | None) -> None:
-        self._layout, self._policy, self._copy = task.layout, policy, task.make_vector_env(1)
-        if isinstance(policy, Agent):  # each copy has its own episode to remember
-            self._policy = copy.copy(policy)
-        self._ask = told_of_masks(policy, task.layout.actions.count) if policy else None
+    def __init__(self, task: Task, policy: UserPolicy | None) -> None:
+        self._layout = task.layout
+        self._env = task.make_vector_env(1)
+        # Each env needs its own agent, which may carry a recurrent state through the episode.
+        self._agent = copy.copy(policy) if isinstance(policy, Agent) else None
+        self._rule = told_of_masks(policy, task.layout.actions.count) if policy else None
         self._outcome = np.zeros((1, task.layout.outcome_width))
         self.observation_space = task.layout.observations.space
 
-    def _observation(self) -> Any:
-        view = rows.split_view(self._copy.views[0], self._layout.width)
-        self._seen, self._mask = self._layout.observations.restore(*view), view[1]
+    def _observe(self) -> Any:
+        row, self._mask = rows.split_view(self._env.views[0], self._layout.width)
+        self._observation = self._layout.observations.restore(row, self._mask)
         if self._layout.observations.has_mask:  # the only action left is always legal
-            return self._seen | {"action_mask": [1]}
-        return self._seen
+            return self._observation | {"action_mask": [1]}
+        return self._observation
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._reward = 0.0
-        if isinstance(self._policy, Agent):
-            self._policy.reset()
-        self._copy.reset([int(self.np_random.integers(2**30))])
-        return self._observation(), {}
+        if self._agent:
+            self._agent.reset()
+        self._env.reset([int(self.np_random.integers(2**30))])
+        return self._observe(), {}
 
     def step(self, action: Any) -> Any:
-        actions, mask = self._layout.actions, self._mask
-        if isinstance(self._policy, Agent):
-            index = actions.index(self._policy.act(self._seen, mask, self._reward))
-        elif self._ask:
-            index = actions.index(self._ask(self._seen, mask))
+        actions = self._layout.actions
+        mask = self._mask
+        if self._agent:
+            index = actions.index(self._agent.act(self._observation, mask, self._reward))
+        elif self._rule:
+            index = actions.index(self._rule(self._observation, mask))
         else:
             legal = range(actions.count) if mask is None else np.flatnonzero(mask)
             index = legal[int(self.np_random.random() * len(legal))]
-        self._copy.step([index], self._outcome, restart=False)
+        self._env.step([index], self._outcome, restart=False)
         reward, terminated, truncated = self._outcome[0, [REWARD, TERMINATED, TRUNCATED]].tolist()
         self._reward = reward
-        return self._observation(), reward, terminated, bool(truncated), {}
+        return self._observe(), reward, terminated, bool(truncated), {}
 
 
 class StateValues:
@@ -86,13 +92,16 @@ class StateValues:
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
 
-    def __call__(self, observation: Any) -> float:
+    def __call__(self, observation: object) -> float:
         mask = [1] if self.agent.layout.masked else None
         return float(self.agent.q_values(observation, mask)[0])
 
 
 def predict(
-    env: Any, policy: Callable[[Any], Any] | None = None, method: str = "td", **settings: Any
+    env: EnvSource,
+    policy: UserPolicy | None = None,
+    method: str = "td",
+    **settings: Unpack[Settings],
 ) -> StateValues:
     """Learn a policy's state values.
 
@@ -107,28 +116,27 @@ def predict(
     if method not in methods:
         advice = suggestion(method, methods, f"Choose from {', '.join(methods)}.")
         raise InputError(f"There is no such prediction method as {method} here.{advice}")
-    of_env = ("env_args", "max_episode_steps", "action_bins")
-    # The policy must see what it would see in play: whole pictures, or an agent's own.
+    env_settings = {name: given.pop(name, None) for name in ENV_SETTINGS}
+    env_settings["life_loss"] = False
+    # A function sees whole images, and an agent sees the size that it was trained on.
     size = policy.layout.observations.picture_size if isinstance(policy, Agent) else None
-    playing = {name: given.pop(name, None) for name in of_env} | {
-        "picture_size": size,
-        "life_loss": False,
-    }
-    with user_settings.open_task(env, playing) as task:
+    env_settings["picture_size"] = size
+
+    defaults = dict(methods[method])
+    if "episodes" not in given:
+        defaults["steps"] = PREDICTION_STEPS
+    if "learning_rate" in given and "anneal" in defaults:  # a textbook's α is constant
+        defaults["anneal"] = False
+    if given.get("target_network") is False:
+        defaults.pop("target_every", None)
+    with user_settings.open_task(env, env_settings) as task:
         if task.is_vector:
             raise InputError("predict needs a single environment, or a way to make them.")
-        following = partial(_Following, task, policy)
-        defaults: dict[str, Any] = methods[method] | (
-            {} if "episodes" in given else {"steps": PREDICTION_STEPS}
-        )
-        if "learning_rate" in given and "anneal" in defaults:  # a textbook's α is constant
-            defaults["anneal"] = False
-        if given.get("target_network") is False:
-            defaults.pop("target_every", None)
+        make_env = partial(_RewardProcess, task, policy)
+        source = make_env() if task.fixed_num_envs else make_env
         fixed: dict[str, Any] = {
             "evaluate_every": 0,
             "workers": 0,
             "max_episode_steps": task.time_limit,
         }
-        source = following() if task.fixed_num_envs else following
         return StateValues(train(source, **(defaults | given | fixed)))

@@ -1,15 +1,14 @@
 """Write the report of runs that already exist."""
 
 import dataclasses
-import os
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from qwell.agent import Agent, load
-from qwell.api.evaluation import is_scored_task, rule_from, task_for
-from qwell.config import UNRECORDED, checked
+from qwell.api.evaluation import UserPolicy, is_scored_task, rule_from, task_for
+from qwell.config import FIELDS, UNRECORDED, checked, without_unused
+from qwell.config.keywords import EnvSource, PathLike, Settings
 from qwell.engine import concluding
 from qwell.envs import sources
 from qwell.errors import InputError
@@ -25,11 +24,12 @@ from qwell.storage.settings_file import read_settings
 from qwell.studies.folder import read_study
 from qwell.studies.study import Study
 
-STEPS = 60_000  # that the baselines play, and twice as many where that decides nothing
+BASELINE_STEPS = 60_000  # and twice as many if that decides nothing
 SCORE_STEPS = 20_000
-PLAYING = ("env_args", "max_episode_steps", "goal")
-FROM_TRAINING = ("divergence", "thin-coverage")  # findings that playing cannot make again
-CODE = ("network", "features")
+ENV_SETTINGS = {"env_args", "max_episode_steps", "goal"}
+CODE = {"network", "features"}
+USED = ENV_SETTINGS | CODE | {"seed"}
+TRAINING_FINDINGS = ("divergence", "thin-coverage")  # playing the agent cannot find these again
 
 
 def _folders(path: Path) -> list[Path]:
@@ -40,12 +40,11 @@ def _folders(path: Path) -> list[Path]:
     raise InputError(f"{path} is not a run folder or an agent file. Name one that Qwell wrote.")
 
 
-def _stored(path: Path) -> tuple[Run, Path]:
-    """The run as its files have it, and its agent's file."""
-    if path.is_file():
-        file, history, evidence = path, [], Evidence()
-    else:
-        file, history, evidence = path / AGENT_FILE, read_metrics(path), Evidence.read(path)
+def _read_run(path: Path) -> tuple[Run, Path]:
+    """The run as it was stored, and the path of its agent's file."""
+    file = path if path.is_file() else path / AGENT_FILE
+    history = read_metrics(path)  # a lone agent file has no metrics and no evidence
+    evidence = Evidence.read(path)
     if (path / CONFIG_FILE).is_file():
         settings = read_settings(path / CONFIG_FILE)
     else:
@@ -57,7 +56,7 @@ def _stored(path: Path) -> tuple[Run, Path]:
     return Run(path.resolve().name, settings, history, evidence), file
 
 
-def _obstacle(run: Run, file: Path, env: Any, given: dict[str, Any]) -> str | None:
+def _obstacle(file: Path, env: EnvSource, given: dict[str, Any]) -> str | None:
     """Why the agent cannot be played without something more from the user."""
     if not file.is_file():
         return "The run has saved no agent yet."
@@ -69,54 +68,75 @@ def _obstacle(run: Run, file: Path, env: Any, given: dict[str, Any]) -> str | No
         return "The environment is code, which Qwell runs only if you name it, with --env."
     if "env_args" not in given and UNRECORDED.search(str(arguments)):
         return "The environment was made with an object. Give --env-args to see the agent play."
-    for name in record["q"]["code"].keys() - given.keys():
+    if missing := record["q"]["code"].keys() - given.keys():
+        name = min(missing)
         return f"The agent has its own {name}. Give it with --{name} to see the agent play."
     return None
 
 
-def _replay(
-    run: Run, agent: Agent, env: Any, rule: Callable[[Any], Any] | None, given: dict[str, Any]
+def _evaluate_again(
+    run: Run, agent: Agent, env: EnvSource, rule: UserPolicy | None, given: dict[str, Any]
 ) -> Run:
-    """The run with fresh evidence. What only training could know is kept."""
-    evidence, playing = run.evidence, {name: given.get(name) for name in PLAYING}
+    """The run with fresh measurements. What only training could know is kept."""
+    evidence = run.evidence
+    env_settings = {name: given.get(name) for name in ENV_SETTINGS}
     if not sources.is_matrix(str(agent.origin.env)):
-        playing["goal"] = playing["goal"] or run.settings.get("goal")
-    agent.history, agent.chosen_step = run.history, evidence.chosen_step
-    agent.stop_reason, agent.on_twin = evidence.stop_reason, evidence.on_twin
-    agent.findings = [each for each in evidence.findings if each.kind in FROM_TRAINING]
+        env_settings["goal"] = env_settings["goal"] or run.settings.get("goal")
+    agent.history = run.history
+    agent.chosen_step = evidence.chosen_step
+    agent.stop_reason = evidence.stop_reason
+    agent.on_twin = evidence.on_twin
+    agent.findings = [each for each in evidence.findings if each.kind in TRAINING_FINDINGS]
     with ExitStack() as stack:
-        lives = {"life_loss": run.settings.get("life_loss")}
-        task = stack.enter_context(task_for(agent, env, playing | lives))
+        life_loss = {"life_loss": run.settings.get("life_loss")}
+        task = stack.enter_context(task_for(agent, env, env_settings | life_loss))
         if agent.origin.env and not is_scored_task(task, agent.origin):
-            evidence.scored_on, evidence.score, agent.stop_reason = task.description, None, None
-        seen, plain = task.layout.observations, task
-        if rule and (seen.function or seen.picture_size):  # a rule sees what the environment gives
-            plain = stack.enter_context(task_for(agent, env, playing, plain=True))
-        evaluation = FinalEvaluation(
-            task, agent, seed=given.get("seed", run.settings.get("seed", 0))
-        )
-        evaluation.is_held_out = bool(evidence.scored_on)
-        _play(evaluation, evidence.score, Rule(rule, plain) if rule else None)
-        finished = evidence.finished
+            evidence.scored_on = task.description
+            evidence.score = None
+            agent.stop_reason = None
+        # A rule sees the environment's own observations, and not the agent's features or images.
+        rule_task = task
+        if rule and (task.layout.observations.function or task.layout.observations.picture_size):
+            rule_task = stack.enter_context(task_for(agent, env, env_settings, plain=True))
+        seed = given.get("seed", run.settings.get("seed", 0))
+        evaluation = FinalEvaluation(task, agent, seed=seed, is_held_out=bool(evidence.scored_on))
+        _play(evaluation, evidence.score, Rule(rule, rule_task) if rule else None)
         concluding.assess(evaluation, evidence)
-        evidence.finished = finished
-        concluding.illustrate(evaluation, evidence)
-        named = {"env": task.name} | run.settings | checked({"goal": task.layout.goal})
-        return run._replace(settings=named)
+        concluding.add_figures(evaluation, evidence)
+        settings = {"env": task.name} | run.settings | checked({"goal": task.layout.goal})
+        return run._replace(settings=settings)
 
 
 def _play(evaluation: FinalEvaluation, stored: Standing | None, rule: Rule | None) -> None:
-    """The run's own episodes again, so that its score stands; more only if they are too few."""
+    """Play the run's own episodes again, so that its score stays; add more only if too few."""
     if stored:
         evaluation.extend_score(stored.episodes)
     else:
-        evaluation.score(SCORE_STEPS)
-    evaluation.compare(STEPS, 2 * STEPS, rule)
-    score = evaluation.extend_score(0)
-    affordable = min(int(STEPS / score.lengths.mean()), FRESH_EPISODES)
+        evaluation.play_agent(SCORE_STEPS)
+    evaluation.play_baselines(BASELINE_STEPS, 2 * BASELINE_STEPS, rule)
+    score = evaluation.score
+    affordable = min(int(BASELINE_STEPS / score.lengths.mean()), FRESH_EPISODES)
     if not evaluation.is_decided and len(score.returns) < min(FIRST_EPISODES, affordable):
         evaluation.extend_score(affordable)
-        evaluation.compare(STEPS, 3 * STEPS, rule)
+        evaluation.play_baselines(BASELINE_STEPS, 3 * BASELINE_STEPS, rule)
+
+
+def _refreshed(
+    run: Run, file: Path, env: EnvSource, rule: UserPolicy | None, given: dict[str, Any]
+) -> Run:
+    """The run evaluated again if that is possible, or else as stored, with a note of why not."""
+    obstacle = _obstacle(file, env, given)
+    if obstacle is None:
+        agent = load(file, **{name: given.get(name) for name in CODE})
+        try:
+            return _evaluate_again(run, agent, env, rule, given)
+        except InputError as error:  # such as a package that this machine lacks
+            if env is not None:
+                raise
+            obstacle = str(error)
+    if rule or given.keys() & ENV_SETTINGS:  # the user asked for something that needs play
+        raise InputError(obstacle)
+    return run._replace(note=obstacle)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,13 +147,13 @@ class Report:
 
 
 def write_report(
-    *runs: str | os.PathLike[str],
-    to: str | os.PathLike[str] | None = None,
-    env: Any = None,
-    rule: Callable[[Any], Any] | str | None = None,
-    **settings: Any,
+    *runs: PathLike,
+    to: PathLike | None = None,
+    env: EnvSource = None,
+    rule: UserPolicy | str | None = None,
+    **settings: Unpack[Settings],
 ) -> Report:
-    """Write one page for some runs, playing each agent anew where that needs nobody's code.
+    """Write one page for some runs, playing each agent again unless that needs unnamed code.
 
     Args:
         *runs: Run folders or agent files, or the folder of one study.
@@ -142,40 +162,27 @@ def write_report(
         rule: A function from an observation to an action, or `file.py:Name`, to compare with.
         **settings: `env_args`, `max_episode_steps`, `goal`, `seed`, `network` and `features`.
     """
-    given, paths = checked(settings), [Path(run) for run in runs]
-    for name in given.keys() - {*PLAYING, *CODE, "seed"}:
-        raise InputError(f"{name} does not apply to a report. Leave it out.")
+    given = without_unused(checked(settings), FIELDS.keys() - USED, "a report")
+    paths = [Path(run) for run in runs]
     if not paths:
         raise InputError("No run is named. Give a run's folder.")
     home = paths[0] if len(paths) == 1 and paths[0].is_dir() else Path()
     if len(paths) == 1 and (paths[0] / STUDY_FILE).is_file():
-        for name in [*given, *["env"] * (env is not None), *["rule"] * (rule is not None)]:
-            raise InputError(f"{name} does not apply to a study. Name one of its runs instead.")
+        for name, value in (given | {"env": env, "rule": rule}).items():
+            if value is not None:
+                raise InputError(f"{name} does not apply to a study. Name one of its runs instead.")
         page = destination(to or home / REPORT_FILE, ".html", ".htm")
-        (study := read_study(paths[0])).write(page)
+        study = read_study(paths[0])
+        study.write(page)
         return Report(page, [], study)
-    stored = [_stored(folder) for path in paths for folder in _folders(path)]
-    if len({run.name for run, _ in stored}) < len(stored):
+    stored = [_read_run(folder) for path in paths for folder in _folders(path)]
+    if len({run.name for run, _ in stored}) < len(stored):  # tell equal names apart by their parent
         stored = [
             (run._replace(name=f"{file.resolve().parents[1].name}/{run.name}"), file)
             for run, file in stored
         ]
     page = destination(to or home / REPORT_FILE, ".html", ".htm")
     policy = None if rule is None else rule_from(rule)
-    shown = []
-    for run, file in stored:
-        obstacle = _obstacle(run, file, env, given)
-        if obstacle is None:
-            agent = load(file, **{name: given.get(name) for name in CODE})
-            try:
-                shown.append(_replay(run, agent, env, policy, given))
-                continue
-            except InputError as error:  # such as a package that this machine lacks
-                if env is not None:
-                    raise
-                obstacle = str(error)
-        if policy or given.keys() & set(PLAYING):
-            raise InputError(obstacle)
-        shown.append(run._replace(note=obstacle))
+    shown = [_refreshed(run, file, env, policy, given) for run, file in stored]
     write_runs(shown, page)
     return Report(page, shown)

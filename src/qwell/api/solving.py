@@ -1,12 +1,14 @@
 """Exact values, for a task whose transitions are known."""
 
-import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 
 from qwell.agent import Agent, Origin
+from qwell.config import FIELDS, without_unused
+from qwell.config.keywords import EnvSource, PathLike
 from qwell.engine.settings import gather, open_task
 from qwell.envs.known import listed_model
 from qwell.envs.model import Model
@@ -20,46 +22,60 @@ from qwell.storage.run_folder import AGENT_FILE, require_unused
 CHECKED_STEPS = 1000
 
 
+class SolveSettings(TypedDict, total=False):
+    env_args: Mapping[str, object] | str | None
+    goal: str | None
+    max_episode_steps: int | None
+
+
 def _require_faithful(task: Task, model: Model) -> None:
-    """Play a little, since the exact answer to the wrong model would be believed."""
+    """Check `P` against some random play, since an exact answer to a wrong model would mislead."""
     task.layout.observations.require_bounds()
-    steps, first = random_play(task, task.first_env(), CHECKED_STEPS, 0), model.first_outcomes()
-    here, there = map(task.layout.observations.states, (steps.observation, steps.next_observation))
-    surprises = steps.reward.copy()
-    for index, state in enumerate(here):
-        pair = state * model.actions + steps.action[index]
+    steps = random_play(task, task.first_env(), CHECKED_STEPS, seed=0)
+    states = task.layout.observations.states(steps.observation)
+    next_states = task.layout.observations.states(steps.next_observation)
+    first = model.first_outcomes()
+    errors = steps.reward.copy()
+    for index, state in enumerate(states):
+        action, next_state = steps.action[index], next_states[index]
+        pair = state * model.actions + action
         listed = model.outcomes[first[pair] : first[pair + 1]]
         both_end = listed["ends"] & (steps.terminated[index] == 1)
-        matching = listed[both_end | (listed["next"] == there[index])]
+        matching = listed[both_end | (listed["next"] == next_state)]
         if not len(matching):
             raise InputError(
-                f"step went from state {state} to {there[index]} on action {steps.action[index]}, "
-                "which P does not allow. Make them agree, or learn with `qwell train`."
+                f"step went from state {state} to {next_state} on action {action}, which P does "
+                "not allow. Make them agree, or learn with `qwell train`."
             )
-        surprises[index] -= np.average(matching["reward"], weights=matching["probability"])
+        errors[index] -= np.average(matching["reward"], weights=matching["probability"])
     # P may list a random reward by its mean, so only a steady difference counts.
-    if abs(surprises.mean()) > 4 * standard_error(surprises) + 1e-6 * np.abs(steps.reward).max():
+    if abs(errors.mean()) > 4 * standard_error(errors) + 1e-6 * np.abs(steps.reward).max():
         raise InputError(
-            f"step pays {surprises.mean():+.3g} a step more than P lists. Make them agree, or "
+            f"step pays {errors.mean():+.3g} a step more than P lists. Make them agree, or "
             "learn with `qwell train`."
         )
 
 
-def exact_agent(task: Task, gamma: float, origin: Origin) -> Agent:
-    seen = task.layout.observations
-    if (model := listed_model(task.env, task.layout)) is None or seen.sizes is None:
+def _optimal_agent(task: Task, origin: Origin) -> Agent:
+    space = task.layout.observations
+    model = listed_model(task.env, task.layout)
+    if model is None or space.sizes is None:
         raise InputError(
             f"{task.name} has no known model: solving needs its transitions in P[state][action], "
             "with no wrapper that changes them. Learn it with `qwell train` instead."
         )
     _require_faithful(task, model)
-    values = model.action_values(gamma)
-    values[np.isinf(values).all(-1)] = 0  # where an episode ends, nothing more is to be had
-    return Agent(*table_of(values, seen.low, seen.sizes), task.layout, origin)
+    values = model.action_values(origin.gamma)
+    values[np.isinf(values).all(-1)] = 0  # a terminal state has no legal action, and is worth 0
+    return Agent(*table_of(values, space.low, space.sizes), task.layout, origin)
 
 
 def solve(
-    env: Any, gamma: float = 0.99, *, out: str | os.PathLike[str] | None = None, **settings: Any
+    env: EnvSource,
+    gamma: float = 0.99,
+    *,
+    out: PathLike | None = None,
+    **settings: Unpack[SolveSettings],
 ) -> Agent:
     """The optimal values and policy, by value iteration. Time limits are left out, as in training.
 
@@ -69,14 +85,18 @@ def solve(
         out: A new folder to save the agent in.
         **settings: `env_args`, and `goal` for a reward matrix.
     """
-    given = gather(None, settings | {"gamma": gamma})
-    for name in given.keys() - {"gamma", "env_args", "goal", "max_episode_steps"}:
-        raise InputError(f"{name} does not apply to solving. Leave it out.")
+    given = gather(None, {**settings, "gamma": gamma})
+    given = without_unused(
+        given, FIELDS.keys() - {"gamma", *SolveSettings.__annotations__}, "solving"
+    )
     if out is not None:
         require_unused(Path(out))
     with open_task(env, given) as task:
-        recorded: tuple[Any, ...] = (task.name, task.env_args, given.get("max_episode_steps"))
-        agent = exact_agent(task, given["gamma"], Origin("solve", given["gamma"], 0, *recorded))
+        limit = given.get("max_episode_steps")
+        arguments = dict(task.env_args) if task.env_args else None
+        agent = _optimal_agent(
+            task, Origin("solve", given["gamma"], 0, task.name, arguments, limit)
+        )
     if out is not None:
         agent.save(Path(out) / AGENT_FILE)
     return agent

@@ -1,13 +1,13 @@
 """Watch an agent play."""
 
 import contextlib
-import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from qwell.agent import Agent, load
 from qwell.api.evaluation import task_for
 from qwell.config import checked
+from qwell.config.keywords import EnvSource, PathLike
 from qwell.errors import InputError
 from qwell.evaluation.episodes import episode_seeds
 from qwell.evaluation.final import FinalEvaluation
@@ -16,16 +16,16 @@ from qwell.score import Score
 
 
 def watch(
-    agent: Agent | str | os.PathLike[str],
-    env: Any = None,
+    agent: Agent | PathLike,
+    env: EnvSource = None,
     *,
-    to: str | os.PathLike[str] | None = None,
+    to: PathLike | None = None,
     episodes: int = 1,
     seed: int = 0,
-    env_args: dict[str, Any] | None = None,
+    env_args: Mapping[str, object] | None = None,
     max_episode_steps: int | None = None,
 ) -> Score | None:
-    """Play greedy episodes with the Q-values beside the picture.
+    """Play greedy episodes with the Q-values beside each frame.
 
     Args:
         agent: An agent, or the path of one.
@@ -40,18 +40,20 @@ def watch(
     if to is not None:
         if Path(to).suffix.lower() not in screens.CLIPS:
             raise InputError(f"Cannot write {to}. Name a file that ends in .gif or .mp4.")
-        kind, recorder = screens.CLIPS[Path(to).suffix.lower()]
+        kind, open_writer = screens.CLIPS[Path(to).suffix.lower()]
         kind.require_writable(Path(to))
-    player = agent if isinstance(agent, Agent) else load(agent)
+    if not isinstance(agent, Agent):
+        agent = load(agent)
     settings = {"env_args": env_args, "max_episode_steps": max_episode_steps}
-    with task_for(player, env, settings) as task, contextlib.ExitStack() as output:
-        evaluation, rate = FinalEvaluation(task, player), clips.frame_rate(task)
+    with task_for(agent, env, settings) as task, contextlib.ExitStack() as output:
+        evaluation = FinalEvaluation(task, agent)
+        fps = clips.frame_rate(task)
         if to is None:
             output.enter_context(contextlib.suppress(screens.WindowClosed))
-            screen = output.enter_context(screens.window(f"Qwell: {task.name}", rate))
+            write_frame = output.enter_context(screens.window(f"Qwell: {task.name}", fps))
         else:
             file = output.enter_context(kind.writing(Path(to)))
-            screen = output.enter_context(recorder(file, rate))
+            write_frame = output.enter_context(open_writer(file, fps))
         seeds = episode_seeds(given["seed"], given["episodes"])
-        return clips.perform(evaluation, seeds, screen, evaluation.cap)
+        return clips.play_and_render(evaluation, seeds, write_frame, evaluation.cap)
     return None

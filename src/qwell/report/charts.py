@@ -1,14 +1,14 @@
-"""Charts as inline SVG, which needs no script and so shows in mail, print and notebooks."""
+"""Charts of plain data as inline SVG, which shows in mail, print and notebooks with no script."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from markupsafe import Markup, escape
 
-from qwell.report.pages import number
-from qwell.types import Array
+History: TypeAlias = Sequence[Mapping[str, float]]  # the rows of metrics.jsonl
+Numbers: TypeAlias = Sequence[float] | np.ndarray
 
 COLOURS = ("#2563c9", "#d9730d", "#12876f", "#b8407f", "#6f52c4", "#8a6d1d", "#1b9ac2", "#c23b32")
 GREY, GRID = "#66707e", "#e4e8ee"
@@ -19,11 +19,23 @@ MOST_POINTS = 300
 
 class Series(NamedTuple):
     name: str
-    x: Array
-    y: Array
+    x: Numbers
+    y: Numbers
     colour: str = COLOURS[0]
-    style: str = "line"  # or "dashed", or "dots"
-    band: tuple[Array, Array] | None = None
+    style: Literal["line", "dashed", "dots"] = "line"
+    band: tuple[Numbers, Numbers] | None = None  # the lower and upper edges of a shaded area
+
+
+def number(value: float | None) -> str:
+    """A number as a page shows it, with a true minus sign. A dash means that it is unknown."""
+    if value is None or not math.isfinite(value):
+        return "–"
+    digits = f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    return "−" + digits[1:] if value < 0 else digits
+
+
+def rounded(value: float, digits: int = 3) -> str:
+    return number(float(f"{value:.{digits}g}"))
 
 
 def colour(index: int) -> str:
@@ -51,106 +63,132 @@ def legend(entries: Sequence[tuple[str, str]]) -> Markup:
     return Markup('<div class="legend" style="font-size:13px">{}</div>').format(keys)
 
 
-def _short(value: float) -> str:
-    for size, mark in ((1e9, ""), (1e6, "M"), (1e3, "k")):
+def _tick_label(value: float) -> str:
+    if abs(value) >= 1e9:
+        return f"{value:.2g}"
+    for size, suffix in ((1e6, "M"), (1e3, "k")):
         if abs(value) >= size:
-            return f"{number(value / size)}{mark}" if mark else f"{value:.2g}"
+            return number(value / size) + suffix
     return number(value)
 
 
 class Scale:
-    """From data to the drawing, with round ticks."""
+    """Maps data to positions along one axis, and chooses round numbers for its ticks."""
 
-    def __init__(self, data: Array, start: float, end: float, log: bool = False) -> None:
-        self._log, self._ends = log, (start, end)
-        known = self._raw(data)
+    def __init__(self, data: Numbers, start: float, end: float, *, log: bool = False) -> None:
+        self._log = log
+        self._ends = (start, end)
+        known = self._transformed(data)
         known = known[np.isfinite(known)]
         low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 1.0)
-        flat = high - low <= 6e-3 * abs(high)  # or neighbouring ticks would read alike
+        flat = high - low <= 6e-3 * abs(high)  # neighbouring ticks would have the same label
         margin = (0.05 * abs(high) or 1.0) if flat else 0.03 * (high - low)
         self._range = (low - margin, high + margin)
 
-    def _raw(self, data: Array) -> Array:
+    def _transformed(self, data: Numbers) -> np.ndarray:
         data = np.asarray(data, float)
         return np.log10(np.where(data > 0, data, np.nan)) if self._log else data
 
-    def __call__(self, data: Array) -> Array:
-        return np.interp(self._raw(data), self._range, self._ends)
+    def __call__(self, data: Numbers) -> np.ndarray:
+        return np.interp(self._transformed(data), self._range, self._ends)
 
-    def ticks(self) -> list[float]:
+    def ticks(self) -> list[tuple[float, str]]:
+        """Each tick's position and label."""
         low, high = self._range
         unit = 10 ** math.floor(math.log10((high - low) / 5))
         gap = next(unit * size for size in (1, 2, 5, 10, 20) if unit * size * 6 > high - low)
         gap = max(gap, 1) if self._log else gap
         marks = np.arange(math.ceil(low / gap), math.floor(high / gap) + 1) * float(gap)
-        return (10**marks if self._log else marks).tolist()
+        values = 10**marks if self._log else marks
+        return list(zip(self(values), map(_tick_label, values), strict=True))
 
 
 def _thinned(series: Series) -> Series:
-    """Finite points only, and a long curve as the means of its stretches."""
-    x, y = np.asarray(series.x, float), np.asarray(series.y, float)
+    """Drops points that are not finite, and averages a long curve down to `MOST_POINTS`."""
     if series.band:
         return series
-    x, y = (column[np.isfinite(x) & np.isfinite(y)] for column in (x, y))
-    if series.style != "dots" and len(x) > MOST_POINTS:
-        x, y = np.array([part.mean(0) for part in np.array_split(np.c_[x, y], MOST_POINTS)]).T
-    return series._replace(x=x, y=y)
+    points = np.column_stack([series.x, series.y]).astype(float)
+    points = points[np.isfinite(points).all(1)]
+    if series.style != "dots" and len(points) > MOST_POINTS:
+        points = np.array([part.mean(0) for part in np.array_split(points, MOST_POINTS)])
+    return series._replace(x=points[:, 0], y=points[:, 1])
 
 
-def _points(x: Array, y: Array) -> str:
+def _points(x: Numbers, y: Numbers) -> str:
     return " ".join(f"{a:.1f},{b:.1f}" for a, b in zip(x, y, strict=True) if math.isfinite(b))
 
 
-def _marks(series: Series, across: Scale, up: Scale) -> list[str]:
-    x, y, shade, parts = across(series.x), up(series.y), series.colour, []
+def _marks(series: Series, x_scale: Scale, y_scale: Scale) -> list[str]:
+    x, y = x_scale(series.x), y_scale(series.y)
+    shade = series.colour
+    parts = []
     if series.band:
-        outline = _points([*x, *x[::-1]], [*up(series.band[0]), *up(series.band[1])[::-1]])
+        lower, upper = map(y_scale, series.band)
+        outline = _points([*x, *x[::-1]], [*lower, *upper[::-1]])
         parts.append(f'<polygon points="{outline}" fill="{shade}" opacity=".14"/>')
     if series.style == "dots" or len(x) == 1:
         dots = "".join(f"M{point}h0" for point in _points(x, y).split())
-        look = 'stroke-width="6" stroke-linecap="round" opacity=".55"'
-        return [*parts, f'<path d="{dots}" stroke="{shade}" {look}/>']
-    look = 'stroke-dasharray="5 4"' if series.style == "dashed" else 'stroke-width="1.8"'
-    line = f'<polyline points="{_points(x, y)}" fill="none" stroke="{shade}" {look}>'
+        style = 'stroke-width="6" stroke-linecap="round" opacity=".55"'
+        return [*parts, f'<path d="{dots}" stroke="{shade}" {style}/>']
+    style = 'stroke-dasharray="5 4"' if series.style == "dashed" else 'stroke-width="1.8"'
+    line = f'<polyline points="{_points(x, y)}" fill="none" stroke="{shade}" {style}>'
     return [*parts, f"{line}<title>{escape(series.name)}</title></polyline>"]
 
 
-def plot(series: Sequence[Series], x_label: str = "steps", log: bool = False) -> Markup:
-    """Empty where there is nothing to draw."""
+def plot(series: Sequence[Series], x_label: str = "steps", *, log: bool = False) -> Markup:
+    """A line or scatter chart, or "" with no data. `log` applies only to data with a wide range."""
     shown = [each for each in map(_thinned, series) if len(each.x)]
     if all(each.style == "dashed" for each in shown):
         return Markup()
     heights = np.concatenate([part for each in shown for part in (each.y, *(each.band or ()))])
     log = log and 0 < 200 * heights.min() < heights.max()
-    across = Scale(np.concatenate([each.x for each in shown]), LEFT, RIGHT)
-    up, parts = Scale(heights, BOTTOM, TOP, log), []
-    for tick in up.ticks():
-        parts.append(f'<path d="M{LEFT} {up(tick):.1f}H{RIGHT}" stroke="{GRID}"/>')
-        parts.append(text(LEFT - 6, up(tick) + 4, _short(tick), "end"))
-    parts += [text(across(tick), BOTTOM + 16, _short(tick)) for tick in across.ticks()]
+    x_scale = Scale(np.concatenate([each.x for each in shown]), LEFT, RIGHT)
+    y_scale = Scale(heights, BOTTOM, TOP, log=log)
+    parts = []
+    for y, label in y_scale.ticks():
+        parts.append(f'<path d="M{LEFT} {y:.1f}H{RIGHT}" stroke="{GRID}"/>')
+        parts.append(text(LEFT - 6, y + 4, label, "end"))
+    parts += [text(x, BOTTOM + 16, label) for x, label in x_scale.ticks()]
     parts.append(f'<path d="M{LEFT} {BOTTOM}H{RIGHT}" stroke="{GREY}"/>')
     parts.append(text((LEFT + RIGHT) / 2, HEIGHT - 4, x_label))
-    parts += [part for each in shown for part in _marks(each, across, up)]
+    parts += [part for each in shown for part in _marks(each, x_scale, y_scale)]
     chart = svg(parts, f"{', '.join(each.name for each in shown)} against {x_label}")
     return chart + legend([(each.name, each.colour) for each in shown if len(shown) > 1])
 
 
-def ranges(rows: Sequence[tuple[float, float, float]], shades: Sequence[str]) -> list[Markup]:
-    """For each (mean, low, high), a dot on a bar, all on one scale, to stand in a table."""
+def logged(history: History, key: str, name: str, shade: int = 0) -> Series:
+    """One metric against the step, from the rows that have it."""
+    rows = [row for row in history if isinstance(row.get(key), int | float)]
+    return Series(name, [row["step"] for row in rows], [row[key] for row in rows], colour(shade))
+
+
+def learning_curve(history: History, threshold: float | None = None) -> Markup:
+    series = [logged(history, "return", "in training", 1), logged(history, "eval_return", "greedy")]
+    if threshold is not None and history:
+        ends = [history[0]["step"], history[-1]["step"]]
+        series.append(Series("threshold", ends, [threshold] * 2, GREY, "dashed"))
+    return plot(series)
+
+
+def intervals(rows: Sequence[tuple[float, float, float]], shades: Sequence[str]) -> list[Markup]:
+    """An error bar for each (mean, low, high), all on one scale, for the cells of a table."""
     scale = Scale(np.ravel(rows), 4, 96)
     drawing = Markup(
         '<svg class="range" aria-hidden="true"><line x1="0" x2="100%" y1="9" y2="9" stroke="{0}"/>'
         '<line x1="{3:.1f}%" x2="{4:.1f}%" y1="9" y2="9" stroke="{1}" stroke-width="3"/>'
         '<circle cx="{2:.1f}%" cy="9" r="4" fill="{1}"/></svg>'
     )
-    places = np.nan_to_num(scale(rows))
+    places = np.nan_to_num(scale(np.array(rows)))
     return [drawing.format(GRID, shade, *at) for at, shade in zip(places, shades, strict=True)]
 
 
-def bars(names: Sequence[str], shares: Sequence[float], label: str) -> Markup:
+def bars(names: Sequence[str], shares: Numbers, label: str) -> Markup:
+    if not names:
+        return Markup()
     parts = []
     for row, (name, share) in enumerate(zip(names, shares, strict=True)):
-        top, length = 24 * row + 4, 260 * share
+        top = 24 * row + 4
+        length = 260 * share
         parts.append(text(84, top + 13, name[:12], "end"))
         parts.append(
             f'<rect x="90" y="{top}" width="{length:.1f}" height="17" fill="{colour(0)}"/>'

@@ -1,4 +1,4 @@
-"""An agent at play, with its Q-values beside the picture, frame by frame."""
+"""Renders an agent's episodes, with its Q-values beside each frame."""
 
 import contextlib
 import io
@@ -12,17 +12,21 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from qwell.envs.layout.rows import REWARD
+from qwell.envs.layout.rows import REWARD, ended
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.evaluation.episodes import StepRecord, play
 from qwell.evaluation.final import FinalEvaluation
-from qwell.report.screens import Screen, gif
+from qwell.report.screens import FrameWriter, gif
 from qwell.score import Score
-from qwell.types import Array
 
-PANEL_WIDTH, ROW_HEIGHT, MOST_ROWS, MOST_READINGS = 180, 20, 8, 20
-CLIP_FRAMES, CLIP_STEPS, CLIP_WIDTH = 30, 150, 320
+PANEL_WIDTH = 180
+ROW_HEIGHT = 20
+MOST_ACTIONS = 8
+MOST_READINGS = 20
+CLIP_FRAMES = 30
+CLIP_STEPS = 150
+CLIP_WIDTH = 320
 INK, CHOSEN, OTHER = "#1c2430", "#8fb8f5", "#e2e6ec"
 
 
@@ -35,7 +39,7 @@ def _has_display() -> bool:
 
 
 @contextlib.contextmanager
-def _off_screen() -> Iterator[None]:
+def _headless() -> Iterator[None]:
     """Keep pygame from looking for a screen or speakers, which is slow and noisy on a server."""
     if _has_display():
         yield
@@ -47,12 +51,12 @@ def _off_screen() -> Iterator[None]:
     finally:
         for name in unset:
             del os.environ[name]
-        if _has_display():  # or the next window would open on the dummy
+        if _has_display():  # otherwise the next window would use the dummy driver
             sys.modules["pygame"].display.quit()
 
 
-def _painter(task: Task) -> Any:
-    """The object that draws the task's pictures, if any does."""
+def _renderer(task: Task) -> Any:
+    """The object whose `render` gives RGB images, or None."""
     env = task.env.unwrapped
     owner = getattr(env, "env", env)  # an adapter passes `render` on to the user's object
     mode = getattr(owner, "render_mode", None)
@@ -63,61 +67,67 @@ def _painter(task: Task) -> Any:
 
 @contextlib.contextmanager
 def _rendering(owner: Any) -> Iterator[None]:
-    """Switch the task's own copy to pictures for a while: an instance cannot be made again."""
+    """Set `render_mode` temporarily, since an env given as an instance cannot be made again."""
     mode = getattr(owner, "render_mode", None)
     owner.render_mode = "rgb_array"
     try:
-        with _off_screen():
+        with _headless():
             yield
     finally:
         owner.render_mode = mode
 
 
 @cache
-def _font() -> Any:
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(13)
 
 
-def _picture(task: Task, widest: int) -> Image.Image:
+def _render(task: Task, widest: int) -> Image.Image:
     pixels = np.asarray(task.env.render())
     if pixels.ndim != 3 or pixels.shape[-1] not in (3, 4):
         raise InputError(f"render gave shape {pixels.shape}. Return height × width × 3 pixels.")
     pixels = 255 * pixels if pixels.dtype.kind == "f" and pixels.max() <= 1 else pixels
-    picture = Image.fromarray(np.ascontiguousarray(pixels[..., :3], np.uint8))
-    if (zoom := 160 // max(picture.size)) > 1:
-        size = (picture.width * zoom, picture.height * zoom)
-        return picture.resize(size, Image.Resampling.NEAREST)
-    return picture.reduce(max(round(picture.width / widest), 1))
+    image = Image.fromarray(np.ascontiguousarray(pixels[..., :3], np.uint8))
+    zoom = 160 // max(image.size)
+    if zoom > 1:
+        size = (image.width * zoom, image.height * zoom)
+        return image.resize(size, Image.Resampling.NEAREST)
+    return image.reduce(max(round(image.width / widest), 1))
 
 
-def _readings(task: Task, row: Array) -> Image.Image:
-    """The observation in figures, for a task that draws nothing."""
-    seen, lines = task.layout.observations, []
-    for field in seen.fields:
+def _observation_as_text(task: Task, row: np.ndarray) -> Image.Image:
+    """Takes the place of the image, for an environment that does not render."""
+    space = task.layout.observations
+    lines = []
+    for field in space.fields:
         name = ".".join(map(str, field.path)) or "observation"
-        values = (row[: seen.width] + seen.start)[field.columns][:MOST_READINGS]
+        values = (row[: space.width] + space.start)[field.columns][:MOST_READINGS]
         places = [f"[{index}]" for index in range(len(values))] if len(values) > 1 else [""]
         lines += [f"{name[:20]}{at}: {value:.4g}" for at, value in zip(places, values, strict=True)]
     lines = lines[:MOST_READINGS]
-    picture = Image.new("RGB", (PANEL_WIDTH + 40, ROW_HEIGHT * len(lines) + 8), OTHER)
-    ImageDraw.Draw(picture).text((8, 4), "\n".join(lines), INK, _font())
-    return picture
+    image = Image.new("RGB", (PANEL_WIDTH + 40, ROW_HEIGHT * len(lines) + 8), OTHER)
+    ImageDraw.Draw(image).text((8, 4), "\n".join(lines), INK, _font())
+    return image
 
 
-def _beside(picture: Image.Image, task: Task, values: Array, heading: str) -> Image.Image:
-    shown = np.sort(np.argsort(-values, kind="stable")[:MOST_ROWS])
-    height = max(picture.height, ROW_HEIGHT * (len(shown) + 2) + 12)
-    # Even sides, as H.264 needs.
-    size = ((picture.width + PANEL_WIDTH + 1) // 2 * 2, (height + 1) // 2 * 2)
+def _with_q_values(image: Image.Image, task: Task, values: np.ndarray, heading: str) -> Image.Image:
+    shown = np.sort(np.argsort(-values, kind="stable")[:MOST_ACTIONS])
+    height = max(image.height, ROW_HEIGHT * (len(shown) + 2) + 12)
+    # H.264 needs an even width and height.
+    size = ((image.width + PANEL_WIDTH + 1) // 2 * 2, (height + 1) // 2 * 2)
     frame = Image.new("RGB", size, "white")
-    frame.paste(picture, (0, (height - picture.height) // 2))
-    draw, left, room = ImageDraw.Draw(frame), picture.width + 10, PANEL_WIDTH - 20
+    frame.paste(image, (0, (height - image.height) // 2))
+    draw = ImageDraw.Draw(frame)
+    left = image.width + 10
+    room = PANEL_WIDTH - 20
     draw.text((left, 4), f"{heading}\naction: Q-value", INK, _font())
     known = values[shown][np.isfinite(values[shown])]
     for row, action in enumerate(shown):
-        top, value = ROW_HEIGHT * (row + 2) + 4, values[action]
-        if legal := np.isfinite(value):
-            # The gaps decide the action, and are often tiny beside the values themselves.
+        top = ROW_HEIGHT * (row + 2) + 4
+        value = values[action]
+        legal = np.isfinite(value)
+        if legal:
+            # The bars magnify the action gaps, which are often tiny beside the values.
             share = 1 - (known.max() - value) / (np.ptp(known) + 0.05 * abs(known).max() + 1e-30)
             fill = CHOSEN if action == values.argmax() else OTHER
             draw.rectangle((left, top, left + room * share, top + ROW_HEIGHT - 3), fill)
@@ -126,54 +136,60 @@ def _beside(picture: Image.Image, task: Task, values: Array, heading: str) -> Im
     return frame
 
 
-def perform(
+def play_and_render(
     evaluation: FinalEvaluation,
     seeds: list[int],
-    screen: Screen,
+    write_frame: FrameWriter,
     cap: int,
+    *,
     stride: int = 1,
     widest: int = 640,
 ) -> Score:
-    """Play greedy episodes, and show the screen every `stride`th step and each episode's end."""
-    task, earned, taken = evaluation.task, 0.0, 0
-    painter = _painter(task)
+    """Play greedy episodes, with a frame for every `stride`th step and for each episode's end."""
+    task = evaluation.task
+    renderer = _renderer(task)
+    episode_return, episode_steps = 0.0, 0
 
-    def show(values: Array, row: Array) -> None:
-        picture = _picture(task, widest) if painter else _readings(task, row)
-        screen(_beside(picture, task, values, f"step {taken}, return {earned:.4g}"))
+    def show(values: np.ndarray, row: np.ndarray) -> None:
+        image = _render(task, widest) if renderer else _observation_as_text(task, row)
+        heading = f"step {episode_steps}, return {episode_return:.4g}"
+        write_frame(_with_q_values(image, task, values, heading))
 
-    def choose(views: Array, tick: int, rewards: Array) -> tuple[Array, Array]:
-        nonlocal earned, taken
-        if tick == 0:
-            earned, taken = 0.0, 0
-        values = evaluation.greedy.values(views, tick, rewards)
-        if tick % stride == 0:
+    def policy(views: np.ndarray, step: int, rewards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        nonlocal episode_return, episode_steps
+        if step == 0:
+            episode_return, episode_steps = 0.0, 0
+        values = evaluation.greedy.values(views, step, rewards)
+        if step % stride == 0:
             show(values[0], views[0])
         return values.argmax(-1), values.max(-1)
 
-    def count(tick: StepRecord) -> None:
-        nonlocal earned, taken
-        earned, taken = earned + tick.outcomes[0, REWARD], taken + 1
-        if tick.outcomes[0, REWARD + 1 : REWARD + 3].max() >= 1:
-            show(np.full(task.layout.actions.count, np.nan), tick.outcomes[0])
+    def after_step(record: StepRecord) -> None:
+        nonlocal episode_return, episode_steps
+        episode_return += record.outcomes[0, REWARD]
+        episode_steps += 1
+        if ended(record.outcomes)[0]:
+            show(np.full(task.layout.actions.count, np.nan), record.outcomes[0])
 
-    with _rendering(painter) if painter else contextlib.nullcontext():
-        gamma = evaluation.agent.origin.gamma
-        return play(task.first_env(), task.layout, choose, seeds, cap, gamma, 1, count)
+    gamma = evaluation.agent.origin.gamma
+    with _rendering(renderer) if renderer else contextlib.nullcontext():
+        env = task.first_env()
+        return play(env, task.layout, policy, seeds, cap, gamma, wave=1, watch=after_step)
 
 
 def short_clip(evaluation: FinalEvaluation) -> bytes | None:
-    """The start of an episode as a small GIF, or None where it cannot be drawn."""
-    if _has_display():  # the user's own, which closing an environment that has drawn would shut
+    """The start of an episode as a small GIF, or None if the environment cannot render."""
+    # Closing an environment that has rendered would also close the user's own pygame window.
+    if _has_display() or not _renderer(evaluation.task):
         return None
-    if not _painter(evaluation.task):
-        return None
-    steps, file = evaluation.steps, io.BytesIO()
+    steps = evaluation.steps
     stride = math.ceil(min(len(steps.reward) / steps.ended.sum(), CLIP_STEPS) / CLIP_FRAMES)
+    cap = min(evaluation.cap, stride * CLIP_FRAMES * 6 // 5)
+    file = io.BytesIO()
     try:
-        with gif(file, max(frame_rate(evaluation.task) / stride, 4)) as screen:
-            cap = min(evaluation.cap, stride * CLIP_FRAMES * 6 // 5)
-            perform(evaluation, [evaluation.seed], screen, cap, stride, CLIP_WIDTH)
-    except Exception:  # whatever the environment's own drawing raises
+        with gif(file, max(frame_rate(evaluation.task) / stride, 4)) as write_frame:
+            seeds = [evaluation.seed]
+            play_and_render(evaluation, seeds, write_frame, cap, stride=stride, widest=CLIP_WIDTH)
+    except Exception:  # the environment's own `render` may raise anything
         return None
     return file.getvalue()

@@ -1,63 +1,60 @@
 """Findings about a trained agent, each with its evidence and a next step.
 
-They come from the log, the score and the baselines. More is played only on suspicion.
+They come from the metrics, the score and the baselines. More episodes are played only to confirm
+a suspicion.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from qwell.envs.independence import Dependence
-from qwell.envs.task import Task
 from qwell.evaluation.final import AGENT, RANDOM, FinalEvaluation
 from qwell.findings import Finding
 from qwell.loops.judge import FRESH_EPISODES
-from qwell.report import audit, inspection
+from qwell.report import env_checks, reward_hacking
+from qwell.report.charts import History
 from qwell.score import Score, Standing, beats, standard_error
 from qwell.types import Trajectory
 
-History = list[dict[str, Any]]
-
-# Findings that say what the score means, and cast no doubt on the agent.
+# Findings that explain the score, and cast no doubt on the agent.
 NOTES = {"same-episode", "dependent-copies"}
-LONGEST_LIMIT, LIMIT_EPISODES = 1000, 8
+LONGEST_TIME_LIMIT = 1000  # that is looked for, in steps
+TIME_LIMIT_EPISODES = 8
 ENOUGH_EPISODES = 10  # to say that a comparison shows no clear difference
-TOLERATED_LOSS = 0.05  # of the total return, for an agent that earns sooner, as γ asks
-TOLERATED_ERROR = 0.25  # of the values
+TOLERATED_LOSS = 0.05  # of a baseline's return, if the agent has the higher discounted return
+TOLERATED_ERROR = 0.25  # of the values' size
 
 
-def diagnose(
-    evaluation: FinalEvaluation, is_optimal: Callable[[FinalEvaluation], bool]
-) -> list[Finding]:
-    """`is_optimal` says whether a known model approves of every action watched."""
-    agent, task, random = evaluation.agent, evaluation.task, evaluation.baselines.get(RANDOM)
-    score, history, gamma, goal = agent.score, agent.history, agent.origin.gamma, task.layout.goal
-    assert score is not None
+def diagnose(evaluation: FinalEvaluation, is_optimal: Callable[[], bool]) -> list[Finding]:
+    """`is_optimal` checks the agent's actions against the task's model, which may be slow."""
+    agent, score = evaluation.agent, evaluation.score
+    gamma = agent.origin.gamma
+    goal = evaluation.task.layout.goal
+    random = evaluation.baselines.get(RANDOM)
     checks: list[Callable[[], Finding | None]] = []
     if goal and random:
-        checks.append(lambda: audit.against_goal(goal, score, random, history))
+        checks.append(lambda: reward_hacking.against_goal(goal, score, random, agent.history))
     checks.append(lambda: worse_than_baseline(Standing.of(AGENT, score), agent.baselines, gamma))
     if agent.stop_reason != "threshold":
         checks += [
             lambda: no_better_than_random(score, random) if random else None,
-            lambda: None if goal else audit.cycles(evaluation),
+            lambda: None if goal else reward_hacking.cycles(evaluation),
             lambda: _hidden_time_limit(evaluation),
-            lambda: collapse(score, history, agent.chosen_step),
+            lambda: collapse(score, agent.history, agent.chosen_step),
             lambda: _one_action(evaluation, is_optimal),
         ]
-    if not (
-        agent.origin.clip_rewards or evaluation.is_held_out
-    ):  # or its values are of other rewards
-        checks.append(lambda: misestimation(score, history, gamma))
+    # Values learnt from clipped rewards, or on another task, do not predict these returns.
+    if not (agent.origin.clip_rewards or evaluation.is_held_out):
+        checks.append(lambda: misestimation(score, agent.history, gamma))
     checks += [
         lambda: capped(score),
         lambda: _same_episode(evaluation),
-        lambda: dependent_copies(task),
+        lambda: env_checks.dependent_envs(evaluation.task),
     ]
 
-    found, failures = [], dict(evaluation.failures)
+    found = []
+    failures = dict(evaluation.failures)
     for check in checks:
         try:
             found.append(check())
@@ -67,43 +64,44 @@ def diagnose(
 
 
 def _crash(failures: dict[str, Exception]) -> Finding | None:
-    for name, error in failures.items():
-        return Finding(
-            "crash",
-            f"The environment raised {error!r:.200} under the policy “{name}”, so the agent was "
-            "not compared with it. `qwell check` looks for the place.",
-        )
-    return None
-
-
-def _hidden_time_limit(evaluation: FinalEvaluation) -> Finding | None:
-    """A good agent may always finish at the same step, so it is random play that decides."""
-    score = evaluation.agent.score
-    assert score is not None
-    if score.truncated.any() or np.ptp(score.lengths) or evaluation.task.model:
+    if not failures:
         return None
-    if not inspection.SHORTEST_LIMIT <= score.lengths[0] <= LONGEST_LIMIT:
-        return None
-    episodes = evaluation.affordable(LIMIT_EPISODES)
-    return (
-        inspection.hidden_time_limit(evaluation.record_random(episodes)) if episodes > 3 else None
+    name, error = next(iter(failures.items()))
+    return Finding(
+        "crash",
+        f"The environment raised {error!r:.200} under the policy “{name}”, so the agent was "
+        "not compared with it. `qwell check` looks for the place.",
     )
 
 
+def _hidden_time_limit(evaluation: FinalEvaluation) -> Finding | None:
+    """A good agent may always finish at the same step, so random play must confirm the limit."""
+    score = evaluation.score
+    if score.truncated.any() or np.ptp(score.lengths) or evaluation.task.model:
+        return None
+    if not env_checks.SHORTEST_TIME_LIMIT <= score.lengths[0] <= LONGEST_TIME_LIMIT:
+        return None
+    episodes = evaluation.affordable(TIME_LIMIT_EPISODES)
+    if episodes < env_checks.LEAST_EPISODES_AT_LIMIT:
+        return None
+    return env_checks.hidden_time_limit(evaluation.record_random(episodes))
+
+
 def clearly_ahead(score: Standing, baselines: list[Standing]) -> Standing | None:
-    """The best of the baselines that earn more than the agent."""
+    """The best of the baselines that clearly earn more than the agent."""
 
     def is_ahead(baseline: Standing) -> bool:
-        if baseline.lead is None or baseline.lead[2] >= -1e-9 * abs(baseline.mean):
+        if baseline.lead is None or baseline.lead.high >= -1e-9 * abs(baseline.mean):
             return False
-        slight = -baseline.lead[0] <= TOLERATED_LOSS * abs(baseline.mean)
+        slight = -baseline.lead.mean <= TOLERATED_LOSS * abs(baseline.mean)
         return not (slight and score.earns_sooner(baseline))
 
     return max(filter(is_ahead, baselines), key=lambda each: each.mean, default=None)
 
 
 def worse_than_baseline(score: Standing, baselines: list[Standing], gamma: float) -> Finding | None:
-    if (ahead := clearly_ahead(score, baselines)) is None:
+    ahead = clearly_ahead(score, baselines)
+    if ahead is None:
         return None
     advice = "Train for more steps, and run `qwell check` on the environment."
     if score.earns_sooner(ahead):
@@ -116,7 +114,7 @@ def worse_than_baseline(score: Standing, baselines: list[Standing], gamma: float
 
 
 def no_better_than_random(score: Score, random: Score) -> Finding | None:
-    # Where any walk finds the goal in the end, only the discounted return shows the gain.
+    # If even a random walk reaches the goal in the end, only the discounted return shows the gain.
     if beats(score.returns, random.returns) or beats(score.discounted, random.discounted):
         return None
     if len(random.returns) < ENOUGH_EPISODES or score.lead_over(random).interval[0] > 0:
@@ -130,12 +128,11 @@ def no_better_than_random(score: Score, random: Score) -> Finding | None:
 
 
 def _same_episode(evaluation: FinalEvaluation) -> Finding | None:
-    score, task = evaluation.agent.score, evaluation.task
-    assert score is not None
+    score, task = evaluation.score, evaluation.task
     if score.distinct > 1 or len(score.returns) < ENOUGH_EPISODES or evaluation.is_held_out:
         return None
-    # A puzzle with whole states and rewards is meant to be the same each time.
-    if task.model or (task.layout.observations.sizes and _is_consistent(evaluation.steps)):
+    # A puzzle with discrete states and fixed rewards is meant to be the same each time.
+    if task.model or (task.layout.observations.sizes and _has_fixed_rewards(evaluation.steps)):
         return None
     return Finding(
         "same-episode",
@@ -145,35 +142,25 @@ def _same_episode(evaluation: FinalEvaluation) -> Finding | None:
     )
 
 
-def _is_consistent(steps: Trajectory) -> bool:
-    """Whether each observation and action always paid the same."""
+def _has_fixed_rewards(steps: Trajectory) -> bool:
+    """Whether each observation and action always gave the same reward."""
     pairs = np.column_stack([steps.observation, steps.action])
     return len(np.unique(pairs, axis=0)) == len(np.unique(np.c_[pairs, steps.reward], axis=0))
 
 
-def dependent_copies(task: Task) -> Finding | None:
-    if task.dependence is None:
-        return None
-    kind, remedy = "dependent-copies", "So Qwell uses one, or keeps them apart, which is slower."
-    if task.is_vector and task.dependence is Dependence.DISTURB:
-        kind, remedy = "shared-state", "In a vector they cannot be kept apart: give a single one."
-    return Finding(
-        kind,
-        f"{task.dependence}. {remedy} VectorEnv are independent if each keeps its own state, and "
-        "draws only from self.np_random after super().reset(seed=seed).",
-    )
-
-
 def collapse(score: Score, history: History, chosen_step: int | None) -> Finding | None:
-    looks = [row for row in history if "eval_return" in row]
-    if len(looks) < 3:
+    """The last evaluation lost over half of what training had gained, and by more than noise."""
+    evaluations = [row for row in history if "eval_return" in row]
+    if len(evaluations) < 3:
         return None
-    peak, last = max(looks, key=lambda row: row["eval_return"]), looks[-1]
+    peak = max(evaluations, key=lambda row: row["eval_return"])
+    last = evaluations[-1]
     before = (row for row in history if row["step"] <= peak["step"])
     floor = min(row.get(key, math.inf) for row in before for key in ("return", "eval_return"))
-    gain, drop = peak["eval_return"] - floor, peak["eval_return"] - last["eval_return"]
-    luck = sum(abs(tail.allowance(FRESH_EPISODES)) for tail in score.tails)
-    if not (gain > 0 and drop > max(gain / 2, float(score.returns.std()) + luck)):
+    gain = peak["eval_return"] - floor
+    drop = peak["eval_return"] - last["eval_return"]
+    noise = float(score.returns.std()) + score.tail_margin(FRESH_EPISODES)
+    if not (gain > 0 and drop > max(gain / 2, noise)):
         return None
     kept = ""
     if chosen_step and chosen_step < last["step"]:
@@ -187,20 +174,24 @@ def collapse(score: Score, history: History, chosen_step: int | None) -> Finding
 
 
 def misestimation(score: Score, history: History, gamma: float) -> Finding | None:
-    # Values look past a time limit, so a cut episode is taken to go on as it began.
+    """The first states' values are clearly above or below the discounted returns that followed.
+
+    Values bootstrap past a time limit. So a truncated episode's true return is taken to lie
+    between what it earned, and what it would earn by going on at the same rate.
+    """
     cut = score.truncated
     if gamma == 1 and cut.any():
         return None
     continued = score.discounted / np.where(cut, 1 - gamma**score.lengths, 1)
     bounds = np.sort([score.discounted, continued], axis=0)
-    looks = [row["eval_discounted"] for row in history if "eval_discounted" in row]
-    scale = max(float(np.abs(bounds).mean()), float(np.ptp(looks or [0])) / 2, 1e-6)
-    unseen = sum(abs(tail.allowance(len(cut))) for tail in score.tails)
+    past = [row["eval_discounted"] for row in history if "eval_discounted" in row]
+    scale = max(float(np.abs(bounds).mean()), float(np.ptp(past or [0])) / 2, 1e-6)
     for kind, sign, realised in (("under", -1, bounds[0]), ("over", 1, bounds[1])):
         gap = sign * (score.predicted - realised)
         if not np.isfinite(gap).all() or len(gap) < 2:
             return None
-        if gap.mean() > TOLERATED_ERROR * scale + 3 * standard_error(gap) + unseen:
+        noise = 3 * standard_error(gap) + score.tail_margin(len(gap))
+        if gap.mean() > TOLERATED_ERROR * scale + noise:
             return Finding(
                 f"{kind}estimation",
                 f"The agent expects {score.predicted.mean():.4g} from its first states, but its "
@@ -210,12 +201,11 @@ def misestimation(score: Score, history: History, gamma: float) -> Finding | Non
     return None
 
 
-def _one_action(
-    evaluation: FinalEvaluation, is_optimal: Callable[[FinalEvaluation], bool]
-) -> Finding | None:
-    steps, actions = evaluation.steps, evaluation.task.layout.actions
+def _one_action(evaluation: FinalEvaluation, is_optimal: Callable[[], bool]) -> Finding | None:
+    steps = evaluation.steps
+    actions = evaluation.task.layout.actions
     had_choice = actions.count > 1 if steps.mask is None else (steps.mask.sum(-1) > 1).any()
-    if not had_choice or (steps.action != steps.action[0]).any() or is_optimal(evaluation):
+    if not had_choice or (steps.action != steps.action[0]).any() or is_optimal():
         return None
     return Finding(
         "one-action",

@@ -1,4 +1,4 @@
-"""What a run stores for its report, so that the page can be made with no environment."""
+"""The measurements that a run stores, so that its report can be made with no environment."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,7 +36,7 @@ class StateMap:
 
 @dataclass
 class ExactError:
-    """Root mean square errors."""
+    """Root mean square errors of the learnt values against the optimal ones."""
 
     step: int
     everywhere: float  # of every action in every state that can be reached
@@ -45,9 +45,10 @@ class ExactError:
 
 def _migrated(record: dict[str, Any]) -> dict[str, Any]:
     """Formats 1 and 2 list the agent first among `rivals`, and hold no leads."""
-    if (rivals := record.get("rivals")) and (score := record["score"]):
-        ours, *record["baselines"] = rivals
-        if ours["high"] < score["low"] or ours["low"] > score["high"]:  # they were cut sooner
+    if record.get("rivals") and record["score"]:
+        score = record["score"]
+        ours, *record["baselines"] = record["rivals"]
+        if ours["high"] < score["low"] or ours["low"] > score["high"]:  # played with a lower cap
             record["baselines"] = []
         for each in record["baselines"]:
             lead = ours["mean"] - each["mean"]
@@ -62,11 +63,11 @@ class Evidence:
     stop_reason: str | None = None
     chosen_step: int | None = None
     on_twin: bool = False
-    optimal: bool = False  # the task's model approves of every action that was watched
+    optimal: bool = False  # every action in the scored episodes was optimal by the task's model
     threshold: float | None = None
     score: Standing | None = None
     scored_on: str = ""  # the task, where it is not the one that was trained on
-    estimate: str | None = None  # from a log
+    estimate: str | None = None  # of the discounted return, for an agent fitted to a log
     findings: list[Finding] = field(default_factory=list)
     baselines: list[Standing] = field(default_factory=list)  # on the score's first episodes
     untried: list[str] = field(default_factory=list)  # baselines that the budget did not reach
@@ -81,7 +82,7 @@ class Evidence:
 
     @property
     def standings(self) -> list[Standing]:
-        """The agent's and then its baselines', if it was compared with any."""
+        """The agent's score and then its baselines', or nothing if it was compared with none."""
         return [self.score, *self.baselines] if self.score and self.baselines else []
 
     def save(self, folder: Path) -> None:
@@ -89,10 +90,12 @@ class Evidence:
 
     @classmethod
     def read(cls, folder: Path) -> "Evidence":
-        """Empty where the run stored none."""
-        if not (path := folder / EVIDENCE_FILE).is_file():
+        """What the run in `folder` stored, or an empty record if it stored nothing."""
+        path = folder / EVIDENCE_FILE
+        if not path.is_file():
             return cls()
+        _, record = tensors.read(path, "evidence")
         try:
-            return msgspec.convert(_migrated(tensors.read(path, "evidence")[1]), cls)
+            return msgspec.convert(_migrated(record), cls)
         except msgspec.ValidationError as error:
             raise InputError(f"{path} is damaged ({error}). Delete it, and report again.") from None

@@ -1,52 +1,79 @@
-"""What a notebook shows: a live learning curve, an agent and a score."""
+"""HTML for notebooks: a live learning curve, an agent's summary and a score's histogram.
+
+Everything here takes plain data, so that `Agent` and `Score` can import it.
+"""
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
-from qwell.agent import Agent
 from qwell.report import charts
-from qwell.report.pages import number
-from qwell.report.run_page import return_curve
-from qwell.score import Score
 
 REDRAW_SECONDS = 0.3
-BOX = Markup('<div style="max-width:520px">{}</div>')
+MOST_BINS = 8
+
+
+def _box(*lines: str) -> str:
+    """Escapes every line that is not `Markup`."""
+    return str(Markup('<div style="max-width:520px">{}</div>').format(Markup("<br>").join(lines)))
 
 
 class LiveCurve:
-    """Redraws one output as `history` grows."""
+    """Redraws one notebook output as `history` grows."""
 
-    def __init__(self, history: list[dict[str, Any]]) -> None:
+    def __init__(self, history: charts.History) -> None:
         from IPython.display import display
 
-        self._history, self._due = history, 0.0
+        self._history = history
+        self._next_redraw = 0.0
         self._output = display({"text/plain": "Compiling…"}, raw=True, display_id=True)
 
     def draw(self, last: bool = False) -> None:
-        if self._history and (last or time.monotonic() >= self._due):
+        if self._history and (last or time.monotonic() >= self._next_redraw):
             steps = f"{self._history[-1]['step']:,} steps"
-            html = BOX.format(
-                Markup("<b>Return</b> after {}<br>{}").format(steps, return_curve(self._history))
-            )
-            self._output.update({"text/html": str(html), "text/plain": steps}, raw=True)
-            self._due = time.monotonic() + REDRAW_SECONDS
+            title = Markup("<b>Return</b> after {}").format(steps)
+            html = _box(title, charts.learning_curve(self._history))
+            self._output.update({"text/html": html, "text/plain": steps}, raw=True)
+            self._next_redraw = time.monotonic() + REDRAW_SECONDS
 
 
-def score_html(score: Score) -> str:
-    counts, edges = np.histogram(score.returns, min(len(np.unique(score.returns)), 8))
-    names = [number(float(f"{middle:.3g}")) for middle in (edges[1:] + edges[:-1]) / 2]
-    spread = charts.bars(names, counts / counts.sum(), "share of episodes by return")
-    return str(BOX.format(Markup("<b>Mean return</b> {}<br>{}").format(str(score), spread)))
+def score_html(summary: str, returns: np.ndarray) -> str:
+    counts, edges = np.histogram(returns, min(len(np.unique(returns)), MOST_BINS))
+    names = [charts.rounded(middle) for middle in (edges[1:] + edges[:-1]) / 2]
+    histogram = charts.bars(names, counts / counts.sum(), "share of episodes by return")
+    return _box(Markup("<b>Mean return</b> {}").format(summary), histogram)
 
 
-def agent_html(agent: Agent) -> str:
-    origin = agent.origin
-    lines = [Markup("<b>{}</b> on {}, {:,} steps").format(origin.algo, origin.env, agent.steps)]
-    lines += [Markup("{}").format(agent.verdict)] if agent.verdict else []
-    if agent.score:
-        lines.append(Markup("Mean return {}").format(str(agent.score)))
-    lines += [Markup("<b>{}</b>: {}").format(each.kind, each.message) for each in agent.findings]
-    return str(BOX.format(Markup("<br>").join([*lines, return_curve(agent.history)])))
+def summary_html(
+    *,
+    algo: str,
+    env: str | None,
+    steps: int,
+    verdict: str | None,
+    score: str | None,
+    findings: Mapping[str, str],
+    history: charts.History,
+) -> str:
+    """An agent's summary. `findings` maps each finding's kind to its message."""
+    lines: list[str] = [Markup("<b>{}</b> on {}, {:,} steps").format(algo, env, steps)]
+    if verdict:
+        lines.append(verdict)
+    if score:
+        lines.append(f"Mean return {score}")
+    lines += [Markup("<b>{}</b>: {}").format(kind, message) for kind, message in findings.items()]
+    return _box(*lines, charts.learning_curve(history))
+
+
+def agent_html(agent: Any) -> str:
+    return summary_html(
+        algo=agent.origin.algo,
+        env=agent.origin.env,
+        steps=agent.steps,
+        verdict=agent.verdict,
+        score=str(agent.score) if agent.score else None,
+        findings={each.kind: each.message for each in agent.findings},
+        history=agent.history,
+    )

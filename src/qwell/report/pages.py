@@ -1,22 +1,16 @@
-"""Fills the templates. Everything is escaped unless it is a drawing made here."""
+"""Renders the HTML templates. Every value is escaped unless it is `Markup`, as charts are."""
 
-import math
 import os
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from qwell.errors import InputError
+from qwell.report.charts import number
 from qwell.storage.outputs import PAGE, STUDY_RESULTS
 from qwell.storage.tensors import FORMAT_VERSION
 
-
-def number(value: float | None) -> str:
-    if value is None or not math.isfinite(value):
-        return "–"
-    return (f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}").replace(
-        "-", "−", value < 0
-    )
+__all__ = ["destination", "number", "render", "write_page"]
 
 
 @cache
@@ -35,12 +29,12 @@ def _templates() -> Any:
     return templates
 
 
-def render(template: str, **content: Any) -> str:
+def render(template: str, **content: object) -> str:
     return _templates().get_template(template).render(content)
 
 
 def destination(to: str | os.PathLike[str], *suffixes: str) -> Path:
-    """Where a page or a study's `.csv` goes, checked before the work."""
+    """The path for a page or a study's `.csv`. Call it first, so that a refusal wastes no work."""
     path = Path(to)
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise InputError(f"Cannot write {path}. Name a file that ends in {' or '.join(suffixes)}.")
@@ -48,7 +42,7 @@ def destination(to: str | os.PathLike[str], *suffixes: str) -> Path:
     return path
 
 
-def write_page(path: Path, template: str, **content: Any) -> None:
+def write_page(path: Path, template: str, **content: object) -> None:
     text = render(template, **content)
     with PAGE.writing(path) as file:
         file.write_text(text, encoding="utf-8", errors="replace")

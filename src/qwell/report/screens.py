@@ -1,10 +1,11 @@
-"""Where frames go: a GIF, an MP4 or a window."""
+"""Writes frames to a GIF, an MP4 or a window, and recognises the clips that Qwell wrote."""
 
 import contextlib
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from types import ModuleType
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -12,47 +13,48 @@ from PIL import Image, ImageDraw, ImageFont
 from qwell.errors import InputError
 from qwell.storage.outputs import FileKind, has_near_end
 
-Screen: TypeAlias = Callable[[Image.Image], None]
+FrameWriter: TypeAlias = Callable[[Image.Image], None]
 
 COMMENT = "Made by Qwell"  # in each clip, so that a later one may replace it
 
 
 @contextlib.contextmanager
-def gif(file: Any, rate: float) -> Iterator[Screen]:
+def gif(file: Path | BinaryIO, fps: float) -> Iterator[FrameWriter]:
     frames: list[Image.Image] = []
     yield lambda frame: frames.append(frame.quantize(64, Image.Quantize.FASTOCTREE))
     # Browsers slow down any frame shorter than 20 ms.
-    durations = [max(round(1000 / rate), 20)] * (len(frames) - 1) + [1000]
+    durations = [max(round(1000 / fps), 20)] * (len(frames) - 1) + [1000]
     options = {"duration": durations, "loop": 0, "optimize": False, "comment": COMMENT}
     frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], **options)
 
 
-def _ffmpeg() -> Any:
+def _ffmpeg() -> ModuleType:
     import imageio_ffmpeg
 
-    # Its way of shielding ffmpeg from Ctrl-C needs a fork, which JAX's threads make unsafe.
+    # The library's way of shielding ffmpeg from Ctrl-C forks, which JAX's threads make unsafe.
     os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
     return imageio_ffmpeg
 
 
 @contextlib.contextmanager
-def mp4(path: Path, rate: float) -> Iterator[Screen]:
-    writer, size = None, (0, 0)
+def mp4(path: Path, fps: float) -> Iterator[FrameWriter]:
+    writer = None
+    size = (0, 0)
 
-    def screen(frame: Image.Image) -> None:
+    def write_frame(frame: Image.Image) -> None:
         nonlocal writer, size
         if writer is None:
             size = frame.size
-            name = str(path.absolute())  # or a leading dash would be read as an option
+            name = str(path.absolute())  # ffmpeg would read a leading dash as an option
             options = ["-metadata", f"comment={COMMENT}", "-f", "mp4"]
             writer = _ffmpeg().write_frames(
-                name, size, fps=rate, macro_block_size=2, output_params=options
+                name, size, fps=fps, macro_block_size=2, output_params=options
             )
             writer.send(None)
         writer.send(frame.resize(size).tobytes())
 
     try:
-        yield screen
+        yield write_frame
     finally:
         if writer:
             writer.close()
@@ -98,7 +100,7 @@ class WindowClosed(Exception):
 
 
 @contextlib.contextmanager
-def window(title: str, rate: float) -> Iterator[Screen]:
+def window(title: str, fps: float) -> Iterator[FrameWriter]:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     import pygame
 
@@ -111,15 +113,15 @@ def window(title: str, rate: float) -> Iterator[Screen]:
     pygame.display.set_caption(title)
     clock = pygame.time.Clock()
 
-    def screen(frame: Image.Image) -> None:
+    def write_frame(frame: Image.Image) -> None:
         surface = pygame.display.get_surface() or pygame.display.set_mode(frame.size)
         surface.blit(pygame.image.frombytes(frame.tobytes(), frame.size, "RGB"), (0, 0))
         pygame.display.flip()
         if any(event.type == pygame.QUIT for event in pygame.event.get()):
             raise WindowClosed
-        clock.tick(rate)
+        clock.tick(fps)
 
     try:
-        yield screen
+        yield write_frame
     finally:
         pygame.display.quit()

@@ -1,4 +1,4 @@
-"""An agent's values over a whole state space: as a map, and against the exact ones."""
+"""An agent's values over the whole state space: on a grid, and against the optimal values."""
 
 import contextlib
 import math
@@ -13,26 +13,27 @@ from qwell.learners.build import UNBOUNDED
 from qwell.models.mind import remembers
 from qwell.report.evidence import Axis, ExactError, StateMap
 from qwell.system import runtime
-from qwell.types import Array, Parameters
+from qwell.types import Parameters
 
-SIDE = 40  # cells along a continuous value
+CONTINUOUS_CELLS = 40  # along an axis
+MOST_DISCRETE_CELLS = 125  # along an axis
 MOST_CELLS = 5000
 
 
-def every_state(task: Task) -> Array:
-    seen = task.layout.observations
-    assert seen.sizes is not None
-    return np.indices(seen.sizes).reshape(len(seen.sizes), -1).T + seen.low
+def every_state(task: Task) -> np.ndarray:
+    space = task.layout.observations
+    assert space.sizes is not None
+    return np.indices(space.sizes).reshape(len(space.sizes), -1).T + space.low
 
 
-def values_at(q: Any, parameters: Parameters, observations: Array) -> Array:
+def values_at(q: Any, parameters: Parameters, observations: np.ndarray) -> np.ndarray:
     program = values_program(q, observations.shape[1])
     parameters = runtime.placed(parameters, q) if runtime.has_accelerator() else parameters
     return np.array(program(parameters, observations.astype(np.float32)), float)
 
 
 def _board_width(env: Any, states: int) -> int | None:
-    """For a grid world that gives its size as Gymnasium's own do."""
+    """The columns of a grid world that has a `shape` or a `desc`, as Gymnasium's own do."""
     with contextlib.suppress(AttributeError, TypeError, ValueError):
         rows, columns = map(int, env.shape if hasattr(env, "shape") else np.shape(env.desc))
         return columns if rows * columns == states else None
@@ -40,22 +41,23 @@ def _board_width(env: Any, states: int) -> int | None:
 
 
 class Atlas:
-    """Where each state goes on a map. `observations` is None if they do not fit on one."""
+    """Lays the states out on a 2-D grid. `observations` is None if they do not fit on one."""
 
-    def __init__(self, task: Task, visited: Array | None = None) -> None:
-        seen = task.layout.observations
-        self.observations: Array | None = None
+    def __init__(self, task: Task, visited: np.ndarray | None = None) -> None:
+        space = task.layout.observations
+        self.observations: np.ndarray | None = None
         self._axes: tuple[Axis | None, Axis | None] = (None, None)
-        self._legal: Array = True
-        if seen.function or seen.is_visual:
+        self._legal: np.ndarray | bool = True
+        if space.function or space.is_visual:
             return
-        if seen.sizes and math.prod(seen.sizes) <= MOST_CELLS and len(seen.sizes) != 2:
-            self._lay_states(task, seen.sizes)
-        elif seen.width <= 2:
-            self._lay_grid(task, visited)
+        if space.sizes and math.prod(space.sizes) <= MOST_CELLS and len(space.sizes) != 2:
+            self._list_states(task, space.sizes)
+        elif space.width <= 2:
+            self._discretise(task, visited)
 
-    def _lay_states(self, task: Task, sizes: tuple[int, ...]) -> None:
-        self.observations, count = every_state(task), math.prod(sizes)
+    def _list_states(self, task: Task, sizes: tuple[int, ...]) -> None:
+        self.observations = every_state(task)
+        count = math.prod(sizes)
         if columns := _board_width(task.env.unwrapped, count):
             self._columns = columns
         else:
@@ -63,56 +65,64 @@ class Atlas:
             self._columns = count if count <= 12 else min(widths[0], math.isqrt(3 * count))
         if model := task.model:
             legal = model.legal()
-            self._legal = legal & _reached(model, legal)[:, None]
+            self._legal = legal & _reachable(model, legal)[:, None]
 
-    def _lay_grid(self, task: Task, visited: Array | None) -> None:
-        seen = task.layout.observations
-        low, high = seen.low, seen.high
-        if (unknown := ~(high - low < UNBOUNDED)).any():
+    def _discretise(self, task: Task, visited: np.ndarray | None) -> None:
+        space = task.layout.observations
+        low, high = space.low, space.high
+        unknown = ~(high - low < UNBOUNDED)
+        if unknown.any():
             if visited is None:
                 return
             low, high = np.where(unknown, (visited.min(0), visited.max(0)), (low, high))
         levels, axes = [], []
         for column, (first, last) in enumerate(zip(low, high, strict=True)):
-            whole = seen.whole[column]
-            points = np.linspace(first, last, int(min(last - first + 1, 125)) if whole else SIDE)
-            levels.append(points.round() if whole else points)
-            start = seen.start[column]
+            if space.whole[column]:
+                count = int(min(last - first + 1, MOST_DISCRETE_CELLS))
+                levels.append(np.linspace(first, last, count).round())
+            else:
+                levels.append(np.linspace(first, last, CONTINUOUS_CELLS))
+            start = space.start[column]
             axes.append(Axis(f"observation {column}", float(first + start), float(last + start)))
         rows = [level[::-1] for level in levels[1:]]
-        self.observations = np.stack(np.meshgrid(levels[0], *rows), -1).reshape(-1, seen.width)
-        self._columns, self._axes = len(levels[0]), (axes[0], axes[1] if rows else None)
+        self.observations = np.stack(np.meshgrid(levels[0], *rows), -1).reshape(-1, space.width)
+        self._columns = len(levels[0])
+        self._axes = (axes[0], axes[1] if rows else None)
 
     def draw(self, q: Any, parameters: Parameters, step: int) -> list[StateMap]:
-        if self.observations is None or remembers(q):  # its values depend on the way there
+        # A recurrent agent's values depend on the history, and not on the state alone.
+        if self.observations is None or remembers(q):
             return []
         values = np.where(self._legal, values_at(q, parameters, self.observations), -np.inf)
         best = [float(f"{value:.4g}") for value in values.max(-1)]
         return [StateMap(step, self._columns, *self._axes, best, values.argmax(-1).tolist())]
 
 
-def _reached(model: Model, allowed: Array) -> Array:
-    """The states in which an episode can be under way, taking only the allowed pairs."""
+def _reachable(model: Model, allowed: np.ndarray) -> np.ndarray:
+    """The non-terminal states that the allowed (state, action) pairs can reach from a start."""
     listed = model.outcomes[allowed.ravel()[model.outcomes["pair"]] & ~model.outcomes["ends"]]
     source = listed["pair"] // model.actions
     reached = np.ones(model.states, bool) if model.starts is None else model.starts > 0
     count = 0
-    while count < (count := int(reached.sum())):
+    while reached.sum() > count:
+        count = int(reached.sum())
         reached[listed["next"][reached[source]]] = True
     return reached & allowed.any(-1)
 
 
 class Exact:
-    """The optimal values, [state, action], and the states where they matter."""
+    """The optimal Q-values, [state, action], to compare an agent's actions and values with."""
 
-    def __init__(self, task: Task, values: Array) -> None:
+    def __init__(self, task: Task, values: np.ndarray) -> None:
         assert task.model is not None
-        self._observations, self._values = every_state(task), values
-        self._legal = legal = np.isfinite(values)
+        legal = np.isfinite(values)
+        self._observations = every_state(task)
+        self._values = values
+        self._legal = legal
         tolerance = 1e-6 * np.abs(values[legal]).max()
         self.optimal = legal & (values >= values.max(-1, keepdims=True) - tolerance)
-        self._pairs = legal & _reached(task.model, legal)[:, None]
-        self._path = _reached(task.model, self.optimal)
+        self._pairs = legal & _reachable(task.model, legal)[:, None]
+        self._path = _reachable(task.model, self.optimal)
 
     def error(self, q: Any, parameters: Parameters, step: int) -> list[ExactError]:
         if remembers(q):
@@ -121,11 +131,11 @@ class Exact:
         if learnt.shape != self._values.shape:  # a log may not show every action
             return []
         learnt = np.where(self._legal, learnt, -np.inf)
+        everywhere = _rms_error(learnt[self._pairs], self._values[self._pairs])
+        on_path = _rms_error(learnt[self._path].max(-1), self._values[self._path].max(-1))
+        return [ExactError(step, everywhere, on_path)]
 
-        def spread(ours: Array, exact: Array) -> float:
-            known = np.isfinite(ours)
-            return float(np.sqrt(np.mean((ours - exact)[known] ** 2))) if known.any() else math.nan
 
-        pairs, path, exact = self._pairs, self._path, self._values
-        everywhere = spread(learnt[pairs], exact[pairs])
-        return [ExactError(step, everywhere, spread(learnt[path].max(-1), exact[path].max(-1)))]
+def _rms_error(learnt: np.ndarray, optimal: np.ndarray) -> float:
+    known = np.isfinite(learnt)
+    return float(np.sqrt(np.mean((learnt - optimal)[known] ** 2))) if known.any() else math.nan

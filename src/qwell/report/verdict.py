@@ -1,13 +1,14 @@
-"""What to make of an agent, in one sentence."""
+"""Sums up an agent in one sentence. docs/scores.md lists the cases in order."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from qwell.report.charts import number
 from qwell.report.diagnosis import ENOUGH_EPISODES, NOTES, clearly_ahead
 from qwell.report.evidence import Evidence
-from qwell.report.pages import number
 from qwell.score import Standing
 
-GRAVE = {  # the gravest first
+# Findings that decide the verdict, the most serious first.
+GRAVE = {
     "reward-hacking": "The agent has probably found a loophole in the reward.",
     "shared-state": "Its copies disturbed each other, so treat this agent and its score with care.",
     "divergence": "The values diverged in training, so treat this agent with care.",
@@ -19,35 +20,38 @@ POOR = {
 
 
 class Verdict(NamedTuple):
-    tone: str  # good, mixed or bad
+    tone: Literal["good", "mixed", "bad"]
     sentence: str
 
 
 def verdict(evidence: Evidence) -> Verdict:
     kinds = {finding.kind for finding in evidence.findings} - NOTES
-    score, baselines, threshold = evidence.score, evidence.baselines, evidence.threshold
-    for kind in (kind for kind in GRAVE if kind in kinds):
-        return Verdict("bad", GRAVE[kind])
-    if score and (ahead := clearly_ahead(score, baselines)):
+    score, threshold = evidence.score, evidence.threshold
+    for kind, sentence in GRAVE.items():
+        if kind in kinds:
+            return Verdict("bad", sentence)
+    if score and (ahead := clearly_ahead(score, evidence.baselines)):
         means = f"{number(score.mean)} against {number(ahead.mean)}"
         return Verdict("bad", f"The agent does worse than {ahead.label}: {means}.")
-    for kind in (kind for kind in POOR if kind in kinds):
-        return Verdict("bad", POOR[kind])
+    for kind, sentence in POOR.items():
+        if kind in kinds:
+            return Verdict("bad", sentence)
     if score is None:
         if evidence.estimate:
             return Verdict("mixed", "The agent was fitted to a log, and has not been tried.")
         return Verdict("mixed", "The agent has not been scored.")
 
-    tone, ending = ("mixed", ", but see the findings.") if kinds else ("good", ".")
+    def success(claim: str) -> Verdict:
+        if kinds:
+            return Verdict("mixed", f"{claim}, but see the findings.")
+        return Verdict("good", f"{claim}.")
+
     if threshold is not None and score.mean >= threshold:
         reach = "reaches" if score.low >= threshold else "probably reaches"
-        return Verdict(
-            tone, f"The agent {reach} the task's threshold of {number(threshold)}{ending}"
-        )
+        return success(f"The agent {reach} the task's threshold of {number(threshold)}")
     if evidence.optimal:
-        optimal = "By the task's own model, every action watched was optimal for this γ"
-        return Verdict(tone, optimal + ending)
-    if doubt := _doubt(score, baselines):
+        return success("By the task's own model, every action watched was optimal for this γ")
+    if doubt := _doubt(score, evidence.baselines):
         return Verdict("mixed", doubt)
     if evidence.untried:
         untried = f"{len(evidence.untried)} of the simple policies"
@@ -57,24 +61,26 @@ def verdict(evidence: Evidence) -> Verdict:
         return Verdict(
             "mixed", f"{beats}, but falls short of the threshold of {number(threshold)}."
         )
-    return Verdict(tone, beats + ending)
+    return success(beats)
 
 
 def _doubt(score: Standing, baselines: list[Standing]) -> str | None:
-    """Why the agent cannot be said to beat them all."""
+    """Why the agent cannot be said to beat every baseline, or None if it can."""
     if not baselines:
         return "The agent was scored, but not compared with simpler policies."
-    unbeaten = [each for each in baselines if each.lead is None or each.lead[1] <= 0]
+    unbeaten = [each for each in baselines if each.lead is None or each.lead.low <= 0]
     if not unbeaten:
         return None
     best = max(unbeaten, key=lambda each: each.mean)
     if best.mean >= score.mean and best.lead and all(map(score.earns_sooner, unbeaten)):
         return f"The agent earns sooner than {best.label}, as γ asks, and about as much in all."
-    exact = best.lead and best.lead[1] == best.lead[2]
+    exact = best.lead and best.lead.low == best.lead.high
     if best.lead is None or (best.episodes < ENOUGH_EPISODES and not exact):
         return (
             f"Too little was played to compare the agent with {best.label}. "
             "`qwell report` plays more."
         )
-    rare = f", allowing for a rare reward of {number(score.rare_reward)}" * bool(score.rare_reward)
-    return f"The agent is not clearly better than {best.label}{rare}."
+    unclear = f"The agent is not clearly better than {best.label}"
+    if score.rare_reward:
+        return f"{unclear}, allowing for a rare reward of {number(score.rare_reward)}."
+    return f"{unclear}."

@@ -1,14 +1,14 @@
-"""Findings about an environment, from some random play in it."""
+"""Findings about an environment, from a short spell of random play."""
 
 import re
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import numpy as np
 from gymnasium.utils import env_checker
 
+from qwell.envs.independence import Dependence
 from qwell.envs.layout.observations import MASK_KEY
 from qwell.envs.layout.rows import REWARD, ended
 from qwell.envs.protocols import Adapter, split_reset
@@ -17,28 +17,37 @@ from qwell.evaluation.collect import RandomPolicy, Recorder
 from qwell.evaluation.episodes import play
 from qwell.findings import Finding
 from qwell.score import Score
-from qwell.types import Array, Trajectory
+from qwell.types import Trajectory
 
-SHORTEST_LIMIT = 5
+SHORTEST_TIME_LIMIT = 5
+LEAST_EPISODES_AT_LIMIT = 4
 SEEDS_TRIED = 8
 MASK_LIKE = re.compile("mask|legal|valid_action", re.IGNORECASE)
+ALREADY_CHECKED = re.compile("seed|determin|share|reuse", re.IGNORECASE)
+TERMINAL_COLOUR = re.compile(r"\x1b\[\d+m")
+
+
+def _random_policy(task: Task) -> RandomPolicy:
+    """Each one takes the same actions, so that only the environment can make episodes differ."""
+    return RandomPolicy(task.layout, np.random.default_rng(0))
 
 
 def space_findings(task: Task, steps: Trajectory) -> Iterator[Finding]:
-    seen = task.layout.observations
+    space = task.layout.observations
     rows = np.concatenate([steps.observation, steps.next_observation])
     slack = 1e-6 * np.abs(rows).max(0)
-    for part in seen.fields:
-        values, low, high = rows[:, part.columns], seen.low[part.columns], seen.high[part.columns]
-        outside = (values < low - slack[part.columns]) | (values > high + slack[part.columns])
-        if outside.any():
-            row, column = np.argwhere(outside)[0]
-            values, low, high = (x + seen.start[part.columns] for x in (values, low, high))
+    outside = (rows < space.low - slack) | (rows > space.high + slack)
+    for part in space.fields:
+        if outside[:, part.columns].any():
+            row, index = np.argwhere(outside[:, part.columns])[0]
+            column = part.columns.start + index
+            value, low, high = (
+                each[column] + space.start[column] for each in (rows[row], space.low, space.high)
+            )
             yield Finding(
                 "out-of-bounds",
-                f"{part.name}[{column}] reached {values[row, column]:.10g}, outside its space's "
-                f"{low[column]:.10g} to {high[column]:.10g}. Widen observation_space: tables and "
-                "tiles rely on it.",
+                f"{part.name}[{index}] reached {value:.10g}, outside its space's {low:.10g} to "
+                f"{high:.10g}. Widen observation_space: tables and tiles rely on it.",
             )
     if not np.ptp(rows, axis=0).any():
         yield Finding(
@@ -49,41 +58,46 @@ def space_findings(task: Task, steps: Trajectory) -> Iterator[Finding]:
 
 
 def hidden_time_limit(steps: Trajectory) -> Finding | None:
-    """Episodes that end at one fixed step, though the observations do not foretell it."""
+    """Episodes terminate at one fixed step, though nothing in the observations predicts it."""
     last = np.flatnonzero(steps.ended)
-    lengths, terminated = np.diff(last, prepend=-1), steps.terminated[last] == 1
-    at_limit = last[(lengths == lengths.max()) & terminated]
-    if len(at_limit) < max(4, 0.2 * terminated.sum()) or lengths.max() < SHORTEST_LIMIT:
+    lengths = np.diff(last, prepend=-1)
+    limit = lengths.max()
+    terminated = steps.terminated[last] == 1
+    at_limit = last[(lengths == limit) & terminated]
+    too_few = len(at_limit) < max(LEAST_EPISODES_AT_LIMIT, 0.2 * terminated.sum())
+    if too_few or limit < SHORTEST_TIME_LIMIT:
         return None
-    final, earlier = steps.observation[at_limit], steps.observation[~steps.ended]
+    final = steps.observation[at_limit]
+    earlier = steps.observation[~steps.ended]
+    # On a board that fills up, for example, the observation's sum counts the steps.
     counted = np.ptp(final.sum(-1)) == 0 and final[0].sum() not in earlier.sum(-1)
     shown = _stands_apart(steps.next_observation[at_limit], steps.observation)
     if counted or shown or _stands_apart(final, earlier):
         return None
-    if _deals_out_a_deck(steps.next_observation[at_limit[:, None] - np.arange(lengths.max())]):
+    if _deals_out_a_deck(steps.next_observation[at_limit[:, None] - np.arange(limit)]):
         return None
     return Finding(
         "time-limit",
         f"{len(at_limit)} of {len(last)} episodes reported terminated=True at exactly step "
-        f"{lengths.max()}, which the observation does not foretell. That looks like a time "
+        f"{limit}, which the observation does not foretell. That looks like a time "
         "limit: report it as truncated, or put the time into the observation.",
     )
 
 
-def _stands_apart(rows: Array, others: Array) -> bool:
-    """Whether some column is extreme only in these rows."""
+def _stands_apart(rows: np.ndarray, others: np.ndarray) -> bool:
+    """Whether, in some column, all of `rows` lie above or below all of `others`."""
     return bool(((rows.min(0) > others.max(0)) | (rows.max(0) < others.min(0))).any())
 
 
-def _deals_out_a_deck(episodes: Array) -> bool:
+def _deals_out_a_deck(episodes: np.ndarray) -> bool:
     """Whether some column of [episode, step, column] shows the same cards in shuffled orders.
 
-    Then what was seen tells when the cards run out. One of them may stay unseen.
+    If so, the cards seen predict the episode's end. One card may stay unseen.
     """
     ranked = np.sort(episodes, axis=1)
     low, high = ranked.min(0), ranked.max(0)
     one_deck = ((ranked == low) | (ranked == high)).all((0, 1)) & (high[:-1] <= low[1:]).all(0)
-    # An hour of the day repeats its values too, but in one order, wherever that begins.
+    # A clock also shows the same values in every episode, but always in the same cyclic order.
     rises = (np.diff(episodes[..., one_deck], axis=1) > 0).sum(1)
     return bool((np.ptp(rises, axis=0) > 1).any())
 
@@ -92,8 +106,8 @@ def _is_endless(task: Task, score: Score, longest: int) -> bool:
     """Episodes that were all cut short may only be long, so one more is played."""
     if task.time_limit or not score.capped.all():
         return False
-    choose = RandomPolicy(task.layout, np.random.default_rng(0))
-    return bool(play(task.make_vector_env(1), task.layout, choose, [0], longest, 1.0).capped.all())
+    env = task.make_vector_env(1)
+    return bool(play(env, task.layout, _random_policy(task), [0], longest, gamma=1.0).capped.all())
 
 
 def play_findings(task: Task, score: Score, steps: Trajectory, longest: int) -> Iterator[Finding]:
@@ -124,24 +138,41 @@ def play_findings(task: Task, score: Score, steps: Trajectory, longest: int) -> 
 
 
 def _is_repeatable(task: Task) -> bool:
-    layout, copies, runs = task.layout, task.make_vector_env(1), []
-    for _ in range(2):
-        recorder, choose = Recorder(layout), RandomPolicy(layout, np.random.default_rng(0))
-        play(copies, layout, choose, [1, 2, 3], 10, 1.0, watch=recorder)
-        runs.append(recorder.ticks())
-    first, second = (np.hstack([run.views, run.outcomes]) for run in runs)
-    return np.array_equal(first, second, equal_nan=True)
+    env = task.make_vector_env(1)
+
+    def record() -> np.ndarray:
+        recorder = Recorder(task.layout)
+        play(env, task.layout, _random_policy(task), [1, 2, 3], cap=10, gamma=1.0, watch=recorder)
+        steps = recorder.ticks()
+        return np.hstack([steps.views, steps.outcomes])
+
+    return np.array_equal(record(), record(), equal_nan=True)
+
+
+def dependent_envs(task: Task) -> Finding | None:
+    if task.dependence is None:
+        return None
+    kind = "dependent-copies"
+    remedy = "So Qwell uses one, or keeps them apart, which is slower."
+    if task.is_vector and task.dependence is Dependence.DISTURB:
+        kind = "shared-state"
+        remedy = "In a vector they cannot be kept apart: give a single one."
+    return Finding(
+        kind,
+        f"{task.dependence}. {remedy} Copies are independent if each keeps its own state, and "
+        "draws only from self.np_random after super().reset(seed=seed).",
+    )
 
 
 def same_episode(task: Task, cap: int) -> Finding | None:
-    """A puzzle with whole-numbered states is meant to be the same each time, and is let be."""
-    layout, copies = task.layout, task.single_env()
-    if layout.observations.sizes or task.model:
+    """The seed changes nothing. A puzzle with discrete states is meant to be so, and is excused."""
+    env = task.single_env()
+    if task.layout.observations.sizes or task.model:
         return None
     signatures = set()
     for seed in range(SEEDS_TRIED):
-        choose = RandomPolicy(layout, np.random.default_rng(0))
-        signatures.add(play(copies, layout, choose, [seed], cap, 1.0).signatures[0])
+        score = play(env, task.layout, _random_policy(task), [seed], cap, gamma=1.0)
+        signatures.add(score.signatures[0])
         if len(signatures) > 1:
             return None
     return Finding(
@@ -153,25 +184,26 @@ def same_episode(task: Task, cap: int) -> Finding | None:
 
 
 def _overwrites_arrays(task: Task) -> bool:
-    """Whether steps change what `reset` returned. Windows onto one data set only overlap."""
-    layout, own = task.layout, task.first_env()
-    own.reset([0])
+    """Whether stepping changes what `reset` returned. Views of one data set merely overlap."""
+    layout = task.layout
+    env = task.first_env()
+    env.reset([0])
     observation, info = split_reset(task.env.reset(seed=0), layout.observations.space)
     leaves = jax.tree.leaves((observation, info.get(MASK_KEY)))
     arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
     before = [array.tobytes() for array in arrays]
-    choose = RandomPolicy(layout, np.random.default_rng(0))
+    policy = _random_policy(task)
     outcomes = np.zeros((1, layout.outcome_width))
     for step in range(10):  # the first few may change nothing
-        actions, _ = choose(own.views, step, outcomes[:, REWARD])
-        own.step(actions.tolist(), outcomes, restart=False)
+        actions, _ = policy(env.views, step, outcomes[:, REWARD])
+        env.step(actions.tolist(), outcomes, restart=False)
         if ended(outcomes)[0]:
             break
     return before != [array.tobytes() for array in arrays]
 
 
-def _could_be_mask(value: Any, actions: int) -> bool:
-    """A flag for each action, or a list of some of them."""
+def _could_be_mask(value: object, actions: int) -> bool:
+    """Whether the value is a flag for each action, or a list of distinct actions."""
     entries = value.ravel().tolist() if isinstance(value, np.ndarray) and value.ndim else value
     if not isinstance(entries, list | tuple | set):
         return False
@@ -181,7 +213,7 @@ def _could_be_mask(value: Any, actions: int) -> bool:
     return is_flags or 0 < len(entries) == len(set(entries) & set(range(actions)))
 
 
-def protocol_findings(task: Task, in_bounds: bool) -> Iterator[Finding]:
+def protocol_findings(task: Task, *, in_bounds: bool) -> Iterator[Finding]:
     if not _is_repeatable(task):
         yield Finding(
             "seeding",
@@ -190,9 +222,10 @@ def protocol_findings(task: Task, in_bounds: bool) -> Iterator[Finding]:
         )
     if task.is_vector or task.jax_env:
         return
-    info = split_reset(task.env.reset(seed=0), task.layout.observations.space)[1]
-    for key, value in () if task.layout.masked else info.items():
-        if MASK_LIKE.search(str(key)) and _could_be_mask(value, task.layout.actions.count):
+    _, info = split_reset(task.env.reset(seed=0), task.layout.observations.space)
+    for key, value in info.items():
+        is_unread = not task.layout.masked and MASK_LIKE.search(str(key))
+        if is_unread and _could_be_mask(value, task.layout.actions.count):
             yield Finding(
                 "unread-mask",
                 f"info[{key!r}] looks like a mask, but only {MASK_KEY!r} is read. Give it under "
@@ -204,15 +237,16 @@ def protocol_findings(task: Task, in_bounds: bool) -> Iterator[Finding]:
             "The observation or mask is one array, changed in place. Qwell copies it, but other "
             "tools will store garbage: return a copy.",
         )
-    if isinstance(task.env, Adapter) or task.layout.masked or not in_bounds:
-        return  # Gymnasium's checker knows no other protocol, ignores masks, and would repeat us
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
+    # Gymnasium's checker knows no other protocol, ignores masks, and would report the bounds again.
+    if in_bounds and not (isinstance(task.env, Adapter) or task.layout.masked):
+        yield from _gymnasium_findings(task)
+
+
+def _gymnasium_findings(task: Task) -> Iterator[Finding]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
             env_checker.check_env(task.env, skip_render_check=True, skip_close_check=True)
-        except Exception as error:  # it fails in many ways, on forms that Qwell can read
-            if not re.search("seed|determin|share|reuse", text := str(error), re.IGNORECASE):
-                text = re.sub(r"\x1b\[\d+m", "", text) or repr(error)
-                yield Finding(
-                    "gymnasium", f"Qwell can read it, but Gymnasium's checker says: {text}"
-                )
+    except Exception as error:  # the checker raises many kinds, on forms that Qwell can read
+        if not ALREADY_CHECKED.search(str(error)):
+            text = TERMINAL_COLOUR.sub("", str(error)) or repr(error)
+            yield Finding("gymnasium", f"Qwell can read it, but Gymnasium's checker says: {text}")
