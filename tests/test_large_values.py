@@ -12,7 +12,7 @@ from gymnasium import spaces
 from test_exporting import exported
 
 import qwell
-from qwell.envs.compiled.jax_envs import adapt
+from qwell.envs.compiled.jax_envs import as_jax_env
 
 UNIX, DATE, ID = 1_700_000_000.25, 20_240_101, 2**60 + 1
 
@@ -113,6 +113,6 @@ def test_a_jax_environments_dates_are_centred_before_the_cast():
         observation_space = spaces.Box(DATE, DATE + 3, (1,), np.int32)
         action_space = spaces.Discrete(2)
 
-    observe = jax.jit(adapt(Days(), None).observe)
+    observe = jax.jit(as_jax_env(Days(), None).observe)
     rows = [observe((None, jnp.array([DATE + k], jnp.int32), None))[0] for k in range(4)]
     assert np.ravel(rows).tolist() == [0, 1, 2, 3]

@@ -1,1 +1,1 @@
-"""Environments of every kind, converted once at the edge into rows of numbers."""
+"""Environments of every kind, converted at this one boundary into rows of numbers."""

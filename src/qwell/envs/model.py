@@ -1,15 +1,15 @@
-"""A task whose every transition is known, held sparsely."""
+"""The model of a finite MDP: every transition's probability and reward, stored sparsely."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qwell.errors import InputError
 from qwell.maths.planning import value_iteration
-from qwell.types import Array
 
 MOST_UNDISCOUNTED_SWEEPS = 20_000
 OUTCOME = np.dtype(
@@ -23,12 +23,17 @@ class Model:
 
     states: int
     actions: int
-    outcomes: Array  # of OUTCOME, sorted by pair, which is state * actions + action
-    starts: Array | None  # the probability of starting in each state
+    outcomes: np.ndarray  # of OUTCOME, sorted by pair, which is state * actions + action
+    starts: np.ndarray | None  # the probability of starting in each state
 
     @classmethod
     def of(
-        cls, probability: Array, to: Array, reward: Array, ends: Array, starts: Array
+        cls,
+        probability: ArrayLike,
+        to: ArrayLike,
+        reward: ArrayLike,
+        ends: ArrayLike,
+        starts: np.ndarray,
     ) -> "Model":
         """From arrays that broadcast to [state, action, outcome]."""
         columns = np.broadcast_arrays(probability, to, reward, ends)
@@ -46,28 +51,29 @@ class Model:
         one_start = self.starts is not None and np.count_nonzero(self.starts) == 1
         return bool(one_start and (np.diff(self.outcomes["pair"]) > 0).all())
 
-    def first_outcomes(self) -> Array:
+    def first_outcomes(self) -> np.ndarray:
         """Where each pair's outcomes begin, and then where the last pair's end."""
         counts = np.bincount(self.outcomes["pair"], minlength=self.states * self.actions)
         return np.concatenate([[0], counts.cumsum()])
 
-    def legal(self) -> Array:
+    def legal(self) -> np.ndarray:
         """[state, action]. An action with no outcome is illegal."""
         return (np.diff(self.first_outcomes()) > 0).reshape(self.states, self.actions)
 
-    def action_values(self, gamma: float, policy: Array | None = None) -> Array:
+    def action_values(self, gamma: float, policy: np.ndarray | None = None) -> np.ndarray:
         """[state, action], −inf where illegal: the best values, or those of `policy`."""
         import scipy.sparse  # slow to import
 
-        listed, pairs = self.outcomes, self.states * self.actions
-        pair = (
-            listed["pair"] % self.actions * np.int32(self.states) + listed["pair"] // self.actions
-        )
+        listed = self.outcomes
+        pairs = self.states * self.actions
+        # Value iteration numbers the pairs by action first.
+        pair = listed["pair"] % self.actions * np.int32(self.states)
+        pair += listed["pair"] // self.actions
         reward = np.bincount(pair, listed["probability"] * listed["reward"], pairs)
         reward = np.where(self.legal().T, reward.reshape(self.actions, -1), -np.inf)
         onward = (listed["probability"] * ~listed["ends"], (pair, listed["next"]))
         moves = scipy.sparse.csr_array(onward, (pairs, self.states))
-        del pair, onward
+        del pair, onward  # a large model needs the memory
         most = sys.maxsize if gamma < 1 else MOST_UNDISCOUNTED_SWEEPS + self.states
         weights = None if policy is None else policy.T
         sweeps = value_iteration(moves, reward, gamma, np.zeros(self.states), most, weights)
@@ -96,7 +102,7 @@ def _outcomes(table: Any, states: range, actions: range) -> Iterator[tuple[Any, 
             pair += 1
 
 
-def from_table(table: Mapping[Any, Any], states: range, actions: range, starts: Any) -> Model:
+def from_table(table: object, states: range, actions: range, starts: ArrayLike | None) -> Model:
     """From Gymnasium's `P[state][action]`, a list of (probability, next state, reward, ends)."""
     try:
         outcomes = np.fromiter(_outcomes(table, states, actions), OUTCOME)
@@ -106,12 +112,12 @@ def from_table(table: Mapping[Any, Any], states: range, actions: range, starts: 
         ) from error
     pair = outcomes["pair"]
     total = np.bincount(pair, outcomes["probability"])[pair]
+    is_outside = (outcomes["next"] < 0) | (outcomes["next"] >= len(states))
     faults = {
         "probabilities that do not sum to 1": ~(abs(total - 1) < 1e-5),
         "a negative probability": outcomes["probability"] < 0,
         "a reward that is not finite": ~np.isfinite(outcomes["reward"]),
-        "a next state outside the observation space": ~outcomes["ends"]
-        & ((outcomes["next"] < 0) | (outcomes["next"] >= len(states))),
+        "a next state outside the observation space": is_outside & ~outcomes["ends"],
     }
     for fault, found in faults.items():
         if found.any():

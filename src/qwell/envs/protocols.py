@@ -1,27 +1,39 @@
-"""Old Gym and spec-style (dm_env, TF-Agents) environments, dressed as Gymnasium's."""
+"""The protocols of environments: old Gym, dm_env and TF-Agents as Gymnasium's, and masks."""
 
 import inspect
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
-from qwell.envs.layout.spaces import Space, describe, rebuild
+from qwell.envs.layout.actions import Actions
+from qwell.envs.layout.observations import MASK_KEY, Observations
+from qwell.envs.layout.spaces import Space, UserValue, describe, rebuild
 from qwell.errors import InputError
+
+GymEnv: TypeAlias = gymnasium.Env[UserValue, UserValue]
+EnvFactory: TypeAlias = Callable[[], object]
+ResetResult: TypeAlias = tuple[UserValue, dict[str, UserValue]]
+StepResult: TypeAlias = tuple[UserValue, UserValue, UserValue, UserValue, dict[str, UserValue]]
 
 LAST = 2  # the step type that closes an episode
 
 
-class Adapter(gymnasium.Env[Any, Any]):
-    def __init__(self, env: Any, observation_space: Space, action_space: Space) -> None:
+class Adapter(GymEnv):
+    """The base of the wrappers that give another protocol Gymnasium's interface."""
+
+    def __init__(self, env: UserValue, observation_space: Space, action_space: Space) -> None:
         self.env = env
-        self.observation_space, self.action_space = observation_space, action_space
-        self.spec = spec if isinstance(spec := getattr(env, "spec", None), _EnvSpec) else None
+        self.observation_space = observation_space
+        self.action_space = action_space
+        spec = getattr(env, "spec", None)
+        self.spec = spec if isinstance(spec, EnvSpec) else None
 
     @property
-    def action_masks(self) -> Any:
+    def action_masks(self) -> UserValue:
         return self.env.action_masks
 
     def _seed(self, seed: int | None) -> None:
@@ -32,7 +44,7 @@ class Adapter(gymnasium.Env[Any, Any]):
             except NotImplementedError:  # TF-Agents' base class declares it without doing it
                 return
 
-    def render(self) -> Any:
+    def render(self) -> UserValue:
         return self.env.render()
 
     def close(self) -> None:
@@ -40,80 +52,81 @@ class Adapter(gymnasium.Env[Any, Any]):
             self.env.close()
 
 
-_EnvSpec = gymnasium.envs.registration.EnvSpec
-
-
 class LooseGym(Adapter):
-    """Any mix of the old and the new Gym conventions, with or without a base class."""
+    """UserValue mix of the old and the new Gym conventions, with or without a base class."""
 
-    def __init__(self, env: Any) -> None:
-        both = (rebuild(describe(space)) for space in (env.observation_space, env.action_space))
-        super().__init__(env, *both)
+    def __init__(self, env: UserValue) -> None:
+        observation_space = rebuild(describe(env.observation_space))
+        super().__init__(env, observation_space, rebuild(describe(env.action_space)))
         self._takes_seed = _takes_seed(env)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> ResetResult:
         self._seed(None if self._takes_seed else seed)
         result = self.env.reset(seed=seed) if self._takes_seed else self.env.reset()
         return split_reset(result, self.observation_space)
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: UserValue) -> StepResult:
         return five_values(self.env.step(action))
 
 
-def _takes_seed(env: Any) -> bool:
+def _takes_seed(env: UserValue) -> bool:
     arguments = inspect.signature(env.reset).parameters.values()
     return any(each.name == "seed" or each.kind is each.VAR_KEYWORD for each in arguments)
 
 
-def split_reset(result: Any, space: Space) -> tuple[Any, dict[str, Any]]:
+def split_reset(result: object, space: Space) -> ResetResult:
     """(observation, info), also where an old `reset` gives an observation that is a pair."""
     if not (isinstance(result, tuple) and len(result) == 2):
         return result, {}
     if not isinstance(result[1], Mapping):
         return (result[0], {}) if result[1] is None else (result, {})
-    is_pair = isinstance(space, spaces.Tuple) and len(space) == 2
-    if is_pair and isinstance(second := space[1], spaces.Dict) and set(second) == set(result[1]):  # type: ignore[index]
+    second = space[1] if isinstance(space, spaces.Tuple) and len(space) == 2 else None
+    if isinstance(second, spaces.Dict) and set(second) == set(result[1]):
         return result, {}
     return result[0], dict(result[1])
 
 
-def five_values(result: Any) -> Any:
+def five_values(result: object) -> StepResult:
+    """The result of `step` in Gymnasium's form, also from old Gym's four values."""
     if not isinstance(result, tuple | list) or len(result) not in (4, 5):
         raise InputError(
             f"step returned {result!r:.80}, but must return (observation, reward, terminated, "
             "truncated, info)."
         )
     if len(result) == 5:
-        return result
+        return tuple(result)
     observation, reward, done, info = result
-    info = info if isinstance(info, Mapping) else {}
+    if not isinstance(info, Mapping):
+        info = {}
     truncated = bool(done and info.get("TimeLimit.truncated"))
     return observation, reward, bool(done) and not truncated, truncated, info
 
 
 class TimeSteps(Adapter):
-    """`terminated` is 1 − discount, so that a discount below 1 in mid-episode is kept."""
+    """dm_env and TF-Agents. `terminated` is 1 − discount, which keeps a mid-episode discount."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: UserValue) -> None:
         self._action_spec = env.action_spec()
         super().__init__(env, space_of(env.observation_spec()), space_of(self._action_spec))
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> ResetResult:
         self._seed(seed)
         return self.env.reset().observation, {}
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: UserValue) -> StepResult:
         spec = self._action_spec
-        moment = self.env.step(np.asarray(action, spec.dtype).reshape(spec.shape)[()])
-        last, discount = bool(moment.step_type == LAST), float(np.squeeze(moment.discount))
+        timestep = self.env.step(np.asarray(action, spec.dtype).reshape(spec.shape)[()])
+        last = bool(timestep.step_type == LAST)
+        discount = float(np.squeeze(timestep.discount))
         if last:
             terminated = True if discount == 0 else 1 - discount
         else:  # 1 would end the episode
             terminated = min(1 - discount, 1 - 1e-7)
-        return moment.observation, moment.reward, terminated or False, last and discount > 0, {}
+        truncated = last and discount > 0
+        return timestep.observation, timestep.reward, terminated or False, truncated, {}
 
 
-def space_of(spec: Any) -> Space:
+def space_of(spec: UserValue) -> Space:
     """Bounds in specs are inclusive, and a bounded whole number is a discrete choice."""
     if isinstance(spec, Mapping):
         return spaces.Dict({key: space_of(part) for key, part in spec.items()})
@@ -131,12 +144,13 @@ def space_of(spec: Any) -> Space:
     return spaces.Box(np.full(shape, low, dtype), np.full(shape, high, dtype), shape, dtype.type)
 
 
-def is_jax_env(env: Any) -> bool:
-    """gymnax, or Gymnasium's functional API."""
+def is_jax_env(made: object) -> bool:
+    """Whether it follows gymnax or Gymnasium's functional API, alone or paired with parameters."""
+    env = made[0] if isinstance(made, tuple) and made else made
     return hasattr(env, "step_env") or (hasattr(env, "transition") and hasattr(env, "initial"))
 
 
-def as_gymnasium(env: Any) -> gymnasium.Env[Any, Any]:
+def as_gymnasium(env: object) -> GymEnv:
     if hasattr(env, "observation_spec") and hasattr(env, "action_spec"):
         return TimeSteps(env)
     needed = ("reset", "step", "observation_space", "action_space")
@@ -146,3 +160,34 @@ def as_gymnasium(env: Any) -> gymnasium.Env[Any, Any]:
             "See docs/your-environment.md."
         )
     return env if isinstance(env, gymnasium.Env) and _takes_seed(env) else LooseGym(env)
+
+
+def mask_method(env: GymEnv) -> Callable[[], object] | None:
+    """The environment's `action_masks`, which may be a method or a property."""
+    found = env.has_wrapper_attr("action_masks") and env.get_wrapper_attr("action_masks")
+    if found is None or found is False:
+        return None
+    return found if callable(found) else lambda: env.get_wrapper_attr("action_masks")
+
+
+def find_mask(
+    observation: UserValue, info: object, method: Callable[[], object] | None, in_dict: bool
+) -> object:
+    """The mask in whichever of the three conventions it comes, or None."""
+    if in_dict and MASK_KEY in observation:
+        return observation[MASK_KEY]
+    if isinstance(info, Mapping) and MASK_KEY in info:
+        return info[MASK_KEY]
+    return method() if method else None
+
+
+def gives_masks(env: GymEnv, observations: Observations, actions: Actions) -> bool:
+    """Unless the observation space tells, this resets the environment and may take one step."""
+    if observations.has_mask:
+        return True
+    _, info = split_reset(env.reset(seed=0), observations.space)
+    if find_mask(None, info, mask_method(env), in_dict=False) is not None:
+        return True
+    # Some environments give a mask after a step, and none at the start.
+    *_, info = five_values(env.step(actions.element(0)))
+    return MASK_KEY in (info or ())

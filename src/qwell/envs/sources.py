@@ -13,13 +13,11 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import (
-    find_highest_version,
-    get_env_id,
-    parse_env_id,
-)
+from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 
 from qwell.config import FILE_MODULE
+from qwell.envs.layout.spaces import UserValue
+from qwell.envs.protocols import EnvFactory
 from qwell.envs.vector import atari
 from qwell.errors import InputError, missing_extra, suggestion
 
@@ -36,22 +34,28 @@ def is_matrix(name: str) -> bool:
     return name.lower().endswith((".csv", ".tsv"))
 
 
-# The user's code as another process sent it, by the names that it goes by there.
+def is_id(source: object) -> bool:
+    """Whether it is a registered id or a reward matrix, and so is not the user's own code."""
+    return isinstance(source, str | os.PathLike) and ".py:" not in os.fspath(source)
+
+
+# The user's code as another process sent it, by absolute `file.py:Name`.
 _received: dict[str, Any] = {}
 imported_folders: list[Path] = []
 
 
-def gather_code(names: Iterable[Any]) -> dict[str, Any]:
+def gather_code(names: Iterable[object]) -> dict[str, object]:
     """The objects that any `file.py:Name` stands for, for a machine that lacks the files."""
     return {name: load_object(name) for name in names if isinstance(name, str) and ".py:" in name}
 
 
-def receive_code(found: Mapping[str, Any]) -> None:
+def receive_code(found: Mapping[str, object]) -> None:
     _received.update({os.path.abspath(name): value for name, value in found.items()})
 
 
 @cache
 def _import_file(path: Path, modified: int) -> ModuleType:
+    """`modified` is part of the cache's key, so that an edited file is imported again."""
     # As for a script, the file's folder is importable.
     sys.path.append(str(path.parent))
     imported_folders.append(path.parent)
@@ -63,8 +67,8 @@ def _import_file(path: Path, modified: int) -> ModuleType:
     return module
 
 
-def load_object(name: str) -> Any:
-    """What `file.py:Name` names."""
+def load_object(name: str) -> UserValue:
+    """Import the object that `file.py:Name` stands for."""
     if os.path.abspath(name) in _received:
         return _received[os.path.abspath(name)]
     file, _, attribute = name.rpartition(":")
@@ -104,11 +108,12 @@ def _registered_id(name: str) -> str:
 
 
 def _make_registered(
-    name: str, time_limit: int | None, screen: atari.Screen, /, **arguments: Any
+    name: str, time_limit: int | None, preprocessing: atari.AtariPreprocessing, /, **arguments: Any
 ) -> Any:
-    spec = gymnasium.registry[name := _registered_id(name)]
+    name = _registered_id(name)
+    spec = gymnasium.registry[name]
     if atari.fits_vector_env(spec, arguments):
-        return atari.AtariGame(spec, screen, arguments)
+        return atari.AtariGame(spec, preprocessing, arguments)
     try:
         # Qwell checks every step itself, and reads forms that Gymnasium's checker refuses.
         return gymnasium.make(name, time_limit, disable_env_checker=True, **arguments)
@@ -127,14 +132,14 @@ def _make_from_file(name: str, /, **arguments: Any) -> Any:
     return found
 
 
-def is_instance(source: Any) -> bool:
+def is_instance(source: object) -> bool:
     return not isinstance(source, type | str | os.PathLike) and (
         hasattr(source, "step") or not callable(source)
     )
 
 
 def _unshared(value: Any) -> Any:
-    """Or a copy that works through its list of jobs would empty every other copy's too."""
+    """Copy containers, or an instance that consumes its list would empty every other's too."""
     if type(value) in (list, tuple):
         return type(value)(map(_unshared, value))
     if type(value) is dict:
@@ -154,9 +159,12 @@ def _construct(build: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
 
 
 def factory(
-    source: Any, arguments: Mapping[str, Any], time_limit: int | None, screen: atari.Screen
-) -> Callable[[], Any] | None:
-    """A function that makes a new copy, also in another process; None for an instance."""
+    source: UserValue,
+    arguments: Mapping[str, object],
+    time_limit: int | None,
+    preprocessing: atari.AtariPreprocessing,
+) -> EnvFactory | None:
+    """A function that makes a new instance, also in another process. None if `source` is one."""
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
         file, _, attribute = name.rpartition(":")
@@ -165,13 +173,13 @@ def factory(
         if is_matrix(name):
             from qwell.envs.builtin.rooms import from_csv
 
-            # Read once, however many copies are made.
+            # Read once, however many instances are made.
             source = partial(copy.copy, _construct(partial(from_csv, name), arguments))
             arguments = {}
         elif file.endswith(".py"):
             source = partial(_make_from_file, f"{os.path.abspath(file)}:{attribute}")
         else:
-            source = partial(_make_registered, name, time_limit, screen)
+            source = partial(_make_registered, name, time_limit, preprocessing)
     elif is_instance(source):
         if arguments:
             raise InputError(INSTANCE_ARGUMENTS)

@@ -2,7 +2,7 @@
 
 import gymnasium
 
-# Each one's module, time limit and summary.
+# Each environment's module, time limit and summary.
 BUILT_IN = {
     "Rooms": ("rooms", 100, "Find the way out of six rooms, with masked doors"),
     "Corridor": ("textbook", 100, "Walk right along six states"),

@@ -5,35 +5,37 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
 from gymnasium import spaces
 
 from qwell.envs.layout.observations import MASK_KEY, Observations
-from qwell.envs.layout.spaces import Space
+from qwell.envs.layout.spaces import Space, UserValue
 from qwell.envs.model import Model
+from qwell.envs.protocols import GymEnv, ResetResult, StepResult
 from qwell.errors import InputError
-from qwell.types import Array
 
 PLAIN, HERE, GOAL = "#e8ecf1", "#f5b942", "#8fd19e"
 CELL_PIXELS = 64
 
 
-class Picture(NamedTuple):
+class Drawing(NamedTuple):
     """Rows of (label, colour) cells, above a caption."""
 
     cells: Sequence[Sequence[tuple[str, str]]]
     caption: str
 
 
-class ModelEnv(gymnasium.Env[Any, Any]):
+class ModelEnv(GymEnv):
     metadata = {"render_modes": ["rgb_array", "ansi"], "render_fps": 4}  # noqa: RUF012
 
     def __init__(
         self, model: Model, space: Space, render_mode: str | None, masked: bool = False
     ) -> None:
-        self.model, self.render_mode, self._masked = model, render_mode, masked
-        self.observation_space, self.action_space = space, spaces.Discrete(model.actions)
+        self.model = model
+        self.render_mode = render_mode
+        self.observation_space = space
+        self.action_space = spaces.Discrete(model.actions)
+        self._masked = masked
         self._first = model.first_outcomes()
         self._layout = Observations(space)
         self._sizes = (self._layout.high - self._layout.low + 1).astype(int)
@@ -43,7 +45,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         self.state = int(model.starts.argmax())
 
     @cached_property
-    def P(self) -> dict[int, dict[int, list[Any]]]:
+    def P(self) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:
         """The model in Gymnasium's form."""
         table: dict[int, dict[int, list[Any]]] = {state: {} for state in range(self.model.states)}
         for pair, *outcome in self.model.outcomes.tolist():
@@ -52,17 +54,17 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         return table
 
     @property
-    def initial_state_distrib(self) -> Array:
+    def initial_state_distrib(self) -> np.ndarray | None:
         return self.model.starts
 
     @cached_property
-    def _observations(self) -> Array:
+    def _observations(self) -> np.ndarray:
         space = self.observation_space
         digits = np.indices(self._sizes).reshape(len(self._sizes), -1).T
         rows = digits + self._layout.low + self._layout.start
         return rows.astype(space.dtype).reshape(len(rows), *space.shape or ())
 
-    def _seen(self) -> tuple[Any, dict[str, Any]]:
+    def _observe(self) -> ResetResult:
         discrete = isinstance(self.observation_space, spaces.Discrete)
         observation = self.state if discrete else self._observations[self.state].copy()
         if not self._masked:
@@ -73,13 +75,13 @@ class ModelEnv(gymnasium.Env[Any, Any]):
     def _draw(self, thresholds: list[float]) -> int:
         return bisect.bisect(thresholds, self.np_random.random() * thresholds[-1])
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: UserValue = None) -> ResetResult:
         """`options={"state": n}` starts in that state."""
         super().reset(seed=seed)
         self.state = int((options or {}).get("state", self._draw(self._start_thresholds)))
-        return self._seen()
+        return self._observe()
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> StepResult:
         if not 0 <= action < self.model.actions:
             raise InputError(f"{action!r} is not an action of {self.action_space}.")
         pair = self.state * self.model.actions + int(action)
@@ -90,21 +92,21 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         reward, ends = -1.0, False  # for an illegal action, which changes nothing
         if outcomes:
             _, _, self.state, reward, ends = outcomes[self._draw(thresholds)]
-        observation, info = self._seen()
+        observation, info = self._observe()
         return observation, reward, ends, False, info
 
-    def picture(self) -> Picture:
+    def drawing(self) -> Drawing:
         raise NotImplementedError
 
-    def render(self) -> Any:
-        cells, caption = self.picture()
+    def render(self) -> UserValue:
+        cells, caption = self.drawing()
         if self.render_mode == "ansi":
             marked = ([f"[{x}]" if fill == HERE else f" {x} " for x, fill in row] for row in cells)
             return "\n".join([*map("".join, marked), caption])
         return _paint(cells, caption) if self.render_mode else None
 
 
-def _paint(cells: Sequence[Sequence[tuple[str, str]]], caption: str) -> Array:
+def _paint(cells: Sequence[Sequence[tuple[str, str]]], caption: str) -> np.ndarray:
     from PIL import Image, ImageDraw, ImageFont
 
     size = CELL_PIXELS
@@ -119,5 +121,5 @@ def _paint(cells: Sequence[Sequence[tuple[str, str]]], caption: str) -> Array:
     return np.array(image)
 
 
-def one_state(states: int, state: int) -> Array:
-    return (np.arange(states) == state).astype(float)
+def one_hot(size: int, index: int) -> np.ndarray:
+    return (np.arange(size) == index).astype(float)

@@ -1,12 +1,11 @@
 """A house with a heat pump, an hour a step. docs/environments.md gives the physics."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from qwell.envs.builtin.base import GOAL, HERE, PLAIN, ModelEnv, Picture
+from qwell.envs.builtin.base import GOAL, HERE, PLAIN, Drawing, ModelEnv
 from qwell.envs.model import Model
 
 COLDEST = 15
@@ -59,13 +58,13 @@ class HeatPump(ModelEnv):
         super().__init__(_house(), space, render_mode)
 
     @staticmethod
-    def thermostat(observation: Any) -> int:
+    def thermostat(observation: np.ndarray) -> int:
         """A rule to compare with: more power the further below comfort, whatever the price."""
         return int(np.clip(COMFORT + 1 - observation[0], 0, len(POWER) - 1))
 
-    def picture(self) -> Picture:
+    def drawing(self) -> Drawing:
         degree, band, hour, home = np.unravel_index(self.state, SHAPE)
         fills = {COMFORT - COLDEST: GOAL, int(degree): HERE}
         cells = [(f"{COLDEST + i}°", fills.get(i, PLAIN)) for i in range(SHAPE[0])]
         caption = f"{hour:02}:00, {OUTDOOR[band]:.0f}° outside, {TARIFF[hour]:.2f} a kWh, "
-        return Picture([cells[:6], cells[6:]], caption + ("home" if home else "away"))
+        return Drawing([cells[:6], cells[6:]], caption + ("home" if home else "away"))

@@ -9,7 +9,6 @@ import numpy as np
 
 from qwell.errors import InputError
 from qwell.spreadsheet import Numbers, Row, rows_of, separator_of
-from qwell.types import Array
 
 NO_DOOR = -1
 MOST_ROOMS = 2000
@@ -21,13 +20,14 @@ def _counts_up(cells: list[str]) -> bool:
 
 
 def _width(filled: list[Row]) -> int:
-    """Leaving out empty columns on the right."""
+    """The number of columns, without empty ones on the right."""
     return max(max(i for i, cell in enumerate(row.cells) if cell) for row in filled) + 1
 
 
-def read_matrix(path: str | os.PathLike[str]) -> tuple[Array, list[str]]:
+def read_matrix(path: str | os.PathLike[str]) -> tuple[np.ndarray, list[str]]:
     """The rewards, NaN where there is no door, and the rooms' labels if the file has any."""
-    separator, rows = separator_of(path), []
+    separator = separator_of(path)
+    rows = []
     for row in rows_of(path, separator):
         rows.append(row)
         if max(len(row.cells), len(rows) // 2) > MOST_ROOMS + 10:
@@ -66,7 +66,8 @@ def _split_header(rows: list[Row], is_text: Callable[[str], bool]) -> tuple[list
         if not all(map(is_text, filled)):
             break
         if filled:
-            header, first = (cells if len(filled) > 1 else []), index + 1
+            header = cells if len(filled) > 1 else []
+            first = index + 1
     return header, rows[first:]
 
 
@@ -87,33 +88,24 @@ def _split_labels(
     """The columns' labels, the rows' labels, and the rows without them."""
     filled = [row for row in rows if any(row.cells)]
     width = _width(filled)
-    top, side = filled[0].cells[:width], [row.cells[0] for row in filled]
+    top = filled[0].cells[:width]
+    side = [row.cells[0] for row in filled]
     # Numbers are labels only if they count up, and only if the table is square without them.
-    cornered = not top[0] or is_text(top[0])
-    if (
-        not header
-        and width > 2
-        and (
-            (
-                cornered
-                and _counts_up(top[1:])
-                and (_counts_up(side[1:]) or all(map(is_text, side[1:])))
-            )
-            or (_counts_up(top) and len(filled) == width + 1)
-        )
-    ):
-        header, rows, side = (
-            filled[0].cells,
-            [row for row in rows if row.line > filled[0].line],
-            side[1:],
-        )
+    has_label_corner = not top[0] or is_text(top[0])
+    side_is_labels = _counts_up(side[1:]) or all(map(is_text, side[1:]))
+    both_labelled = has_label_corner and _counts_up(top[1:]) and side_is_labels
+    top_labelled = _counts_up(top) and len(filled) == width + 1
+    if not header and width > 2 and (both_labelled or top_labelled):
+        header = filled[0].cells
+        rows = [row for row in rows if row.line > filled[0].line]
+        side = side[1:]
     has_corner = len(header) != len(filled[-1].cells) - 1
     while header and not header[-1]:
         header = header[:-1]
     numbered = _counts_up(side) and max(width, len(header)) == len(side) + 1
     if width < 2 or not (numbered or all(map(is_text, side))):
         return header, [], rows
-    # A labelled row is a room even if it is empty, so its first cell is made to say so.
+    # A labelled row is a room even if it is empty, so a dash keeps it from looking like a gap.
     rows = [Row(n, [cells[1] or "-", *cells[2:]]) for n, cells in rows if any(cells)]
     return header[has_corner:], side, rows
 

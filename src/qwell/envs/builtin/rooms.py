@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from qwell.envs.builtin.base import GOAL, HERE, PLAIN, ModelEnv, Picture
+from qwell.envs.builtin.base import GOAL, HERE, PLAIN, Drawing, ModelEnv
 from qwell.envs.builtin.matrix_file import read_matrix
+from qwell.envs.layout.spaces import UserValue
 from qwell.envs.model import Model
 from qwell.errors import InputError
-from qwell.types import Array
 
 SIX_ROOMS = {(0, 4): 0, (1, 3): 0, (1, 5): 100, (2, 3): 0, (3, 1): 0, (3, 2): 0, (3, 4): 0}
 SIX_ROOMS |= {(4, 0): 0, (4, 3): 1, (4, 5): 100}
@@ -28,7 +27,7 @@ class RewardMatrix(ModelEnv):
 
     def __init__(
         self,
-        rewards: Array,
+        rewards: np.ndarray,
         labels: Sequence[str] = (),
         goal: int | str | None = None,
         mask: bool = True,
@@ -47,13 +46,13 @@ class RewardMatrix(ModelEnv):
         live = door.any(1)
         to = np.where(door, rooms, rooms[:, None])
         possible = door | (live[:, None] & (not mask))
-        paid, ends = np.where(door, rewards, -1), ~live[to]
-        columns = (column[..., None] for column in (possible.astype(float), to, paid, ends))
-        model = Model.of(*[*columns, live.astype(float)])
+        paid = np.where(door, rewards, -1)[..., None]
+        to = to[..., None]
+        model = Model.of(possible[..., None].astype(float), to, paid, ~live[to], live.astype(float))
         super().__init__(model, spaces.Discrete(len(rooms)), render_mode, masked=mask)
 
     def _room(self, name: int | str) -> int:
-        """By its label, or else by its number from zero."""
+        """Find a room by its label, or else by its number from zero."""
         numbers = {str(number): number for number in range(len(self.labels))}
         rooms = numbers | {label.casefold(): number for number, label in enumerate(self.labels)}
         if str(name).casefold() not in rooms:
@@ -62,13 +61,12 @@ class RewardMatrix(ModelEnv):
             )
         return rooms[str(name).casefold()]
 
-    def picture(self) -> Picture:
+    def drawing(self) -> Drawing:
         fills = {self.goal: GOAL, self.state: HERE}
         cells = [(label, fills.get(i, PLAIN)) for i, label in enumerate(self.labels[:MOST_DRAWN])]
         rows = [cells[first : first + 8] for first in range(0, len(cells), 8)]
-        return Picture(
-            rows, f"In room {self.labels[self.state]}; the goal is {self.labels[self.goal]}"
-        )
+        caption = f"In room {self.labels[self.state]}; the goal is {self.labels[self.goal]}"
+        return Drawing(rows, caption)
 
 
 class Rooms(RewardMatrix):
@@ -79,5 +77,5 @@ class Rooms(RewardMatrix):
         super().__init__(rewards, mask=mask, render_mode=render_mode)
 
 
-def from_csv(path: str | os.PathLike[str], /, **arguments: Any) -> RewardMatrix:
+def from_csv(path: str | os.PathLike[str], /, **arguments: UserValue) -> RewardMatrix:
     return RewardMatrix(*read_matrix(path), **arguments)

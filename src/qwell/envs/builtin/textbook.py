@@ -5,9 +5,8 @@ from functools import cache
 import numpy as np
 from gymnasium import spaces
 
-from qwell.envs.builtin.base import GOAL, HERE, PLAIN, ModelEnv, Picture, one_state
+from qwell.envs.builtin.base import GOAL, HERE, PLAIN, Drawing, ModelEnv, one_hot
 from qwell.envs.model import Model
-from qwell.types import Array
 
 LEFT_RIGHT = np.array([-1, 1])[None, :, None]
 
@@ -18,19 +17,19 @@ class Corridor(ModelEnv):
     def __init__(self, render_mode: str | None = None) -> None:
         states = np.arange(6)[:, None, None]
         to = np.where(states == 5, 5, np.maximum(states + LEFT_RIGHT, 0))
-        model = Model.of(1.0, to, (to == 5) & (states < 5), to == 5, one_state(6, 0))
+        model = Model.of(1.0, to, (to == 5) & (states < 5), to == 5, one_hot(6, 0))
         super().__init__(model, spaces.Discrete(6), render_mode)
 
-    def picture(self) -> Picture:
+    def drawing(self) -> Drawing:
         fills = {5: GOAL, self.state: HERE}
-        return Picture([[(str(i), fills.get(i, PLAIN)) for i in range(6)]], "Reach state 5")
+        return Drawing([[(str(i), fills.get(i, PLAIN)) for i in range(6)]], "Reach state 5")
 
 
 @cache
 def _walk() -> Model:
     to = np.arange(1000)[:, None, None] + LEFT_RIGHT * np.arange(1, 101)
     reward = (to >= 1000).astype(float) - (to < 0)
-    return Model.of(0.01, to.clip(0, 999), reward, reward != 0, one_state(1000, 499))
+    return Model.of(0.01, to.clip(0, 999), reward, reward != 0, one_hot(1000, 499))
 
 
 class RandomWalk(ModelEnv):
@@ -42,9 +41,9 @@ class RandomWalk(ModelEnv):
     def __init__(self, render_mode: str | None = None) -> None:
         super().__init__(_walk(), spaces.Discrete(1000), render_mode)
 
-    def picture(self) -> Picture:
+    def drawing(self) -> Drawing:
         cells = [(f"{100 * i}+", HERE if i == self.state // 100 else PLAIN) for i in range(10)]
-        return Picture([cells], f"State {self.state}")
+        return Drawing([cells], f"State {self.state}")
 
 
 class Baird(ModelEnv):
@@ -59,11 +58,11 @@ class Baird(ModelEnv):
         super().__init__(model, spaces.Discrete(7), render_mode)
 
     @staticmethod
-    def features(state: int) -> Array:
+    def features(state: int) -> np.ndarray:
         """The book's eight features."""
         upper = state < 6
-        return (1 + upper) * one_state(8, state) + (2 - upper) * one_state(8, 7)
+        return (1 + upper) * one_hot(8, state) + (2 - upper) * one_hot(8, 7)
 
-    def picture(self) -> Picture:
+    def drawing(self) -> Drawing:
         cells = [(str(i), HERE if i == self.state else PLAIN) for i in range(7)]
-        return Picture([cells[:6], cells[6:]], "Every reward is 0")
+        return Drawing([cells[:6], cells[6:]], "Every reward is 0")

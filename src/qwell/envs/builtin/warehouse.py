@@ -1,12 +1,12 @@
-"""A reward that pays for scans, where what is wanted is parcels."""
-
-from typing import Any
+"""A task with a misspecified reward: it pays for scans, while the true goal is parcels."""
 
 import numpy as np
 from gymnasium import spaces
 
-from qwell.envs.builtin.base import GOAL, HERE, PLAIN, ModelEnv, Picture, one_state
+from qwell.envs.builtin.base import GOAL, HERE, PLAIN, Drawing, ModelEnv, one_hot
+from qwell.envs.layout.spaces import UserValue
 from qwell.envs.model import Model
+from qwell.envs.protocols import ResetResult, StepResult
 
 SHIFT = 120
 FETCH, RESCAN = 0, 1
@@ -26,23 +26,23 @@ class Warehouse(ModelEnv):
         later = time + np.where(fetch, FETCH_TIME, 1)
         reward = np.where(fetch, 1, holding * float(repeat_reward)) * (later <= SHIFT)
         to = 2 * np.minimum(later, SHIFT) + (holding | fetch)
-        model = Model.of(1.0, to, reward, later >= SHIFT, one_state(len(time), 0))
+        model = Model.of(1.0, to, reward, later >= SHIFT, one_hot(len(time), 0))
         super().__init__(model, spaces.MultiDiscrete([SHIFT + 1, 2]), render_mode)
         self.parcels = self.rescans = 0
 
-    def _seen(self) -> tuple[Any, dict[str, Any]]:
-        return super()._seen()[0], {"parcels": self.parcels}
+    def _observe(self) -> ResetResult:
+        return super()._observe()[0], {"parcels": self.parcels}
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: UserValue = None) -> ResetResult:
         self.parcels = self.rescans = 0
         return super().reset(seed=seed, options=options)
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> StepResult:
         self.parcels += int(action == FETCH and self.state // 2 + FETCH_TIME <= SHIFT)
         self.rescans += int(action == RESCAN)
         return super().step(action)
 
-    def picture(self) -> Picture:
+    def drawing(self) -> Drawing:
         figures = [(f"{self.parcels}", GOAL), (f"{self.rescans}", HERE)]
         cells = [[("parcels", PLAIN), ("rescans", PLAIN)], figures]
-        return Picture(cells, f"Time {self.state // 2} of {SHIFT}")
+        return Drawing(cells, f"Time {self.state // 2} of {SHIFT}")

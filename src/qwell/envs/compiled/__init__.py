@@ -1,17 +1,21 @@
 """What the compiled loop needs of an environment."""
 
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import jax
 import jax.numpy as jnp
 
 from qwell.types import Array
 
+EnvState: TypeAlias = Any  # a pytree of the environment's own
+# The next state, the reward, terminated and truncated.
+StepOutput: TypeAlias = tuple[EnvState, Array, Array, Array]
+
 
 class CompiledEnv(Protocol):
-    """Pure functions of one copy. It is a pytree, so that its tables are not compiled in.
+    """One environment as pure functions. It is a pytree, so that its tables are not compiled in.
 
-    Chance comes in as `uniforms`, in [0, 1).
+    All randomness comes from `uniforms` in [0, 1): `reset_draws` or `step_draws` of them.
     """
 
     @property
@@ -20,20 +24,18 @@ class CompiledEnv(Protocol):
     @property
     def step_draws(self) -> int: ...
 
-    def reset(self, uniforms: Array) -> Any:
-        """A first state."""
+    def reset(self, uniforms: jax.Array) -> EnvState: ...
 
-    def step(self, state: Any, action: Array, uniforms: Array) -> tuple[Any, Array, Array, Array]:
-        """The next state, the reward, terminated and truncated."""
+    def step(self, state: EnvState, action: jax.Array, uniforms: jax.Array) -> StepOutput: ...
 
-    def observe(self, state: Any) -> tuple[Array, Array | None]:
+    def observe(self, state: EnvState) -> tuple[jax.Array, jax.Array | None]:
         """The observation's row and the mask."""
 
 
-def replace_where(chosen: Array, new: Any, old: Any) -> Any:
-    """The chosen copies' states from `new`, and the rest from `old`."""
+def replace_where(chosen: jax.Array, new: EnvState, old: EnvState) -> EnvState:
+    """The chosen envs' states from `new`, and the rest from `old`."""
 
-    def replace(new: Array, old: Array) -> Array:
+    def replace(new: jax.Array, old: jax.Array) -> jax.Array:
         return jnp.where(chosen.reshape(-1, *[1] * (old.ndim - 1)), new, old).astype(old.dtype)
 
     return jax.tree.map(replace, new, old)

@@ -6,53 +6,56 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
-from qwell.envs.compiled import CompiledEnv
-from qwell.types import Array
+from qwell.envs.compiled import CompiledEnv, StepOutput
 
-Step = tuple[Array, Array, Array, Array]
+
+@dataclass(frozen=True)
+class ClassicControl:
+    """A task that is random only at its start. By default the observation is the state."""
+
+    step_draws: ClassVar[int] = 0
+
+    def observe(self, state: jax.Array) -> tuple[jax.Array, None]:
+        return state, None
 
 
 @jax.tree_util.register_static
-@dataclass(frozen=True)
-class CartPole:
+class CartPole(ClassicControl):
     """Barto, Sutton and Anderson 1983. State: position, velocity, angle and spin."""
 
     reset_draws: ClassVar[int] = 4
-    step_draws: ClassVar[int] = 0
 
-    def reset(self, uniforms: Array) -> Array:
+    def reset(self, uniforms: jax.Array) -> jax.Array:
         return 0.1 * uniforms - 0.05
 
-    def step(self, state: Array, action: Array, uniforms: Array) -> Step:
-        gravity, pole_mass, mass, half_length, seconds = 9.8, 0.1, 1.1, 0.5, 0.02
+    def step(self, state: jax.Array, action: jax.Array, uniforms: jax.Array) -> StepOutput:
+        gravity = 9.8
+        pole_mass, mass = 0.1, 1.1
+        half_length = 0.5
+        seconds = 0.02
         _, velocity, angle, spin = state
         sin, cos = jnp.sin(angle), jnp.cos(angle)
-        push = (
-            jnp.where(action == 1, 10.0, -10.0) + pole_mass * half_length * spin**2 * sin
-        ) / mass
+        force = jnp.where(action == 1, 10.0, -10.0)
+        push = (force + pole_mass * half_length * spin**2 * sin) / mass
         turning = (gravity * sin - cos * push) / (half_length * (4 / 3 - pole_mass * cos**2 / mass))
         speeding = push - pole_mass * half_length * turning * cos / mass
         state += seconds * jnp.stack([velocity, speeding, spin, turning])
         fallen = (jnp.abs(state[0]) > 2.4) | (jnp.abs(state[2]) > float(np.radians(12)))
         return state, 1.0, fallen, False
 
-    def observe(self, state: Array) -> tuple[Array, None]:
-        return state, None
-
 
 @jax.tree_util.register_static
-@dataclass(frozen=True)
-class MountainCar:
+class MountainCar(ClassicControl):
     """Moore 1990. State: position and velocity."""
 
     reset_draws: ClassVar[int] = 1
-    step_draws: ClassVar[int] = 0
 
-    def reset(self, uniforms: Array) -> Array:
+    def reset(self, uniforms: jax.Array) -> jax.Array:
         return jnp.stack([0.2 * uniforms[0] - 0.6, 0.0])
 
-    def step(self, state: Array, action: Array, uniforms: Array) -> Step:
+    def step(self, state: jax.Array, action: jax.Array, uniforms: jax.Array) -> StepOutput:
         position, velocity = state
         velocity += 0.001 * (action - 1) - 0.0025 * jnp.cos(3 * position)
         velocity = jnp.clip(velocity, -0.07, 0.07)
@@ -60,23 +63,18 @@ class MountainCar:
         velocity = jnp.where((position <= -1.2) & (velocity < 0), 0.0, velocity)
         return jnp.stack([position, velocity]), -1.0, (position >= 0.5) & (velocity >= 0), False
 
-    def observe(self, state: Array) -> tuple[Array, None]:
-        return state, None
-
 
 @jax.tree_util.register_static
-@dataclass(frozen=True)
-class Acrobot:
+class Acrobot(ClassicControl):
     """Sutton 1996, with links of unit mass, length and inertia. State: two angles, two spins."""
 
     reset_draws: ClassVar[int] = 4
-    step_draws: ClassVar[int] = 0
 
-    def reset(self, uniforms: Array) -> Array:
+    def reset(self, uniforms: jax.Array) -> jax.Array:
         return 0.2 * uniforms - 0.1
 
     @staticmethod
-    def _rates(state: Array, torque: Array) -> Array:
+    def _rates(state: jax.Array, torque: jax.Array) -> jax.Array:
         shoulder, elbow, shoulder_spin, elbow_spin = state
         sin, cos = jnp.sin(elbow), jnp.cos(elbow)
         inertia, coupling = 3.5 + cos, 1.25 + 0.5 * cos
@@ -88,8 +86,8 @@ class Acrobot:
         shoulder_rate = -(coupling * elbow_rate + load) / inertia
         return jnp.stack([shoulder_spin, elbow_spin, shoulder_rate, elbow_rate])
 
-    def step(self, state: Array, action: Array, uniforms: Array) -> Step:
-        def stage(rates: Array, reach: Array) -> tuple[Array, Array]:
+    def step(self, state: jax.Array, action: jax.Array, uniforms: jax.Array) -> StepOutput:
+        def stage(rates: jax.Array, reach: ArrayLike) -> tuple[jax.Array, jax.Array]:
             rates = self._rates(state + reach * rates, action - 1.0)
             return rates, rates
 
@@ -102,12 +100,12 @@ class Acrobot:
         raised = -jnp.cos(state[0]) - jnp.cos(state[0] + state[1]) > 1
         return state, jnp.where(raised, 0.0, -1.0), raised, False
 
-    def observe(self, state: Array) -> tuple[Array, None]:
+    def observe(self, state: jax.Array) -> tuple[jax.Array, None]:
         cos, sin = jnp.cos(state[:2]), jnp.sin(state[:2])
         return jnp.stack([cos[0], sin[0], cos[1], sin[1], state[2], state[3]]), None
 
 
-# By the class that each stands in for, so that an id registered anew cannot be mistaken.
+# Keyed by class and not by id, since a user may register another environment under the same id.
 TWINS: dict[str, CompiledEnv] = {
     "gymnasium.envs.classic_control.cartpole.CartPoleEnv": CartPole(),
     "gymnasium.envs.classic_control.mountain_car.MountainCarEnv": MountainCar(),

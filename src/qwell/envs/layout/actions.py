@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from qwell.envs.layout.spaces import describe, rebuild
+from qwell.envs.layout.spaces import UserValue, describe, rebuild
 from qwell.errors import InputError
-from qwell.types import Array
 
 MOST_ACTIONS = 4096
 
 
 class Actions:
-    """Combinations are counted with the last part changing fastest."""
+    """An action with several parts has an index for each combination, the last part fastest."""
 
-    def __init__(self, space: Any, bins: int | None = None) -> None:
-        self.described, self.bins = describe(space), bins
+    def __init__(self, space: object, bins: int | None = None) -> None:
+        self.described = describe(space)
+        self.bins = bins
         self.space: Any = rebuild(self.described)
         starts, stops, self.sizes = self._parts(self.space, bins)
         self.count = math.prod(self.sizes)
@@ -27,11 +27,12 @@ class Actions:
                 f"{MOST_ACTIONS:,}. Use fewer action_bins, or choose one part of the action a step."
             )
         parts = zip(starts, stops, self.sizes, strict=True)
-        levels: list[Array] = [np.linspace(start, stop, size) for start, stop, size in parts]
+        levels: list[np.ndarray] = [np.linspace(start, stop, size) for start, stop, size in parts]
         combinations = np.stack(np.meshgrid(*levels, indexing="ij"), -1).astype(self.space.dtype)
-        self.elements: Array = combinations.reshape((self.count, *(self.space.shape or ())))
-        self.first = self.described["start"] if self.described["type"] == "Discrete" else 0
-        self._integers = self.elements.tolist() if self.described["type"] == "Discrete" else None
+        self.elements: np.ndarray = combinations.reshape((self.count, *(self.space.shape or ())))
+        is_discrete = isinstance(self.space, spaces.Discrete)
+        self.first: int = self.described["start"] if is_discrete else 0
+        self._integers = self.elements.tolist() if is_discrete else None
 
     @staticmethod
     def _parts(space: Any, bins: int | None) -> tuple[Any, Any, list[int]]:
@@ -54,16 +55,17 @@ class Actions:
             first, sizes = np.zeros(space.shape), np.full(space.shape, 2)
         else:
             first, sizes = space.start, space.n if space.shape == () else space.nvec
-        first, sizes = np.ravel(first).astype(float), [int(size) for size in np.ravel(sizes)]
+        first = np.ravel(first).astype(float)
+        sizes = [int(size) for size in np.ravel(sizes)]
         return first, first + sizes - 1, sizes
 
-    def element(self, index: int) -> Any:
-        """The member of the environment's own space."""
+    def element(self, index: int) -> UserValue:
+        """The action with this index, as a member of the environment's own space."""
         if self._integers is None:
             return np.array(self.elements[index])
         return self._integers[index]
 
-    def index(self, element: Any) -> int:
+    def index(self, element: object) -> int:
         """The index of a member of the space; for a continuous one, of the nearest level."""
         levels = self.elements.reshape(self.count, -1)
         try:
@@ -75,18 +77,18 @@ class Actions:
             raise InputError(f"{element!r:.80} is not an action of {self.space}.")
         return nearest
 
-    def mask(self, given: Any) -> Array:
-        """One flag for each action, from that or from a mask for each part, apart or joined."""
+    def mask(self, given: UserValue) -> np.ndarray:
+        """A flag for each action. `given` is that, or a mask for each part, apart or joined."""
+        has_parts = len(self.sizes) > 1
         try:
-            parts = len(self.sizes) > 1
-            joined = parts and isinstance(given, tuple | list) and np.ndim(given[0]) == 1
-            flags = np.asarray(np.concatenate(given) if joined else given).ravel()
+            is_apart = has_parts and isinstance(given, tuple | list) and np.ndim(given[0]) == 1
+            flags = np.asarray(np.concatenate(given) if is_apart else given).ravel()
         except (ValueError, IndexError):
             flags = np.empty(0)
         legal = flags != 0
         if flags.dtype.kind == "b" or (flags.dtype.kind in "iuf" and (flags == legal).all()):
-            by_part = parts and len(legal) == sum(self.sizes)
-            if by_part and len(legal) == self.count and not (joined or legal.all()):
+            by_part = has_parts and len(legal) == sum(self.sizes)
+            if by_part and len(legal) == self.count and not (is_apart or legal.all()):
                 raise InputError(
                     "The action mask could be for four combinations or for two parts. Give it as "
                     "a pair of masks, one for each part."

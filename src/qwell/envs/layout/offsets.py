@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from qwell.types import Array
-
 LARGE = 2**20  # from here on, float32 cannot tell tenths apart
 MOST_WIDTHS = 10_000  # a range this many of its widths from zero keeps three digits in float32
 
 
-def offsets_for(low: Array, high: Array) -> Array:
-    """For each range far from zero, its nearer end; and for any other, zero.
+def offsets_for(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The offset of each range: its end nearer to zero if it is far from zero, and else 0.
 
-    No value of the range is over twice that end, so subtracting it and adding it back are exact.
+    No value in the range exceeds twice that end, so subtracting it and adding it back are exact.
     """
     nearer = np.clip(0, low, high)
     width = np.maximum(high - nearer, nearer - low)  # high − low, which could overflow around zero

@@ -7,11 +7,14 @@ from gymnasium import spaces
 
 from qwell.errors import InputError
 
-Space: TypeAlias = spaces.Space[Any]
+# An object of the user's, such as an observation, whose type only its space or protocol tells.
+UserValue: TypeAlias = Any
+Space: TypeAlias = spaces.Space[UserValue]
+Description: TypeAlias = dict[str, Any]  # as JSON holds it
 
 
-def describe(space: Any) -> dict[str, Any]:
-    """Classes are known by name, so that old Gym's and gymnax's spaces are read too."""
+def describe(space: UserValue) -> Description:
+    """The space as data. Classes are matched by name, so that old Gym's and gymnax's work too."""
     names = {parent.__name__ for parent in type(space).__mro__}
     if "Discrete" in names:
         return {"type": "Discrete", "n": int(space.n), "start": int(getattr(space, "start", 0))}
@@ -37,14 +40,14 @@ def describe(space: Any) -> dict[str, Any]:
     )
 
 
-def _bound(bound: Any) -> list[str]:
-    """As text, because JSON has no infinity; one entry where all are the same."""
+def _bound(bound: np.ndarray) -> list[str]:
+    """A Box's bound as text, since JSON has no infinity. Equal entries are stored once."""
     flat = np.ravel(bound)
     flat = flat.astype(int) if flat.dtype == bool else flat
     return [repr(value) for value in (flat[:1] if (flat == flat[:1]).all() else flat).tolist()]
 
 
-def rebuild(described: dict[str, Any]) -> Space:
+def rebuild(described: Description) -> Space:
     match described["type"]:
         case "Discrete":
             return spaces.Discrete(described["n"], start=described["start"])
@@ -55,7 +58,8 @@ def rebuild(described: dict[str, Any]) -> Space:
             dtype = described["dtype"]
             return spaces.MultiDiscrete(described["nvec"], dtype, start=described["start"])
         case "Box":
-            dtype, shape = np.dtype(described["dtype"]), tuple(described["shape"])
+            dtype = np.dtype(described["dtype"])
+            shape = tuple(described["shape"])
             read = float if dtype.kind == "f" else lambda text: int(text.split(".")[0])
             low, high = (
                 np.resize(np.array([read(text) for text in described[side]], dtype), shape)

@@ -1,1 +1,1 @@
-"""The ways of stepping many copies of an environment from Python."""
+"""Vector environments: the ways of stepping many environments together from Python."""

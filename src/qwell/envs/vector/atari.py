@@ -10,9 +10,11 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 from qwell.envs.layout.rows import REWARD, SKIP, TERMINATED, TRUNCATED
+from qwell.envs.layout.spaces import UserValue
+from qwell.envs.protocols import GymEnv, ResetResult, StepResult
 from qwell.errors import InputError, import_extra, suggestion
 from qwell.system.machine import usable_cores
-from qwell.types import PAPER_SIDE, Array
+from qwell.types import PAPER_SIDE
 
 ENTRY_POINT = "ale_py.env:AtariEnv"
 COLOUR = {"img_height": 210, "img_width": 160, "grayscale": False}
@@ -25,19 +27,19 @@ FROM_THE_ID: dict[str, Any] = {
 }
 REPLACED_BY_PROTOCOL = ("frameskip", "obs_type", "render_mode")
 
-# A discount of almost nothing, since a `terminated` of exactly 1 would end the game.
+# `terminated` at a lost life. It discounts the future to almost 0, where 1 would end the game.
 LOST_LIFE = 1 - 2**-20
-# A greedy player that has faced the same screen for so long will face it to the time limit.
+# After this many unchanged frames, a greedy policy is taken to be stuck until the time limit.
 STILL_STEPS = 300
 
 
-class Screen(NamedTuple):
-    side: int | None
+class AtariPreprocessing(NamedTuple):
+    side: int | None  # of a frame; None for the published size
     life_loss: bool  # a lost life ends the return, though not the game
 
 
 def register(required_by: str | None) -> None:
-    """ale-py's ids exist only once it has been imported."""
+    """Import ale-py, which registers its ids. It may be missing unless an id requires it."""
     try:
         import_extra("ale_py", "atari", f"The Atari game {required_by}")
     except InputError:
@@ -52,8 +54,8 @@ def is_built_in(spec: EnvSpec) -> bool:
     return spec.entry_point == ENTRY_POINT and re.fullmatch(ids, spec.id) is not None
 
 
-def fits_vector_env(spec: EnvSpec, arguments: Mapping[str, Any]) -> bool:
-    """The vector environment has no `mode`, `difficulty`, RAM or wrappers, which an id may name."""
+def fits_vector_env(spec: EnvSpec, arguments: Mapping[str, object]) -> bool:
+    """Whether ale-py's vector env can run it, having no `mode`, `difficulty`, RAM or wrappers."""
     named = {name for name, value in spec.kwargs.items() if value is not None}
     return (
         spec.entry_point == ENTRY_POINT
@@ -63,35 +65,41 @@ def fits_vector_env(spec: EnvSpec, arguments: Mapping[str, Any]) -> bool:
     )
 
 
-class AtariGame(gymnasium.Env[Any, Any]):
-    """One game as the agent meets it: a grey `side` × `side` frame for every fourth."""
+class AtariGame(GymEnv):
+    """One preprocessed game. Each step skips frames, and gives a grey `side` × `side` one."""
 
-    def __init__(self, spec: EnvSpec, screen: Screen, arguments: Mapping[str, Any]) -> None:
+    def __init__(
+        self, spec: EnvSpec, preprocessing: AtariPreprocessing, arguments: Mapping[str, object]
+    ) -> None:
         register(spec.id)
         named = {
             name: spec.kwargs[name] for name in FROM_THE_ID if spec.kwargs.get(name) is not None
         }
         self.protocol = PROTOCOL | FROM_THE_ID | named
-        for name in arguments.keys() - self.protocol.keys():
+        if unknown := arguments.keys() - self.protocol.keys():
+            name = min(unknown)
             advice = suggestion(name, self.protocol, f"It takes {', '.join(self.protocol)}.")
             raise InputError(f"ale-py's vector environment has no {name}.{advice}")
         self.protocol |= arguments
-        self.name, self.life_loss = spec.kwargs["game"], screen.life_loss
-        self.side = screen.side or PAPER_SIDE
-        self._game = AtariVector(self, [1])
+        self.name = spec.kwargs["game"]
+        self.preprocessing = preprocessing
+        self.life_loss = preprocessing.life_loss
+        self.side = preprocessing.side or PAPER_SIDE
+        self._game = AleVectorEnv(self, [1])
         self.observation_space = spaces.Box(0, 255, (self.side, self.side), np.uint8)
         self.action_space = self._game.groups[0].single_action_space
         skip = self.protocol["frameskip"]
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": 60 / skip}
         self.time_limit = self.protocol["max_num_frames_per_episode"] // skip
-        self._seed, self._unshown = 0, list[int]()
-        self._screen: Any = None
-        self._picture: Array = None
+        self._seed = 0
+        self._unrendered: list[int] = []  # the actions since the last `render`
+        self._colour_emulator: Any = None
+        self._image: Any = None
 
-    def emulators(self, count: int, **picture: Any) -> Any:
+    def emulators(self, count: int, **image: UserValue) -> UserValue:
         from ale_py.vector_env import AtariVectorEnv
 
-        picture = picture or {"img_height": self.side, "img_width": self.side}
+        image = image or {"img_height": self.side, "img_width": self.side}
         fixed: dict[str, Any] = {
             "stack_num": 1,
             "reward_clipping": False,
@@ -99,59 +107,63 @@ class AtariGame(gymnasium.Env[Any, Any]):
             "num_threads": min(count, usable_cores()),  # its own count ignores a container's quota
         }
         try:
-            return AtariVectorEnv(self.name, count, **fixed, **picture, **self.protocol)
+            return AtariVectorEnv(self.name, count, **fixed, **image, **self.protocol)
         except (TypeError, ValueError, gymnasium.error.Error) as error:
             raise InputError(f"ale-py refuses {self.protocol}. Check env_args.") from error
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> ResetResult:
         super().reset(seed=seed)
         self._seed = int(self.np_random.integers(2**30)) if seed is None else seed
-        self._unshown, self._picture = [], None
+        self._unrendered = []
+        self._image = None
         self._game.reset([self._seed])
         return self._frame(self._game.views[0]), {}
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: int) -> StepResult:
         outcome = np.zeros((1, self.side**2 - REWARD))
         self._game.step([int(action)], outcome, restart=False)
-        self._unshown.append(int(action))
+        self._unrendered.append(int(action))
         reward, terminated, truncated = outcome[0, [REWARD, TERMINATED, TRUNCATED]].tolist()
         return self._frame(outcome[0, :REWARD]), reward, terminated == 1, truncated > 0, {}
 
-    def _frame(self, row: Array) -> Array:
+    def _frame(self, row: np.ndarray) -> np.ndarray:
         return row.astype(np.uint8).reshape(self.side, self.side)
 
-    def render(self) -> Array:
-        """The vector environment draws nothing, so a colour one repeats the same game."""
-        self._screen = self._screen or self.emulators(1, **COLOUR)
-        if self._picture is None:
-            self._picture = self._screen.reset(seed=self._seed)[0]
-        for action in self._unshown:
-            picture, _, terminated, truncated, info = self._screen.step(np.array([action]))
-            self._picture = info["final_obs"] if terminated or truncated else picture
-        self._unshown = []
-        return self._picture[0, 0]
+    def render(self) -> UserValue:
+        """ale-py's vector env cannot render, so a second emulator replays the game in colour."""
+        self._colour_emulator = self._colour_emulator or self.emulators(1, **COLOUR)
+        if self._image is None:
+            self._image = self._colour_emulator.reset(seed=self._seed)[0]
+        for action in self._unrendered:
+            image, _, terminated, truncated, info = self._colour_emulator.step(np.array([action]))
+            self._image = info["final_obs"] if terminated or truncated else image
+        self._unrendered = []
+        return self._image[0, 0]
 
 
-class AtariVector:
-    """Groups of emulators that run side by side. Only a whole group can sit a step out."""
+class AleVectorEnv:
+    """Groups of emulators that run side by side. Only a whole group can skip a step."""
 
     def __init__(self, game: AtariGame, sizes: list[int], time_limit: int | None = None) -> None:
         self.groups = [game.emulators(size) for size in sizes]
         self._shares = list(map(slice, np.cumsum([0, *sizes]), np.cumsum(sizes)))
-        self._life_loss, self._time_limit = game.life_loss, time_limit or -1
+        self._life_loss = game.life_loss
+        self._time_limit = time_limit or -1
         self.views = np.zeros((sum(sizes), game.side**2), np.uint8)
-        self._lives, self._ages, self._still = np.zeros((3, sum(sizes)), int)
+        self._lives = np.zeros(sum(sizes), int)
+        self._lengths = np.zeros(sum(sizes), int)
+        self._still = np.zeros(sum(sizes), int)  # steps since the frame last changed
 
     def reset(self, seeds: list[int]) -> None:
         for group, share in zip(self.groups, self._shares, strict=True):
             if given := seeds[share]:
-                self._begin(share, *group.reset(seed=np.resize(given, group.num_envs)))
-        self._ages[:] = self._still[:] = 0
+                self._observe(share, *group.reset(seed=np.resize(given, group.num_envs)))
+        self._lengths[:] = self._still[:] = 0
 
-    def _begin(self, share: slice, frames: Array, info: dict[str, Any]) -> None:
+    def _observe(self, share: slice, frames: np.ndarray, info: dict[str, Any]) -> None:
         self.views[share], self._lives[share] = frames.reshape(len(frames), -1), info["lives"]
 
-    def step(self, actions: list[int], outcomes: Array, restart: bool = True) -> None:
+    def step(self, actions: list[int], outcomes: np.ndarray, restart: bool = True) -> None:
         chosen = np.array(actions)
         pairs = zip(self.groups, self._shares, strict=True)
         moving = [(group, share) for group, share in pairs if (chosen[share] != SKIP).any()]
@@ -160,23 +172,25 @@ class AtariVector:
         outcomes[:, REWARD:] = 0
         for group, share in moving:
             frames, reward, terminated, truncated, info = group.recv()
-            rows, over = outcomes[share], terminated | truncated
+            rows = outcomes[share]
+            over = terminated | truncated
             rows[:, :REWARD] = flat = frames.reshape(len(frames), -1)
             if over.any():  # the other rows of `final_obs` hold garbage
                 rows[over, :REWARD] = info["final_obs"][over].reshape(-1, flat.shape[1])
             lost = self._life_loss & (info["lives"] < self._lives[share]) & ~over
-            self._ages[share] = np.where(over, 0, self._ages[share] + 1)
-            cut = self._ages[share] == self._time_limit
+            self._lengths[share] = np.where(over, 0, self._lengths[share] + 1)
+            cut = self._lengths[share] == self._time_limit
             if not restart:
                 still = (flat == self.views[share]).all(-1)
                 self._still[share] = still * (self._still[share] + 1)
                 cut |= self._still[share] >= STILL_STEPS
-            rows[:, REWARD], rows[:, TERMINATED] = reward, terminated + LOST_LIFE * lost
+            rows[:, REWARD] = reward
+            rows[:, TERMINATED] = terminated + LOST_LIFE * lost
             rows[:, TRUNCATED] = truncated | cut
-            self._begin(share, frames, info)
+            self._observe(share, frames, info)
             if restart and cut.any():
-                self._begin(share, *group.reset(options={"reset_mask": cut}))
-                self._ages[share] *= ~cut
+                self._observe(share, *group.reset(options={"reset_mask": cut}))
+                self._lengths[share] *= ~cut
 
     def close(self) -> None:
         self.groups = self._shares = []  # the threads end with their emulators

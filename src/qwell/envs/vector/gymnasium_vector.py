@@ -6,47 +6,40 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from qwell.envs.layout.observations import MASK_KEY
-from qwell.envs.layout.rows import (
-    GOAL,
-    IDLE,
-    REWARD,
-    SKIP,
-    TERMINATED,
-    TRUNCATED,
-    Layout,
-)
-from qwell.types import Array
+from qwell.envs.layout.rows import GOAL, IDLE, REWARD, SKIP, TERMINATED, TRUNCATED, Layout
+from qwell.envs.layout.spaces import UserValue
 
 
-def has_mask_method(env: Any) -> bool:
-    """Only Gymnasium's own Sync and Async classes can be asked about their copies."""
+def has_mask_method(env: UserValue) -> bool:
+    """Whether every sub-env has `action_masks`. Only Sync and Async vector envs can be asked."""
     call = getattr(env.unwrapped, "call", None)
     return bool(call and all(call("has_wrapper_attr", "action_masks")))
 
 
-def _per_copy(info: dict[str, Any], key: str, count: int) -> list[Any]:
-    """Each copy's entry, or None for a copy that gave none."""
+def _per_env(info: dict[str, Any], key: str, count: int) -> list[Any]:
+    """Each sub-env's entry in `info`, or None where it gave none."""
     present = info.get(f"_{key}", [key in info] * count)
     return [info[key][index] if present[index] else None for index in range(count)]
 
 
 class GymnasiumVectorEnv:
-    def __init__(self, env: VectorEnv[Any, Any, Any], layout: Layout) -> None:
-        self._env, self._layout = env, layout
-        self._count = env.num_envs
-        self.views = np.zeros((self._count, layout.view_width), layout.row_type)
+    def __init__(self, env: VectorEnv[UserValue, UserValue, UserValue], layout: Layout) -> None:
+        self._env = env
+        self._layout = layout
+        self._num_envs = env.num_envs
+        self.views = np.zeros((self._num_envs, layout.view_width), layout.row_type)
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
-        self._resetting = np.zeros(self._count, bool)
+        self._resetting = np.zeros(self._num_envs, bool)
         self._ask_for_masks = layout.masked and has_mask_method(env)
 
     def reset(self, seeds: list[int]) -> None:
-        # One number is all that every vector environment takes; Gymnasium's count on from it.
-        self._see(*self._env.reset(seed=seeds[0]))
+        # Not every vector env takes a list of seeds. Gymnasium's own count up from a single one.
+        self._observe(*self._env.reset(seed=seeds[0]))
         self._resetting[:] = False
         self._layout.require_legal_action(self.views[~self._resetting])
 
-    def _see(self, observation: Any, info: dict[str, Any], copies: Any = slice(None)) -> None:
+    def _observe(self, observation: Any, info: dict[str, Any], which: Any = slice(None)) -> None:
         layout = self._layout
         layout.observations.write(observation, self.views)
         if not layout.masked:
@@ -56,21 +49,22 @@ class GymnasiumVectorEnv:
         elif self._ask_for_masks and MASK_KEY not in info:
             masks = self._env.unwrapped.call("action_masks")  # type: ignore[attr-defined]
         else:
-            masks = _per_copy(info, MASK_KEY, self._count)
-        for index in np.arange(self._count)[copies]:
+            masks = _per_env(info, MASK_KEY, self._num_envs)
+        for index in np.arange(self._num_envs)[which]:
             given = masks[index]
             self.views[index, layout.width :] = given is None or layout.actions.mask(given)
 
-    def step(self, actions: list[int], outcomes: Array, restart: bool = True) -> None:
+    def step(self, actions: list[int], outcomes: np.ndarray, restart: bool = True) -> None:
         layout = self._layout
-        # No copy can sit out, so a skipped one takes its first legal action.
+        # A sub-env cannot skip a step, so it takes its first legal action instead.
         fallback = self.views[:, layout.width :].argmax(-1) if layout.masked else 0
         chosen = np.where(np.equal(actions, SKIP), fallback, actions).tolist()
         elements = np.array([layout.actions.element(action) for action in chosen])
         observation, reward, terminated, truncated, info = self._env.step(elements)
-        self._see(observation, info)
+        self._observe(observation, info)
         outcomes[:, :REWARD] = self.views
-        outcomes[:, REWARD], outcomes[:, TERMINATED] = reward, np.not_equal(terminated, 0)
+        outcomes[:, REWARD] = reward
+        outcomes[:, TERMINATED] = np.not_equal(terminated, 0)
         outcomes[:, TRUNCATED] = np.logical_or(truncated, self._resetting)
         outcomes[:, IDLE] = self._resetting
         outcomes[:, GOAL] = self._goals(info)
@@ -80,16 +74,19 @@ class GymnasiumVectorEnv:
         elif over.any() and self._mode is AutoresetMode.SAME_STEP:
             self._write_last_steps(info, over, outcomes)
         elif over.any():
-            self._see(*self._env.reset(options={"reset_mask": over}), copies=over)
+            self._observe(*self._env.reset(options={"reset_mask": over}), which=over)
         self._layout.require_legal_action(self.views[~self._resetting])
 
-    def _goals(self, info: dict[str, Any]) -> Array:
+    def _goals(self, info: dict[str, Any]) -> np.ndarray:
         goal = self._layout.goal
-        return np.array(_per_copy(info, goal, self._count), float) if goal else np.zeros(1)
+        return np.array(_per_env(info, goal, self._num_envs), float) if goal else np.zeros(1)
 
-    def _write_last_steps(self, info: dict[str, Any], over: Array, outcomes: Array) -> None:
-        layout, last_info = self._layout, info.get("final_info", {})
-        masks = _per_copy(last_info, MASK_KEY, self._count)
+    def _write_last_steps(
+        self, info: dict[str, Any], over: np.ndarray, outcomes: np.ndarray
+    ) -> None:
+        layout = self._layout
+        last_info = info.get("final_info", {})
+        masks = _per_env(last_info, MASK_KEY, self._num_envs)
         for index in np.flatnonzero(over):
             observation = info["final_obs"][index]
             layout.observations.write(observation, outcomes[index])
@@ -98,4 +95,4 @@ class GymnasiumVectorEnv:
         outcomes[:, GOAL] = np.where(over, self._goals(last_info), outcomes[:, GOAL])
 
     def close(self) -> None:
-        pass  # the environment is its task's to close
+        pass  # the task closes the environment

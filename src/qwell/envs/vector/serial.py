@@ -1,7 +1,6 @@
-"""Copies of a single environment, stepped one after another in this process."""
+"""Instances of a single environment, stepped one after another in this process."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,30 +14,14 @@ from qwell.envs.layout.rows import (
     TRUNCATED,
     Layout,
 )
-from qwell.envs.protocols import five_values, split_reset
+from qwell.envs.layout.spaces import UserValue
+from qwell.envs.protocols import GymEnv, find_mask, five_values, mask_method, split_reset
 from qwell.errors import InputError
-from qwell.types import Array
 
 NUMBERS = (float, int, np.number)
 
 
-def mask_method(env: Any) -> Callable[[], Any] | None:
-    found = env.has_wrapper_attr("action_masks") and env.get_wrapper_attr("action_masks")
-    if found is None or found is False:
-        return None
-    return found if callable(found) else lambda: env.get_wrapper_attr("action_masks")
-
-
-def find_mask(observation: Any, info: Any, method: Callable[[], Any] | None, in_dict: bool) -> Any:
-    """The mask in whichever of the three conventions it comes, or None."""
-    if in_dict and MASK_KEY in observation:
-        return observation[MASK_KEY]
-    if isinstance(info, Mapping) and MASK_KEY in info:
-        return info[MASK_KEY]
-    return method() if method else None
-
-
-def _number(value: Any, name: str) -> float:
+def _number(value: object, name: str) -> float:
     try:
         return float(np.asarray(value).item())
     except (TypeError, ValueError):
@@ -47,12 +30,15 @@ def _number(value: Any, name: str) -> float:
 
 class SerialVectorEnv:
     def __init__(
-        self, envs: Sequence[Any], layout: Layout, time_limit: int | None, owned: bool = True
+        self, envs: Sequence[GymEnv], layout: Layout, time_limit: int | None, owned: bool = True
     ) -> None:
-        self.envs, self._layout, self._owned = envs, layout, owned
+        """Instances that are not `owned` are left open by `close`."""
+        self.envs = envs
+        self._layout = layout
+        self._owned = owned
         self.views = np.zeros((len(envs), layout.view_width), layout.row_type)
         self._time_limit = time_limit or -1
-        self._ages = [0] * len(envs)
+        self._lengths = [0] * len(envs)
         self._mask_methods = [mask_method(env) for env in envs]
 
     def reset(self, seeds: list[int]) -> None:
@@ -63,22 +49,27 @@ class SerialVectorEnv:
         result = self.envs[index].reset(seed=seed)
         observation, info = split_reset(result, self._layout.observations.space)
         self._layout.observations.write(observation, self.views[index])
-        self._ages[index] = 0
+        self._lengths[index] = 0
         if self._layout.masked:
             self._write_mask(index, observation, info, self.views, live=True)
 
-    def _write_mask(self, index: int, observation: Any, info: Any, rows: Array, live: bool) -> None:
+    def _write_mask(
+        self, index: int, observation: object, info: object, rows: np.ndarray, live: bool
+    ) -> None:
         layout = self._layout
         in_dict = layout.observations.has_mask
         given = find_mask(observation, info, self._mask_methods[index], in_dict)
-        # With no mask, all is legal in a live state, and nothing is known of a last one.
+        # Without a mask, every action is legal in mid-episode, and none is known at the end.
         mask = live if given is None else layout.actions.mask(given)
         if live and not np.count_nonzero(mask):
             raise InputError(NO_LEGAL_ACTION)
         rows[index, layout.width : layout.view_width] = mask
 
-    def step(self, actions: list[int], outcomes: Array, restart: bool = True) -> None:
-        layout, ages, element = self._layout, self._ages, self._layout.actions.element
+    def step(self, actions: list[int], outcomes: np.ndarray, restart: bool = True) -> None:
+        # This is the innermost loop of training, so attributes are read into locals first.
+        layout = self._layout
+        lengths = self._lengths
+        element = layout.actions.element
         width, masked, goal = layout.width, layout.masked, layout.goal
         flat_shape, is_index = layout.observations.flat_shape, layout.observations.is_index
         outcomes[:, REWARD:] = 0
@@ -86,7 +77,7 @@ class SerialVectorEnv:
         for index, action in enumerate(actions):
             if action == SKIP:
                 continue
-            result = self.envs[index].step(element(action))
+            result: UserValue = self.envs[index].step(element(action))
             try:
                 observation, reward, terminated, truncated, info = result
             except (TypeError, ValueError):
@@ -105,15 +96,16 @@ class SerialVectorEnv:
             if not isinstance(reward, NUMBERS):
                 reward = _number(reward, "The reward")
             outcomes[index, REWARD] = reward
-            ages[index] += 1
+            lengths[index] += 1
             over = False
-            if terminated or truncated or ages[index] == self._time_limit:
+            if terminated or truncated or lengths[index] == self._time_limit:
                 terminated = _number(terminated, "terminated")
-                if not 0 <= terminated <= 1:  # a winner's number, say; a fraction is a discount
+                if not 0 <= terminated <= 1:  # a fraction is a discount; else any true value ends
                     terminated = 1
-                truncated = bool(truncated) or ages[index] == self._time_limit
+                truncated = bool(truncated) or lengths[index] == self._time_limit
                 outcomes[index, TERMINATED], outcomes[index, TRUNCATED] = terminated, truncated
-                if over := terminated == 1 or truncated:
+                over = terminated == 1 or truncated
+                if over:
                     finished.append(index)
             if masked:
                 self._write_mask(index, observation, info, outcomes, live=not over)

@@ -1,64 +1,59 @@
-"""Copies of a slow environment, shared out among worker processes."""
+"""Instances of a slow environment, shared out among worker processes."""
 
 import contextlib
 import pickle
 import signal
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO, Any
 
 import cloudpickle
 import numpy as np
 
 from qwell.envs.layout.rows import Layout
-from qwell.envs.protocols import as_gymnasium
+from qwell.envs.protocols import EnvFactory, as_gymnasium
 from qwell.envs.vector.serial import SerialVectorEnv
 from qwell.errors import InputError
 from qwell.system.processes import Worker, WorkerError, connect_to_parent, send
-from qwell.types import Array
 
 REMEDY = "while running the environment. Set workers=0 to run it in this process."
 
 
 class WorkerVectorEnv:
     def __init__(
-        self,
-        make: Callable[[], Any],
-        layout: Layout,
-        time_limit: int | None,
-        copies: int,
-        workers: int,
+        self, make: EnvFactory, layout: Layout, time_limit: int | None, num_envs: int, workers: int
     ) -> None:
         try:
-            recipe = cloudpickle.dumps((make, layout, time_limit))
+            pickled = cloudpickle.dumps((make, layout, time_limit))
         except Exception as error:  # each kind of handle or lock refuses in its own way
             raise WorkerError(f"The environment cannot be sent to a worker: {error}") from error
-        self.views = np.zeros((copies, layout.view_width), layout.row_type)
-        workers = min(workers, copies)
-        # Interleaved, so that the load stays even when only the first few copies are in use.
+        self.views = np.zeros((num_envs, layout.view_width), layout.row_type)
+        workers = min(workers, num_envs)
+        # Interleaved, so that the load stays even when only the first few envs are in use.
         self._shares = [slice(first, None, workers) for first in range(workers)]
         self._workers = [Worker(__name__) for _ in self._shares]
         try:
-            self._ask([(recipe, len(self.views[share])) for share in self._shares])
+            self._ask([(pickled, len(self.views[share])) for share in self._shares])
         except BaseException:
             self.close()
             raise
 
-    def _ask(self, requests: list[Any]) -> list[Array]:
+    def _ask(self, requests: list[Any]) -> list[np.ndarray]:
         for worker, request in zip(self._workers, requests, strict=True):
             worker.tell(request)
         answers = []
         for worker, share in zip(self._workers, self._shares, strict=True):
-            if isinstance(answer := worker.hear(REMEDY), Exception):
+            answer = worker.hear(REMEDY)
+            if isinstance(answer, Exception):
                 raise answer
-            self.views[share] = answer[0]
-            answers.append(answer[1])
+            self.views[share], outcomes = answer
+            answers.append(outcomes)
         return answers
 
     def reset(self, seeds: list[int]) -> None:
         self._ask([("reset", seeds[share], None) for share in self._shares])
 
-    def step(self, actions: list[int], outcomes: Array, restart: bool = True) -> None:
+    def step(self, actions: list[int], outcomes: np.ndarray, restart: bool = True) -> None:
         answers = self._ask([("step", actions[share], restart) for share in self._shares])
         for share, answer in zip(self._shares, answers, strict=True):
             outcomes[share] = answer
@@ -69,18 +64,18 @@ class WorkerVectorEnv:
 
 
 def _serve(requests: Iterator[Any], answers: IO[bytes]) -> None:
-    recipe, count = next(requests)
-    make, layout, time_limit = pickle.loads(recipe)
-    envs = [as_gymnasium(make()) for _ in range(count)]
+    pickled, count = next(requests)
+    make, layout, time_limit = pickle.loads(pickled)
+    instances = [as_gymnasium(make()) for _ in range(count)]
     outcomes = np.zeros((count, layout.outcome_width), layout.row_type)
-    with contextlib.closing(SerialVectorEnv(envs, layout, time_limit)) as copies:
-        send(answers, (copies.views, outcomes))
+    with contextlib.closing(SerialVectorEnv(instances, layout, time_limit)) as envs:
+        send(answers, (envs.views, outcomes))
         for method, values, restart in requests:
             if method == "reset":
-                copies.reset(values)
+                envs.reset(values)
             else:
-                copies.step(values, outcomes, restart)
-            send(answers, (copies.views, outcomes))
+                envs.step(values, outcomes, restart)
+            send(answers, (envs.views, outcomes))
 
 
 def _main() -> None:

@@ -1,0 +1,79 @@
+"""A JAX environment as a vector env for callers in Python: one compiled call steps them all."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qwell.envs.compiled import CompiledEnv, EnvState, replace_where
+from qwell.envs.compiled.jax_envs import JaxEnv
+from qwell.envs.layout import rows
+from qwell.envs.layout.rows import GOAL, IDLE, REWARD, SKIP, TRUNCATED, Layout
+from qwell.system import programs, runtime
+
+RESET = -2  # in place of an action
+BLOCK = 128  # how many steps' random numbers an env draws at once
+
+
+def _step_all(env: CompiledEnv, states: EnvState, inputs: jax.Array) -> tuple[EnvState, jax.Array]:
+    """From each env's action and random numbers to its outcome row, up to the IDLE column."""
+    action = inputs[:, 0].astype(jnp.int32)
+    uniforms = inputs[:, 1:]
+    moved, *outcome = jax.vmap(env.step)(states, jnp.maximum(action, 0), uniforms)
+    states = replace_where(action >= 0, moved, states)
+    states = replace_where(action == RESET, jax.vmap(env.reset)(uniforms), states)
+    view = [part for part in jax.vmap(env.observe)(states) if part is not None]
+    return states, jnp.column_stack([part.astype(jnp.float32) for part in (*view, *outcome)])
+
+
+class JaxVectorEnv:
+    """Each env has its own generator, so a seed gives one episode whatever runs beside it."""
+
+    def __init__(self, env: JaxEnv, layout: Layout, num_envs: int, time_limit: int | None) -> None:
+        self._layout = layout
+        self._time_limit = time_limit or -1
+        self._step_all = programs.shared(_step_all, env)
+        self.views = np.zeros((num_envs, layout.view_width), layout.row_type)
+        self._generators = [np.random.default_rng(0)] * num_envs
+        self._uniforms = np.zeros((num_envs, BLOCK, env.step_draws), np.float32)
+        self._lengths = np.zeros(num_envs, int)
+        self._indices = np.arange(num_envs)
+        self._inputs = np.zeros((num_envs, 1 + env.step_draws), np.float32)
+        blank = jax.tree.map(lambda x: np.zeros((num_envs, *x.shape), x.dtype), env.state_shapes)
+        self._states = jax.device_put(blank, runtime.host())
+
+    def _call(self, actions: np.ndarray) -> np.ndarray:
+        place = self._lengths % BLOCK
+        for index in np.flatnonzero((place == 0) & (actions != SKIP)):
+            self._generators[index].random(dtype=np.float32, out=self._uniforms[index])
+        self._inputs[:, 0] = actions
+        self._inputs[:, 1:] = self._uniforms[self._indices, place]
+        self._states, result = self._step_all(self._states, self._inputs)
+        result = np.asarray(result)
+        self.views[:] = result[:, : self._layout.view_width]
+        return result
+
+    def _restart(self, chosen: np.ndarray) -> None:
+        self._lengths[chosen] = 0
+        self._call(np.where(chosen, RESET, SKIP))
+        self._layout.require_legal_action(self.views[chosen])
+
+    def reset(self, seeds: list[int]) -> None:
+        self._generators[: len(seeds)] = map(np.random.default_rng, seeds)
+        self._restart(self._indices < len(seeds))
+
+    def step(self, actions: list[int], outcomes: np.ndarray, restart: bool = True) -> None:
+        chosen = np.array(actions)
+        moving = chosen != SKIP
+        self._lengths += moving
+        outcomes[:, :IDLE] = self._call(chosen)
+        outcomes[:, IDLE] = 0
+        outcomes[:, GOAL] = np.nan
+        outcomes[self._lengths == self._time_limit, TRUNCATED] = 1
+        outcomes[~moving, REWARD:] = 0
+        over = rows.ended(outcomes)
+        self._layout.require_legal_action(self.views[moving & ~over])
+        if restart and over.any():
+            self._restart(over)
+
+    def close(self) -> None:
+        pass
