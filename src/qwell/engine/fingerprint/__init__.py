@@ -1,6 +1,6 @@
 """Notices that the task or the user's code has changed since a run began.
 
-A fingerprint records behaviour, so a comment, a new name or a moved file is no change.
+A fingerprint records behaviour where it can, so a comment or a moved file is no change.
 """
 
 from qwell.engine.fingerprint.stored import Fingerprint, refusal, unchanged_seeds

@@ -1,12 +1,13 @@
 """The numbers and operators in the user's code for an environment, and the data that it names.
 
-They show an edit that a few replayed steps cannot: one to a rare or late rule, or to a simulator
-that does not repeat itself. Names, texts, comments and drawing code play no part.
+They reveal edits that a short replay misses: to a rare or late rule, or to a simulator that does
+not repeat itself. Names, strings, comments and rendering code are ignored.
 """
 
 import ast
 import builtins
 import dis
+import functools
 import inspect
 import re
 import sys
@@ -17,10 +18,10 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-# Methods that run though the user's own code never names them.
+# Qwell calls these methods, though the user's own code may never name them.
 CALLED = {"__call__", "reset", "step", "action_masks"}
 CONSTRUCTORS = {"__init__", "__post_init__"}
-# Among the names that code loads, in order. To make or seed a generator is not yet to draw.
+# Matched against the names that code loads, in order. Making or seeding a generator is no draw.
 RANDOM_DRAW = re.compile(
     r"\b(random(?! (default_rng|RandomState|Random|Generator|seed|key|PRNGKey)\b)|rand[a-z]{0,5}"
     r"|\w*_random_\w+|random_\w+|\w*normal|\w+variate|uniform|integers|choices?|sample|shuffle"
@@ -46,7 +47,7 @@ def is_users_file(file: str | None) -> bool:
 
 
 def _namespace(cls: type) -> dict[str, Any]:
-    """Its globals. A class that was sent to a worker has them only in its methods, if at all."""
+    """The globals of a class. A class that was sent to a worker has them only in its methods."""
     for each in vars(cls).values():
         if isinstance(each, FunctionType) and each.__globals__.get("__name__") == cls.__module__:
             return each.__globals__
@@ -68,6 +69,7 @@ def _overridden(cls: type) -> set[str]:
 
 
 def _assigned(statements: Sequence[ast.stmt], name: str) -> Iterator[ast.expr]:
+    """The expressions that these statements assign to `name`."""
     for statement in statements:
         if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
             targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
@@ -76,54 +78,50 @@ def _assigned(statements: Sequence[ast.stmt], name: str) -> Iterator[ast.expr]:
                 yield statement.value
 
 
-class Code:
-    """All of the user's code that can be reached from some classes' main methods."""
+class SimulatorCode:
+    """The user's code that can be reached from the main methods of an environment's classes."""
 
     def __init__(self, classes: Sequence[type]) -> None:
-        self.terms: list[tuple[str, str]] = []  # each with the function or constant that holds it
-        self.numbers: dict[str, str] = {}
-        self.has_varying_global = False  # one that each process may compute otherwise
-        self._globals: dict[str, Any] = {}  # and class attributes
+        self.terms: list[tuple[str, str]] = []  # (function or constant, number or operator in it)
+        self.has_varying_global = False  # a global is random, or comes from the clock
+        self._globals: dict[str, object] = {}  # class attributes count as globals
         self._loaded: list[str] = []
         self._stored: set[str] = set()
-        self._gaps = 0  # constants whose source could not be read in full
-        self._owners: list[Any] = []  # the user's classes and modules
+        self._gaps = 0  # the number of constants whose source could not be read in full
+        self._owners: list[type | ModuleType] = []
         self._attributes = set(CALLED)
-        self._seen: set[Any] = set()
-        self._files: dict[str, list[ast.stmt]] = {}
+        self._seen: set[object] = set()
+        self._parse = functools.cache(lambda file: ast.parse(Path(file).read_bytes()).body)
         for cls in classes:
             self._follow(cls)
         self._read_attributes()
-        # So far, that is the code of `reset` and `step`.
-        self.globals_read, self.attributes_read = dict(self._globals), set(self._attributes)
-        self.state = set(self._stored)  # the attributes that they assign
+        # Up to here, only code that `reset` and `step` can reach has been read.
+        self.globals_read = dict(self._globals)
+        self.attributes_read = set(self._attributes)
+        self.attributes_assigned = set(self._stored)
         self._loaded.clear()
         self._attributes |= CONSTRUCTORS
         self._read_attributes()
-        self.constructor_draws = self._has_loaded(RANDOM_DRAW)
+        self.constructor_is_random = self._has_loaded(RANDOM_DRAW)
         self.constructor_varies_by_process = self._has_loaded(CLOCK_OR_PROCESS)
+        # Terms are comparable only if one version of Python could read the same amount of source.
+        self.dialect = f"{sys.implementation.cache_tag}, {self._gaps} gaps"
 
     def _has_loaded(self, names: re.Pattern[str], since: int = 0) -> bool:
         return bool(names.search(" ".join(self._loaded[since:])))
 
     def _read_attributes(self) -> None:
-        # Which object an attribute belongs to is unknown, so every owner of its name is read.
-        while pending := [
-            (owner, name)
-            for owner in self._owners
-            for name in sorted(self._attributes & vars(owner).keys())
-            if (id(vars(owner) if isinstance(owner, ModuleType) else owner), name) not in self._seen
-        ]:
-            for owner, name in pending:
-                if isinstance(owner, ModuleType):
-                    self._read_name(name, vars(owner))
-                else:
-                    self._read_name(name, _namespace(owner), owner)
-
-    @property
-    def dialect(self) -> str:
-        """Terms can be compared only with those of the same dialect."""
-        return f"{sys.implementation.cache_tag}, {self._gaps} gaps"
+        """Bytecode does not say whose an attribute is, so every owner of the name is read."""
+        count = None
+        while count != len(self._seen):
+            count = len(self._seen)
+            named = [(x, sorted(self._attributes & vars(x).keys())) for x in self._owners]
+            for owner, names in named:
+                for name in names:
+                    if isinstance(owner, ModuleType):
+                        self._read_name(name, vars(owner))
+                    else:
+                        self._read_name(name, _namespace(owner), owner)
 
     def _follow(self, value: Any) -> bool:
         """Read a function, or note a class or a module. False for anything else."""
@@ -151,12 +149,8 @@ class Code:
         elif isinstance(value, tuple | frozenset):
             for each in value if isinstance(value, tuple) else sorted(value, key=repr):
                 self._read_constant(each, place, scope)
-        elif isinstance(value, bool):
-            self.terms.append((place, str(value)))
         elif isinstance(value, int | float):
-            self.terms.append((place, number := str(value).removesuffix(".0")))
-            if value not in (0, 1):  # which come and go with any rewriting
-                self.numbers.setdefault(number, place)
+            self.terms.append((place, str(value).removesuffix(".0")))
 
     def _read_code(self, code: CodeType, place: str, scope: Mapping[str, Any]) -> None:
         for instruction in dis.get_instructions(code):
@@ -179,19 +173,22 @@ class Code:
                 self._gaps += 1
 
     def _read_name(self, name: str, scope: Mapping[str, Any], cls: type | None = None) -> None:
-        """A global, or a class's attribute."""
-        if (key := (id(cls or scope), name)) in self._seen:
+        """Read a global, or an attribute of `cls`."""
+        key = (id(cls or scope), name)
+        if key in self._seen or UNREAD.search(name):
             return
         self._seen.add(key)
-        if UNREAD.search(name):
-            return
         value = (vars(cls) if cls else scope)[name]
         if (name.startswith("__") and not callable(value)) or self._follow(value):
             return
         self._follow(type(value))
         self._globals[name] = value
         # Its source is read, since its value may be the time of day, or a counter that has moved.
-        statements = self._statements(scope.get("__file__"))
+        try:
+            statements = self._parse(scope.get("__file__") or "")
+        except (OSError, SyntaxError):  # a notebook, or code that came from another machine
+            self._gaps += 1
+            return
         if cls:
             classes = (each for each in statements if isinstance(each, ast.ClassDef))
             statements = [
@@ -216,12 +213,3 @@ class Code:
                 self._gaps += module is None
                 self._attributes.add(name if alias.name == "*" else alias.name)
                 self._follow(module)
-
-    def _statements(self, file: str | None) -> list[ast.stmt]:
-        try:
-            if file not in self._files:
-                self._files[file or ""] = ast.parse(Path(file or "").read_bytes()).body
-            return self._files[file or ""]
-        except (OSError, SyntaxError):  # a notebook, or code that came from another machine
-            self._gaps += 1
-            return []
