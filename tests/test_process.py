@@ -19,7 +19,7 @@ import qwell
 from qwell.engine.jobs import Job, run_job
 from qwell.parallel import pickling
 from qwell.parallel.pool import Pool
-from qwell.system import cgroups, disk_cache, machine, programs, runtime
+from qwell.system import compiling, machine, programs, runtime
 
 USERS_SCRIPT = """
 import os, sys, jax
@@ -80,7 +80,7 @@ def test_the_cache_keeps_the_most_recent_of_qwells_programs_that_fit(cache, monk
     (oldest,) = cache.iterdir()
     os.utime(oldest, (0, 0))
     (cache / "jit_users_own-0-cache").write_bytes(b"left by an earlier release")
-    monkeypatch.setattr(disk_cache, "MAX_BYTES", 2.5 * oldest.stat().st_size)
+    monkeypatch.setattr(compiling, "MAX_CACHE_BYTES", 2.5 * oldest.stat().st_size)
     compile_anew(3)
     assert (len(os.listdir(cache)), oldest.exists()) == (2, True)
     compile_anew(4)
@@ -194,8 +194,8 @@ def test_a_containers_quotas_are_kept(files, cores, tmp_path, monkeypatch):
     for name, text in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
-    monkeypatch.setattr(cgroups, "MOUNT", tmp_path)
-    monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "self")
+    monkeypatch.setattr(machine, "MOUNT", tmp_path)
+    monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "self")
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
     monkeypatch.delenv("QWELL_CORES", raising=False)
     assert machine.usable_cores() == cores

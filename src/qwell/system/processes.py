@@ -19,14 +19,14 @@ class WorkerError(RunError):
     """The user's code raised an exception in a worker, or the worker died."""
 
 
-def send(pipe: IO[bytes] | None, message: Any) -> None:
+def send(pipe: IO[bytes] | None, message: object) -> None:
     assert pipe is not None
     pipe.write(pickle.dumps(message))
     pipe.flush()
 
 
 class Worker:
-    """It has a session of its own, so Ctrl-C reaches only its parent, which saves first."""
+    """A worker has its own session, so Ctrl-C reaches only its parent, which saves first."""
 
     def __init__(self, module: str, variables: Mapping[str, str] | None = None) -> None:
         self.process = subprocess.Popen(
@@ -39,7 +39,7 @@ class Worker:
         )
         self.tell(sys.path)
 
-    def tell(self, message: Any) -> None:
+    def tell(self, message: object) -> None:
         # A dead worker is reported when its answer is missing. On Windows the error is EINVAL.
         with contextlib.suppress(OSError):
             send(self.process.stdin, message)
