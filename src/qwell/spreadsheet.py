@@ -15,6 +15,8 @@ SNIFFED_LINES = 200
 
 # Either a decimal or a whole number with a thousands separator: 1,234 or 1.234.
 THREE_DECIMALS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+WITH_POINT = r"[-+−]?[\d\s',]*\.\d+([eE][-+]?\d+)?"
+WITH_COMMA = r"[-+−]?[\d\s'.]*,\d+([eE][-+]?\d+)?"
 
 
 class Row(NamedTuple):
@@ -38,7 +40,7 @@ def _lines(path: str | os.PathLike[str]) -> Iterator[str]:
 
 
 def separator_of(path: str | os.PathLike[str]) -> str:
-    """The one that splits most lines alike. A comma loses a tie, since it may be a decimal mark."""
+    """The separator that splits most lines alike. A comma loses ties: it may be a decimal mark."""
     lines = list(itertools.islice(_lines(path), SNIFFED_LINES))
 
     def alike(mark: str) -> int:
@@ -64,13 +66,11 @@ class Numbers:
     """Reads the numbers of one file, whose decimal mark is decided once from all its cells."""
 
     def __init__(self, cells: list[str], separator: str) -> None:
-        sure = [cell for cell in cells if not re.fullmatch(THREE_DECIMALS, cell)]
-        point, comma = (
-            any(re.fullmatch(rf"[-+−]?[\d\s'{other}]*\{mark}\d+([eE][-+]?\d+)?", x) for x in sure)
-            for mark, other in (".,", ",.")
-        )
-        self.is_sure = point or comma
-        self.mark = "," if comma and not point else "."
+        unambiguous = [cell for cell in cells if not re.fullmatch(THREE_DECIMALS, cell)]
+        has_point = any(re.fullmatch(WITH_POINT, cell) for cell in unambiguous)
+        has_comma = any(re.fullmatch(WITH_COMMA, cell) for cell in unambiguous)
+        self.is_sure = has_point or has_comma
+        self.mark = "," if has_comma and not has_point else "."
         # With nothing to go by, 1,234 could be either; so could 1.234 where commas may be decimal.
         self._doubtful = "" if self.is_sure else ",." if separator == ";" else ","
 
@@ -97,5 +97,5 @@ class Numbers:
 
 
 def as_text(cell: str) -> str:
-    """A user's words, kept from being taken for a formula."""
+    """Escape text that a spreadsheet would take for a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

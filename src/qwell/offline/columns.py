@@ -9,23 +9,22 @@ import numpy as np
 
 from qwell.errors import InputError, import_extra
 from qwell.spreadsheet import SNIFFED_LINES, Numbers, rows_of, separator_of, tidy
-from qwell.types import Array
 
-# With the words that German, French and Spanish spreadsheets write.
+# Booleans, including those that German, French and Spanish spreadsheets write.
 WORDS = dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero"), 1.0) | {"": np.nan}
 WORDS |= dict.fromkeys(("false", "no", "falsch", "faux", "falso"), 0.0)
 
 
-class Table:
-    """`is_header` picks the row of names out from any titles above it."""
+class TableReader:
+    """`is_header` tells the row of column names from any title rows above it."""
 
     def __init__(self, path: Path, is_header: Callable[[list[str]], bool]) -> None:
         self.path = path
-        self._arrow: Any = import_extra("pyarrow", "offline", "Reading a log")
-        self._compute: Any = import_extra("pyarrow.compute", "offline", "Reading a log")
+        self._arrow = import_extra("pyarrow", "offline", "Reading a log")
+        self._compute = import_extra("pyarrow.compute", "offline", "Reading a log")
         self._parquet = None
         self._sample: list[list[str]] = []
-        self._separator, self._header_line = ",", 0
+        self._separator = ","  # for Parquet too, whose cells may hold numbers as text
         if path.suffix.lower() in (".parquet", ".pq"):
             reader = import_extra("pyarrow.parquet", "offline", "Reading Parquet")
             try:
@@ -51,13 +50,13 @@ class Table:
         rows = (row for row in rows_of(self.path, self._separator) if row.line > self._header_line)
         return f"Row {next(itertools.islice(rows, index, None)).line} of {self.path}"
 
-    def _batches(self, places: list[int]) -> Iterator[Any]:
+    def _batches(self, indices: list[int]) -> Iterator[Any]:
         if self._parquet:
-            names = [self._raw_names[place] for place in places]
+            names = [self._raw_names[index] for index in indices]
             yield from (batch.select(names) for batch in self._parquet.iter_batches(columns=names))
             return
         csv = import_extra("pyarrow.csv", "offline", "Reading a log")
-        names = [str(place) for place in range(len(self.names))]
+        names = [str(index) for index in range(len(self.names))]
 
         def on_uneven(row: Any) -> str:
             return "skip" if not row.text.strip() or row.text.startswith("# ") else "error"
@@ -68,7 +67,7 @@ class Table:
                 csv.ReadOptions(skip_rows=self._header_line, column_names=names, block_size=2**22),
                 csv.ParseOptions(delimiter=self._separator, invalid_row_handler=on_uneven),
                 csv.ConvertOptions(
-                    include_columns=[names[place] for place in places],
+                    include_columns=[names[index] for index in indices],
                     column_types=dict.fromkeys(names, self._arrow.string()),
                 ),
             )
@@ -81,14 +80,14 @@ class Table:
                     ) from error
             raise InputError(f"{self.path} holds no steps that can be read: {error}") from error
 
-    def read(self, names: list[str], label: str) -> dict[str, Array]:
-        """Each as [row, value]. The `label` column may hold anything, and is numbered."""
+    def read(self, names: list[str], label: str) -> dict[str, np.ndarray]:
+        """Columns as [row, value]. The `label` column may hold anything, and becomes numbers."""
         for name in names:
             if self.names.count(name) > 1:
                 raise InputError(f"{self.path} has two columns named {name}. Rename one.")
         # Only these columns decide the decimal mark: a date or a remark must not.
-        places = [self.names.index(name) for name in names if name != label]
-        cells = [row[place] for row in self._sample for place in places if place < len(row)]
+        indices = [self.names.index(name) for name in names if name != label]
+        cells = [row[index] for row in self._sample for index in indices if index < len(row)]
         self._numbers = Numbers(cells, self._separator)
         parts: dict[str, list[Any]] = {name: [] for name in names}
         first = 0
@@ -103,10 +102,13 @@ class Table:
         labels = compute.utf8_trim_whitespace(labels)
         numbered = compute.index_in(labels, compute.unique(labels)).to_numpy()
         numbered = np.where(compute.equal(labels, "").to_numpy(), np.nan, numbered)
-        return {label: numbered[:, None]} | {k: np.concatenate(parts.pop(k)) for k in list(parts)}
+        # Each column's batches are freed as they are joined, since a log may fill the memory.
+        joined = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+        return {label: numbered[:, None]} | joined
 
-    def _convert(self, column: Any, name: str, first: int) -> Array:
-        rows, types = len(column), self._arrow.types
+    def _convert(self, column: Any, name: str, first: int) -> np.ndarray:
+        rows = len(column)
+        types = self._arrow.types
         if hasattr(column, "flatten") and hasattr(column, "value_lengths"):  # a vector in each cell
             if len(column.value_lengths().unique()) > 1:
                 raise InputError(f"The lists in {name} of {self.path} differ in length. Pad them.")
@@ -118,7 +120,8 @@ class Table:
         return wide.to_numpy(zero_copy_only=False).reshape(rows, -1)
 
     def _parse(self, column: Any, name: str, first: int) -> Any:
-        compute, numbers = self._compute, self._numbers
+        compute = self._compute
+        numbers = self._numbers
         try:
             if not numbers.is_sure:
                 return column.cast("int64")
@@ -127,16 +130,17 @@ class Table:
             if not compute.any(compute.match_substring(column, ".")).as_py():
                 return compute.replace_substring(column, ",", ".").cast("float64")
         except ValueError:
-            pass  # some cell needs a closer look
+            pass  # the fast casts failed, so each distinct cell is parsed in Python
         encoded = compute.utf8_trim_whitespace(column).dictionary_encode()
-        cells, values = encoded.dictionary.to_pylist(), []
+        cells = encoded.dictionary.to_pylist()
         if not numbers.is_sure:
             numbers = self._numbers = Numbers(cells, self._separator)
+        values = []
         for code, cell in enumerate(cells):
             try:
                 word = cell.casefold()
-                values.append(WORDS[word] if word in WORDS else numbers.read(cell, "{}"))
-            except InputError as error:
+                values.append(WORDS[word] if word in WORDS else numbers.read(cell, ""))
+            except InputError as error:  # the row is found only now, since that is slow
                 row = self.row_name(first + compute.index(encoded.indices, code).as_py())
-                raise InputError(f"{row}, column {name},{str(error)[2:]}") from None
+                raise InputError(f"{row}, column {name},{error}") from None
         return self._arrow.array(values, "float64").take(encoded.indices)

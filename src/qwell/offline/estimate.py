@@ -1,4 +1,4 @@
-"""What a policy is worth, judged on logged episodes that it was not fitted to.
+"""Off-policy evaluation: a policy's value on logged episodes that it was not fitted to.
 
 The method is fitted Q evaluation (Le, Voloshin and Yue 2019).
 """
@@ -11,13 +11,15 @@ import numpy as np
 
 from qwell.findings import Finding
 from qwell.offline.deep import DeepFit, values_at
-from qwell.types import Array, Parameters, Trajectory
+from qwell.types import Parameters, Trajectory
 
 HELD_OUT = 0.15
 LEAST_EPISODES = 10  # with fewer, episodes are cut into stretches before some are held out
 
 # Below these, the estimate rests on too little.
-ENOUGH_EPISODES, ENOUGH_MATCHES, ENOUGH_AGREEMENT = 10, 300, 0.15
+ENOUGH_EPISODES = 10
+ENOUGH_MATCHES = 300
+ENOUGH_AGREEMENT = 0.15
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Estimate:
     logged_value: float  # of the policy that made the log, by the same method
     episodes: int
     matches: int  # held-out steps in which the log did what the policy would
-    agreement: float  # their share
+    agreement: float  # the share of held-out steps that are matches
 
     def __str__(self) -> str:
         return (
@@ -58,15 +60,21 @@ def estimate(
     logged_next = np.where(held.ended, held.action, np.roll(held.action, -1))
     first = np.flatnonzero(np.roll(held.ended, 1))
 
-    def value_of(now: Array, then: Array) -> float:
-        only = then[:, None] == np.arange(critic.learner.q.actions)
-        fitted, _ = critic.values(held._replace(on_policy=now == held.action), only, updates)
+    def value_of(actions: np.ndarray, next_actions: np.ndarray) -> float:
+        next_mask = next_actions[:, None] == np.arange(critic.learner.q.actions)
+        steps = held._replace(on_policy=actions == held.action)
+        fitted, _ = critic.values(steps, next_mask, updates)
         values = values_at(critic.learner.q, fitted, held.observation[first], None)
-        return float(values[np.arange(len(first)), now[first]].mean())
+        return float(values[np.arange(len(first)), actions[first]].mean())
 
     matches = action == held.action
-    both = (value_of(action, next_action), value_of(held.action, logged_next))
-    return Estimate(*both, len(first), int(matches.sum()), float(matches.mean()))
+    return Estimate(
+        value=value_of(action, next_action),
+        logged_value=value_of(held.action, logged_next),
+        episodes=len(first),
+        matches=int(matches.sum()),
+        agreement=float(matches.mean()),
+    )
 
 
 def coverage_findings(found: Estimate | None, actions: int) -> list[Finding]:

@@ -1,28 +1,32 @@
 """Fitted Q iteration (Ernst, Geurts and Wehenkel 2005), with one regressor for each action.
 
 Trees and neighbours both predict by averaging some of their targets. While those groups are held
-fixed, an iteration is a sparse product and is sure to converge, so they are regrown only rarely.
+fixed, an iteration is a sparse product and is sure to converge, so the groups are rarely refitted.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from qwell.errors import import_extra
-from qwell.maths import targets
+from qwell.maths import targets as td_targets
 from qwell.maths.planning import Leaps
 from qwell.models.regressors import FAR, ForestQ, NeighboursQ
-from qwell.types import Array, Parameters, Trajectory
+from qwell.types import Parameters, Trajectory
 
-TREES, SMALLEST_LEAF, REGROWINGS = 16, 8, 4
+TREES = 16
+SMALLEST_LEAF = 8
+FOREST_FITS = 4
 NEIGHBOURS = 8  # steps that a value is averaged over, at least
 MOST_POINTS = 2000  # for each action
 MOST_ITERATIONS = 400
-TOLERANCE, ROUGH = 1e-4, 0.03  # values that only guide the next growing may be rough
+TOLERANCE = 1e-4
+ROUGH_TOLERANCE = 0.03  # for values that only guide the next fit of the forests
 
 
-def _averaging(columns: Array, width: int) -> Any:
+def _averaging(columns: np.ndarray, width: int) -> scipy.sparse.csr_array:
     """The matrix whose row i averages the entries `columns[i]` of a vector."""
     count = columns.shape[1]
     entries = (
@@ -33,117 +37,137 @@ def _averaging(columns: Array, width: int) -> Any:
     return scipy.sparse.csr_array(entries, (len(columns), width))
 
 
-class _Forest:
-    def __init__(self, inputs: Array, wanted: Array, queries: Array, seed: int) -> None:
-        ensemble = import_extra("sklearn.ensemble", "offline", "fitted-q")
-        settings = {"min_samples_leaf": SMALLEST_LEAF, "random_state": seed, "n_jobs": -1}
-        forest = ensemble.ExtraTreesRegressor(TREES, **settings).fit(inputs, wanted)
-        self.trees = [estimator.tree_ for estimator in forest.estimators_]
-        first = np.cumsum([0, *(tree.node_count for tree in self.trees)])
-        members = _averaging(forest.apply(inputs) + first[:-1], first[-1]).T.tocsr()
-        self.summarise = scipy.sparse.diags_array(1 / np.maximum(members.sum(1), 1e-9)) @ members
-        self.answer = _averaging(forest.apply(queries) + first[:-1], first[-1])
+class _Averager:
+    """A regressor as two matrices: from targets to groups' means, and from those to queries."""
 
-
-class _Neighbours:
-    """Steps are pooled at the nearest of a bounded number of points, which keeps acting quick."""
-
-    def __init__(self, inputs: Array, wanted: Array, queries: Array, seed: int) -> None:
-        search = import_extra("sklearn.neighbors", "offline", "fitted-q")
-        self.points = np.random.default_rng(seed).permutation(np.unique(inputs, axis=0))[
-            :MOST_POINTS
-        ]
-        self.search, self.queries = search.NearestNeighbors().fit(self.points), queries
-        members = _averaging(self.search.kneighbors(inputs, 1, False), len(self.points)).T.tocsr()
-        self.summarise = scipy.sparse.diags_array(1 / np.maximum(members.sum(1), 1)) @ members
-
-    def use(self, count: int) -> None:
-        nearest = self.search.kneighbors(self.queries, min(count, len(self.points)), False)
-        self.answer = _averaging(nearest, len(self.points))
+    def __init__(self, input_groups: np.ndarray, query_groups: np.ndarray, groups: int) -> None:
+        members = _averaging(input_groups, groups).T.tocsr()
+        self.to_means = scipy.sparse.diags_array(1 / np.maximum(members.sum(1), 1e-9)) @ members
+        self.to_queries = _averaging(query_groups, groups)
 
 
 def _iterate(
-    groups: dict[int, Any],
-    taken: list[Array],
-    reached: Array,
+    averagers: Mapping[int, _Averager],
+    next_query: np.ndarray,
     steps: Trajectory,
     gamma: float,
-    wanted: Array,
+    targets: np.ndarray,
     tolerance: float,
-) -> tuple[Array, float]:
-    """`reached` has each step's next observation, as a place among the queries."""
-    discount, leap = targets.discounts(steps, gamma), Leaps(gamma)
+) -> tuple[np.ndarray, float]:
+    """The converged targets and a loss. `next_query` has each next observation's index."""
+    discount = td_targets.discounts(steps, gamma)
+    extrapolate = Leaps(gamma)
+    taken = _steps_by_action(steps)
     for _ in range(MOST_ITERATIONS):
-        best = np.full(len(wanted), -np.inf)
-        for action, group in groups.items():
-            value = (group.answer @ (group.summarise @ wanted[taken[action]]))[reached]
+        best = np.full(len(targets), -np.inf)
+        for action, averager in averagers.items():
+            values = averager.to_queries @ (averager.to_means @ targets[taken[action]])
             legal = True if steps.next_mask is None else steps.next_mask[:, action]
-            np.maximum(best, value, out=best, where=legal)
+            np.maximum(best, values[next_query], out=best, where=legal)
         updated = steps.reward + discount * np.where(np.isinf(best), 0, best)
-        change = np.abs(difference := updated - wanted).max()
+        difference = updated - targets
+        change = np.abs(difference).max()
         if change <= tolerance * (1 - gamma) * np.abs(updated).max():
             break
-        wanted = leap(updated, difference)
+        targets = extrapolate(updated, difference)
     return updated, float(0.5 * change**2)
+
+
+def _steps_by_action(steps: Trajectory) -> dict[int, np.ndarray]:
+    return {
+        int(action): np.flatnonzero(steps.action == action) for action in np.unique(steps.action)
+    }
+
+
+def _untried_value(targets: np.ndarray) -> float:
+    """An action that was never taken ranks below all others."""
+    return targets.min() - np.ptp(targets) - 1e-9
+
+
+def _fit_forests(
+    steps: Trajectory, actions: int, gamma: float, seed: int
+) -> tuple[ForestQ, Parameters, list[float]]:
+    ensemble = import_extra("sklearn.ensemble", "offline", "fitted-q")
+    taken = _steps_by_action(steps)
+    queries, next_query = np.unique(steps.next_observation, axis=0, return_inverse=True)
+    targets = steps.reward.astype(float)
+    trees, averagers, losses = {}, {}, []
+    for fit in range(FOREST_FITS):
+        for action, rows in taken.items():
+            forest = ensemble.ExtraTreesRegressor(
+                TREES, min_samples_leaf=SMALLEST_LEAF, random_state=seed + fit, n_jobs=-1
+            ).fit(steps.observation[rows], targets[rows])
+            trees[action] = [estimator.tree_ for estimator in forest.estimators_]
+            *firsts, nodes = np.cumsum([0, *(tree.node_count for tree in trees[action])])
+            input_leaves = forest.apply(steps.observation[rows]) + firsts
+            averagers[action] = _Averager(input_leaves, forest.apply(queries) + firsts, nodes)
+        tolerance = TOLERANCE if fit == FOREST_FITS - 1 else ROUGH_TOLERANCE
+        targets, loss = _iterate(averagers, next_query.ravel(), steps, gamma, targets, tolerance)
+        losses.append(loss)
+    # All trees share one array of nodes. Node 0 is a lone leaf, for actions never taken.
+    roots = np.zeros((actions, TREES), np.int32)
+    nodes = 1
+    column, threshold, children = [np.zeros(1)], [np.zeros(1)], [np.zeros((1, 2))]
+    for action in taken:
+        for index, tree in enumerate(trees[action]):
+            both = np.stack([tree.children_left, tree.children_right], -1)
+            children.append(nodes + np.where(both < 0, np.arange(len(both))[:, None], both))
+            column.append(np.maximum(tree.feature, 0))
+            threshold.append(tree.threshold)
+            roots[action, index] = nodes
+            nodes += len(both)
+    values = [averagers[action].to_means @ targets[rows] for action, rows in taken.items()]
+    parameters = {
+        "roots": roots,
+        "column": np.concatenate(column).astype(np.int32),
+        "threshold": np.concatenate(threshold).astype(np.float32),
+        "children": np.concatenate(children).astype(np.int32),
+        "value": np.concatenate([[_untried_value(targets)], *values]).astype(np.float32),
+    }
+    depth = max(tree.max_depth for forest in trees.values() for tree in forest)
+    return ForestQ(int(depth)), parameters, losses
+
+
+def _fit_neighbours(
+    steps: Trajectory, actions: int, gamma: float, seed: int
+) -> tuple[NeighboursQ, Parameters, list[float]]:
+    """Steps are pooled at the nearest of a bounded number of points, which keeps acting quick."""
+    neighbors = import_extra("sklearn.neighbors", "offline", "fitted-q")
+    taken = _steps_by_action(steps)
+    centre = steps.observation.mean(0)
+    spread = steps.observation.std(0)
+    spread[spread == 0] = 1
+    inputs = (steps.observation - centre) / spread
+    next_inputs = (steps.next_observation - centre) / spread
+    queries, next_query = np.unique(next_inputs, axis=0, return_inverse=True)
+    points, averagers = {}, {}
+    for action, rows in taken.items():
+        distinct = np.unique(inputs[rows], axis=0)
+        points[action] = np.random.default_rng(seed).permutation(distinct)[:MOST_POINTS]
+    # Fewer neighbours are needed where a point already pools several steps.
+    count = max(round(NEIGHBOURS * sum(map(len, points.values())) / len(inputs)), 1)
+    for action, rows in taken.items():
+        size = len(points[action])
+        search = neighbors.NearestNeighbors().fit(points[action])
+        pools = search.kneighbors(inputs[rows], 1, return_distance=False)
+        nearest = search.kneighbors(queries, min(count, size), return_distance=False)
+        averagers[action] = _Averager(pools, nearest, size)
+    targets = steps.reward.astype(float)
+    targets, loss = _iterate(averagers, next_query.ravel(), steps, gamma, targets, TOLERANCE)
+    size = max(count, *map(len, points.values()))
+    values = np.full((actions, size), _untried_value(targets))
+    padded = np.full((actions, size, inputs.shape[1]), FAR)
+    padded[:, 0] = 0
+    for action, rows in taken.items():
+        values[action, : len(points[action])] = averagers[action].to_means @ targets[rows]
+        padded[action, : len(points[action])] = points[action]
+    parameters = {"centre": centre, "spread": spread, "value": values, "points": padded}
+    return NeighboursQ(count), {k: v.astype(np.float32) for k, v in parameters.items()}, [loss]
 
 
 def fit_fitted_q(
     steps: Trajectory, actions: int, gamma: float, regressor: str, seed: int
 ) -> tuple[Any, Parameters, list[float]]:
-    """The Q-function, its parameters, and a loss for each growing."""
-    taken = [np.flatnonzero(steps.action == action) for action in range(actions)]
-    here, there, trees = steps.observation, steps.next_observation, regressor == "trees"
-    centre, spread = here.mean(0), np.where(here.std(0) > 0, here.std(0), 1)
-    if not trees:
-        here, there = (here - centre) / spread, (there - centre) / spread
-    wanted, losses, count = steps.reward.astype(float), [], NEIGHBOURS
-    there, reached = np.unique(there, axis=0, return_inverse=True)
-    for growing, tolerance in enumerate([ROUGH] * (REGROWINGS - 1) * trees + [TOLERANCE]):
-        grow: Any = _Forest if trees else _Neighbours
-        groups = {
-            action: grow(here[rows], wanted[rows], there, seed + growing)
-            for action, rows in enumerate(taken)
-            if len(rows)
-        }
-        if not trees:  # a point may already pool several steps
-            points = sum(len(group.points) for group in groups.values())
-            count = max(round(NEIGHBOURS * points / len(wanted)), 1)
-            for group in groups.values():
-                group.use(count)
-        wanted, loss = _iterate(groups, taken, reached.ravel(), steps, gamma, wanted, tolerance)
-        losses.append(loss)
-    values = {action: group.summarise @ wanted[taken[action]] for action, group in groups.items()}
-    untried = wanted.min() - np.ptp(wanted) - 1e-9
-    if trees:
-        return *_as_forest(groups, values, actions, untried), losses
-    size = max(count, *map(len, values.values()))
-    parameters = {"centre": centre, "spread": spread, "value": np.full((actions, size), untried)}
-    parameters["points"] = np.full((actions, size, here.shape[1]), FAR)
-    parameters["points"][:, 0] = 0
-    for action, value in values.items():
-        parameters["value"][action, : len(value)] = value
-        parameters["points"][action, : len(value)] = groups[action].points
-    return NeighboursQ(count), {k: v.astype(np.float32) for k, v in parameters.items()}, losses
-
-
-def _as_forest(
-    groups: dict[int, Any], values: dict[int, Array], actions: int, untried: float
-) -> tuple[ForestQ, Parameters]:
-    """Node 0 is a lone leaf, for actions that were never taken."""
-    roots, first = np.zeros((actions, TREES), np.int32), 1
-    column, threshold, children = [np.zeros(1)], [np.zeros(1)], [np.zeros((1, 2))]
-    for action, group in groups.items():
-        for index, tree in enumerate(group.trees):
-            both = np.stack([tree.children_left, tree.children_right], -1)
-            children.append(first + np.where(both < 0, np.arange(len(both))[:, None], both))
-            column.append(np.maximum(tree.feature, 0))
-            threshold.append(tree.threshold)
-            roots[action, index], first = first, first + len(both)
-    depth = max(tree.max_depth for group in groups.values() for tree in group.trees)
-    return ForestQ(int(depth)), {
-        "roots": roots,
-        "column": np.concatenate(column).astype(np.int32),
-        "threshold": np.concatenate(threshold).astype(np.float32),
-        "children": np.concatenate(children).astype(np.int32),
-        "value": np.concatenate([[untried], *values.values()]).astype(np.float32),
-    }
+    """The Q-function, its parameters, and a loss for each fit of the regressors."""
+    fit = _fit_forests if regressor == "trees" else _fit_neighbours
+    return fit(steps, actions, gamma, seed)

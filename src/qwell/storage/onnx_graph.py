@@ -1,4 +1,4 @@
-"""A JAX function of batches as an ONNX model.
+"""Translates a JAX function of batches to an ONNX model, one jaxpr equation at a time.
 
 jax2onnx would do this, but it needs Flax, which lags behind JAX, and it patches `jax.numpy`.
 """
@@ -14,27 +14,31 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from onnx import helper, numpy_helper
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from qwell.errors import InputError, import_extra
 
-OPSET, IR_VERSION = 18, 8
-BATCH = 1_000_003  # traced at this prime size, so a multiple of it in a shape is the batch's
+OPSET = 18
+IR_VERSION = 8
+BATCH = 1_000_003  # the batch size when tracing: a prime, so its multiples stand out in shapes
 REMEDY = (
     "Build its network from linear layers, convolutions and elementwise functions, or ship the "
     "agent file."
 )
 
-SAME = {name.lower(): name for name in ("Add", "Sub", "Mul", "Div", "Max", "Min", "Neg", "Abs")}
-SAME |= {name.lower(): name for name in ("Exp", "Log", "Sqrt", "Pow", "Sin", "Cos", "Tanh", "Erf")}
-SAME |= {name.lower(): name for name in ("Floor", "Sign")}
-SAME |= {"logistic": "Sigmoid", "stop_gradient": "Identity", "copy": "Identity"}
+# ONNX operators, by the name of the JAX primitive.
+ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Max", "Min", "Neg", "Abs", "Floor", "Sign")
+FUNCTIONS = ("Exp", "Log", "Sqrt", "Pow", "Sin", "Cos", "Tanh", "Erf")
+ELEMENTWISE = {name.lower(): name for name in ARITHMETIC + FUNCTIONS}
+ELEMENTWISE |= {"logistic": "Sigmoid", "stop_gradient": "Identity", "copy": "Identity"}
 COMPARISONS = {"lt": "Less", "le": "LessOrEqual", "eq": "Equal"}
 COMPARISONS |= {"gt": "Greater", "ge": "GreaterOrEqual"}
 LOGICAL = {name.lower(): name for name in ("And", "Or", "Xor", "Not")}
 REDUCTIONS = {f"reduce_{name.lower()}": f"Reduce{name}" for name in ("Sum", "Max", "Min", "Prod")}
 REDUCTIONS |= {"reduce_or": "ReduceMax", "reduce_and": "ReduceMin"}  # of booleans only
-REWRITES: dict[str, Callable[..., Any]] = {
+# Primitives that ONNX lacks, in terms of those that it has.
+REWRITES: dict[str, Callable[..., jax.Array]] = {
     "ne": lambda x, y, **_: ~(x == y),
     "rsqrt": lambda x, **_: 1 / jnp.sqrt(x),
     "square": lambda x, **_: x * x,
@@ -46,56 +50,60 @@ REWRITES: dict[str, Callable[..., Any]] = {
 }
 
 
-def _power(x: Any, exponent: int) -> Any:
-    """By multiplying, which unlike `Pow` is exact for whole numbers."""
+def _power(x: jax.Array, exponent: int) -> jax.Array:
+    """Repeated multiplication is exact for integers, and `Pow` is not."""
     product = math.prod([x] * abs(exponent), start=jnp.ones_like(x))
     return product if exponent >= 0 else 1 / product
 
 
-def _working_type(dtype: Any) -> Any:
+def _working_type(dtype: DTypeLike) -> type:
     """ONNX Runtime has most operators only for these three types, so others are cast to them."""
-    if jnp.issubdtype(dtype, jnp.floating):
+    if jnp.issubdtype(np.dtype(dtype), jnp.floating):
         return np.float32
     return np.int32 if np.can_cast(dtype, np.int32) else np.int64
 
 
-def _flat_places(shape: Sequence[int], result: Sequence[int], numbers: Any, starts: Any) -> Any:
+def _flat_indices(
+    shape: Sequence[int],
+    result: Sequence[int],
+    numbers: jax.lax.GatherDimensionNumbers,
+    starts: jax.Array,
+) -> jax.Array:
     """Where in a flattened operand each element of an XLA gather comes from."""
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     batch_axes = tuple(axis for axis in range(len(result)) if axis not in numbers.offset_dims)
-    first = (starts * np.array([strides[axis] for axis in numbers.start_index_map], np.int32)).sum(
-        -1
-    )
-    places = jax.lax.broadcast_in_dim(first, result, batch_axes)
+    start_strides = np.array([strides[axis] for axis in numbers.start_index_map], np.int32)
+    indices = jax.lax.broadcast_in_dim((starts * start_strides).sum(-1), result, batch_axes)
     dropped = (*numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
     sliced = [axis for axis in range(len(shape)) if axis not in dropped]
     paired = [batch_axes[axis] for axis in numbers.start_indices_batching_dims]
     sources = (*sliced, *numbers.operand_batching_dims)
     for source, axis in zip(sources, (*numbers.offset_dims, *paired), strict=True):
-        places += strides[source] * jax.lax.broadcasted_iota(np.int32, result, axis)
-    return places
+        indices += strides[source] * jax.lax.broadcasted_iota(np.int32, result, axis)
+    return indices
 
 
-def _equation(left: int, right: int, numbers: Any) -> str:
-    """A `dot_general` of arrays of these ranks, for Einsum."""
+def _einsum_subscripts(left: int, right: int, numbers: Any) -> str:
+    """For a `dot_general` of arrays of these ranks."""
     (left_sums, right_sums), (left_batch, right_batch) = numbers
-    a, b = list(string.ascii_lowercase[:left]), list(string.ascii_lowercase[left : left + right])
+    a = list(string.ascii_lowercase[:left])
+    b = list(string.ascii_lowercase[left : left + right])
     for one, other in zip((*left_sums, *left_batch), (*right_sums, *right_batch), strict=True):
         b[other] = a[one]
     kept = [a[axis] for axis in left_batch] + [x for x in a + b if (a + b).count(x) == 1]
     return f"{''.join(a)},{''.join(b)}->{''.join(kept)}"
 
 
-def _element_type(dtype: Any) -> int:
+def _element_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
 class _Graph:
-    """Values are the names of ONNX tensors."""
+    """An ONNX graph under construction. Its methods take and return the names of tensors."""
 
     def __init__(self, first_input: str) -> None:
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
         self._batch = self.node("Shape", first_input, end=1)
 
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
@@ -103,41 +111,43 @@ class _Graph:
         self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
         return name
 
-    def constant(self, value: Any, dtype: Any = np.int64) -> str:
+    def constant(self, value: ArrayLike, dtype: DTypeLike = np.int64) -> str:
         name = f"_constant_{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(np.array(value, dtype), name))
         return name
 
-    def cast(self, value: str, source: Any, target: Any) -> str:
+    def cast(self, value: str, source: DTypeLike, target: DTypeLike) -> str:
         if np.dtype(source) == np.dtype(target):
             return value
         return self.node("Cast", value, to=_element_type(target))
 
     def shape(self, traced: Sequence[int]) -> str:
+        """The traced shape, with the real batch size in place of `BATCH`."""
         batches, fixed = np.divmod(np.array(traced, np.int64), BATCH)
         if not batches.any() or fixed[batches > 0].any():
             return self.constant(traced)
         varying = self.node("Mul", self.constant(batches), self._batch)
         return self.node("Add", varying, self.constant(fixed))
 
-    def spread(self, value: str, shape: Sequence[int], axes: Sequence[int]) -> str:
+    def broadcast(self, value: str, shape: Sequence[int], axes: Sequence[int]) -> str:
         if new := [axis for axis in range(len(shape)) if axis not in axes]:
             value = self.node("Unsqueeze", value, self.constant(new))
         return self.node("Expand", value, self.shape(shape))
 
     def inline(self, closed: Any, inputs: Sequence[str]) -> list[str]:
-        program, known = closed.jaxpr, {}
-        for variable, value in zip(program.constvars, closed.consts, strict=True):
+        jaxpr = closed.jaxpr
+        known = {}
+        for variable, value in zip(jaxpr.constvars, closed.consts, strict=True):
             known[variable] = self.constant(value, variable.aval.dtype)
-        known.update(zip(program.invars, inputs, strict=True))
+        known.update(zip(jaxpr.invars, inputs, strict=True))
 
         def read(atom: Any) -> str:
             return self.constant(atom.val, atom.aval.dtype) if hasattr(atom, "val") else known[atom]
 
-        for step in program.eqns:
-            results = self._translate(step, [read(atom) for atom in step.invars])
-            known.update(zip(step.outvars, results, strict=True))
-        return [read(atom) for atom in program.outvars]
+        for eqn in jaxpr.eqns:
+            results = self._translate(eqn, [read(atom) for atom in eqn.invars])
+            known.update(zip(eqn.outvars, results, strict=True))
+        return [read(atom) for atom in jaxpr.outvars]
 
     def _rewrite(self, function: Any, atoms: Sequence[Any], inputs: Sequence[str]) -> list[str]:
         like = (jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in atoms)
@@ -158,13 +168,15 @@ class _Graph:
         )
         return self.node("Transpose", y, perm=np.argsort(result).tolist())
 
-    def _translate(self, step: Any, x: list[str]) -> list[str]:
-        name, options, result = step.primitive.name, step.params, step.outvars[0].aval
-        types = [atom.aval.dtype for atom in step.invars]
+    def _translate(self, eqn: Any, x: list[str]) -> list[str]:
+        name = eqn.primitive.name
+        options = eqn.params
+        result = eqn.outvars[0].aval
+        types = [atom.aval.dtype for atom in eqn.invars]
         if name in ("jit", "custom_jvp_call", "custom_vjp_call"):
             return self.inline(options.get("jaxpr") or options["call_jaxpr"], x)
         if name in REWRITES:
-            return self._rewrite(partial(REWRITES[name], **options), step.invars, x)
+            return self._rewrite(partial(REWRITES[name], **options), eqn.invars, x)
         if name == "convert_element_type":
             return [self.cast(x[0], types[0], result.dtype)]
         if name in LOGICAL and result.dtype == bool:
@@ -176,20 +188,21 @@ class _Graph:
             working[1] = types[1]  # indices, which are worked on by traced code
         elif name in ("dot_general", "conv_general_dilated", "pow"):  # operands may differ in type
             working = [_working_type(result.dtype)] * 2
-        found = self._apply(step, list(map(self.cast, x, types, working)))
+        found = self._apply(eqn, list(map(self.cast, x, types, working)))
+        values = [found] if isinstance(found, str) else found
         given = bool if name in COMPARISONS else _working_type(result.dtype)
-        return [
-            self.cast(value, given, result.dtype)
-            for value in ([found] if isinstance(found, str) else found)
-        ]
+        return [self.cast(value, given, result.dtype) for value in values]
 
-    def _apply(self, step: Any, x: list[str]) -> str | list[str]:
-        """A primitive whose operands and results are in their working types."""
-        name, options, result = step.primitive.name, step.params, step.outvars[0].aval
-        shapes, node = [atom.aval.shape for atom in step.invars], self.node
+    def _apply(self, eqn: Any, x: list[str]) -> str | list[str]:
+        """Translate a primitive whose operands and results are in their working types."""
+        name = eqn.primitive.name
+        options = eqn.params
+        result = eqn.outvars[0].aval
+        shapes = [atom.aval.shape for atom in eqn.invars]
+        node = self.node
         match name:
-            case _ if name in SAME:
-                return node(SAME[name], *x)
+            case _ if name in ELEMENTWISE:
+                return node(ELEMENTWISE[name], *x)
             case _ if name in COMPARISONS:
                 return node(COMPARISONS[name], *x)
             case _ if name in LOGICAL:
@@ -199,7 +212,7 @@ class _Graph:
             case _ if name in REDUCTIONS and result.dtype == bool and 0 in shapes[0]:
                 # ONNX would give the lowest or highest int32, and both would count as true.
                 empty = self.constant(name in ("reduce_and", "reduce_min"), np.int32)
-                return self.spread(empty, result.shape, [])
+                return self.broadcast(empty, result.shape, [])
             case _ if name in REDUCTIONS:
                 axes = self.constant(options["axes"])
                 return node(REDUCTIONS[name], *x, axes, keepdims=0, noop_with_empty_axes=1)
@@ -209,13 +222,13 @@ class _Graph:
                 best = node("ArgMax", *x, axis=options["axes"][0], keepdims=0)
                 return self.cast(best, np.int64, _working_type(result.dtype))
             case "broadcast_in_dim":
-                return self.spread(x[0], result.shape, options["broadcast_dimensions"])
+                return self.broadcast(x[0], result.shape, options["broadcast_dimensions"])
             case "iota":
                 axis = options["dimension"]
                 size = node("Squeeze", self.shape([result.shape[axis]]))
                 count = node("Range", self.constant(0), size, self.constant(1))
                 count = self.cast(count, np.int64, _working_type(result.dtype))
-                return self.spread(count, result.shape, [axis])
+                return self.broadcast(count, result.shape, [axis])
             case "reshape" | "squeeze":
                 return node("Reshape", x[0], self.shape(result.shape))
             case "transpose":
@@ -223,51 +236,45 @@ class _Graph:
             case "concatenate":
                 return node("Concat", *x, axis=options["dimension"])
             case "unstack":
-                places = (self.constant(place) for place in range(len(step.outvars)))
-                return [node("Gather", *x, place, axis=options["axis"]) for place in places]
+                indices = (self.constant(index) for index in range(len(eqn.outvars)))
+                return [node("Gather", *x, index, axis=options["axis"]) for index in indices]
             case "slice":
-                ends, axes = (
-                    self.shape(options["limit_indices"]),
-                    self.constant(range(len(shapes[0]))),
-                )
+                starts = self.constant(options["start_indices"])
+                ends = self.shape(options["limit_indices"])
+                axes = self.constant(range(len(shapes[0])))
                 strides = self.constant(options["strides"] or [1] * len(shapes[0]))
-                return node(
-                    "Slice", *x, self.constant(options["start_indices"]), ends, axes, strides
-                )
+                return node("Slice", *x, starts, ends, axes, strides)
             case "split":
                 edges = [self.constant([edge]) for edge in np.cumsum([0, *options["sizes"]])]
                 along = self.constant([options["axis"]])
                 return [node("Slice", *x, *pair, along) for pair in itertools.pairwise(edges)]
             case "dot_general":
-                return node(
-                    "Einsum",
-                    *x,
-                    equation=_equation(
-                        len(shapes[0]), len(shapes[1]), options["dimension_numbers"]
-                    ),
-                )
+                numbers = options["dimension_numbers"]
+                subscripts = _einsum_subscripts(len(shapes[0]), len(shapes[1]), numbers)
+                return node("Einsum", *x, equation=subscripts)
             case "conv_general_dilated" if set(options["lhs_dilation"]) == {1}:
                 return self._convolve(x, options)
             case "gather":
-                find = partial(_flat_places, shapes[0], result.shape, options["dimension_numbers"])
+                find = partial(_flat_indices, shapes[0], result.shape, options["dimension_numbers"])
                 flat = node("Reshape", x[0], self.constant([-1]))
-                return node("Gather", flat, *self._rewrite(find, step.invars[1:], x[1:]))
+                return node("Gather", flat, *self._rewrite(find, eqn.invars[1:], x[1:]))
         raise InputError(f"This agent uses {name}, which ONNX export does not cover. {REMEDY}")
 
 
 def to_onnx(
-    function: Callable[..., Any],
+    function: Callable[..., Sequence[jax.Array]],
     inputs: Mapping[str, tuple[int, ...]],
     outputs: Sequence[str],
-    defaults: Mapping[str, Any],
-    offsets: Mapping[str, Any],
-) -> Any:
-    """`inputs` has the shape of one sample of each. One with a default row may be left out.
+    defaults: Mapping[str, np.ndarray],
+    offsets: Mapping[str, np.ndarray],
+) -> ModelProto:
+    """`inputs` has the shape of one sample of each input. An input with a default may be left out.
 
-    One with an offset comes in the offset's type, and `function` gets the difference in float32.
+    An input with an offset has the offset's type, and `function` gets the difference in float32.
     """
     like = [jax.ShapeDtypeStruct((BATCH, *shape), np.float32) for shape in inputs.values()]
-    closed, graph = jax.make_jaxpr(function)(*like), _Graph(next(iter(inputs)))
+    closed = jax.make_jaxpr(function)(*like)
+    graph = _Graph(next(iter(inputs)))
     graph.constants += [numpy_helper.from_array(row[None], name) for name, row in defaults.items()]
 
     def argument(name: str, array: Any) -> str:
@@ -281,26 +288,27 @@ def to_onnx(
     for value, name in zip(results, outputs, strict=True):
         graph.nodes.append(helper.make_node("Identity", [value], [name]))
 
-    def declare(name: str, array: Any) -> Any:
+    def declare(name: str, array: Any) -> ValueInfoProto:
         shape = ["rows" if name in defaults else "batch", *array.shape[1:]]
-        return helper.make_tensor_value_info(
-            name, _element_type(offsets.get(name, array).dtype), shape
-        )
+        element_type = _element_type(offsets.get(name, array).dtype)
+        return helper.make_tensor_value_info(name, element_type, shape)
 
-    ends = (list(map(declare, inputs, like)), list(map(declare, outputs, closed.out_avals)))
     used = {name for node in graph.nodes for name in node.input}
-    constants = [constant for constant in graph.constants if constant.name in used]
-    model = helper.make_model(
-        helper.make_graph(graph.nodes, "qwell", *ends, constants),
-        opset_imports=[helper.make_opsetid("", OPSET)],
-        ir_version=IR_VERSION,
+    proto = helper.make_graph(
+        graph.nodes,
+        name="qwell",
+        inputs=list(map(declare, inputs, like)),
+        outputs=list(map(declare, outputs, closed.out_avals)),
+        initializer=[constant for constant in graph.constants if constant.name in used],
     )
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(proto, opset_imports=opsets, ir_version=IR_VERSION)
     _require_loadable(model)
     return model
 
 
-def _require_loadable(model: Any) -> None:
-    # Its official builds report to Microsoft, unless this is set before it starts.
+def _require_loadable(model: ModelProto) -> None:
+    # ONNX Runtime's official builds report to Microsoft, unless this is set before it starts.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     onnxruntime = import_extra("onnxruntime", "onnx", "Exporting to ONNX")
     options = onnxruntime.SessionOptions()

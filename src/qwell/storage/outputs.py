@@ -21,7 +21,7 @@ class FileKind:
     recognises: Callable[[Path], bool]
 
     def require_writable(self, path: Path) -> None:
-        """Call it before the work, so that a refusal wastes none. It makes missing folders."""
+        """Call this before the work, so that a refusal wastes none. It makes missing folders."""
         target = Path(os.path.realpath(path))
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -43,7 +43,7 @@ class FileKind:
         return path.is_file() and (path.stat().st_size == 0 or self.recognises(path))
 
     def writing(self, path: Path) -> AbstractContextManager[Path]:
-        """As `replacing`. A symbolic link stays, and the file that it names is replaced."""
+        """Like `replacing`. A symbolic link stays, and the file that it names is replaced."""
         self.require_writable(path)
         return replacing(Path(os.path.realpath(path)))
 

@@ -19,7 +19,7 @@ from qwell.storage.tensors import FORMAT_VERSION, require_known_version
 AGENT_FILE = "agent.safetensors"
 CONFIG_FILE = "config.toml"
 SEEDS_FILE = "seeds.toml"  # in a folder that holds a run for each seed
-STUDY_FILE = "study.json"  # and in one with a run for each variant and seed
+STUDY_FILE = "study.json"  # in a folder that holds a run for each variant and seed
 METRICS_FILE = "metrics.jsonl"
 CHECKPOINT_FILE = "checkpoint/state.safetensors"
 LOCK_FILE = ".lock"
@@ -41,7 +41,7 @@ def require_unused(path: Path) -> None:
 
 
 def read_metrics(folder: Path) -> list[dict[str, Any]]:
-    """A last line with no end was being written when the run was killed, and is left out."""
+    """An unterminated last line is left out: the run was killed while writing it."""
     path = folder / METRICS_FILE
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     try:
@@ -59,7 +59,7 @@ class RunFolder(contextlib.ExitStack):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.path = path
-        self._board: Any = None
+        self._tensorboard: Any = None
         try:
             path.mkdir(parents=True, exist_ok=True)
             self.enter_context(filelock.FileLock(path / LOCK_FILE, blocking=False))
@@ -72,8 +72,8 @@ class RunFolder(contextlib.ExitStack):
         """Record the settings, and drop any rows after `step`, which are about to be redone."""
         if config.tensorboard:
             writer = import_extra("tensorboardX", "tensorboard", "TensorBoard logging")
-            self._board = writer.SummaryWriter(self.path / "tensorboard", purge_step=step + 1)
-            self.callback(self._board.close)
+            self._tensorboard = writer.SummaryWriter(self.path / "tensorboard", purge_step=step + 1)
+            self.callback(self._tensorboard.close)
         kept = sum(row["step"] <= step for row in read_metrics(self.path))
         write_settings(self.path / CONFIG_FILE, config.as_table())
         self._metrics = self.enter_context((self.path / METRICS_FILE).open("ab+", buffering=0))
@@ -84,6 +84,6 @@ class RunFolder(contextlib.ExitStack):
     def log(self, row: dict[str, Any]) -> None:
         stamped = row if self._size else row | {"format_version": FORMAT_VERSION}
         self._size += self._metrics.write(msgspec.json.encode(stamped) + b"\n")
-        for name, value in row.items() if self._board else ():
-            if name != "step":
-                self._board.add_scalar(name, value, row["step"])
+        if self._tensorboard:
+            for name in row.keys() - {"step"}:
+                self._tensorboard.add_scalar(name, row[name], row["step"])

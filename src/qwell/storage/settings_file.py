@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ from qwell.errors import InputError
 from qwell.storage.tensors import FORMAT_VERSION, replace_file, require_known_version
 
 
-def write_settings(path: Path, settings: dict[str, Any]) -> None:
-    table = {"format_version": FORMAT_VERSION} | settings
+def write_settings(path: Path, settings: Mapping[str, object]) -> None:
+    table = {"format_version": FORMAT_VERSION, **settings}
     replace_file(path, lambda file: file.write_text(tomli_w.dumps(table), encoding="utf-8"))
 
 
@@ -27,10 +28,11 @@ def read_with_version(path: str | os.PathLike[str]) -> tuple[dict[str, Any], int
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the settings in {path} as TOML: {error}.") from error
     table = {name.lower().replace("-", "_"): value for name, value in table.items()}
-    require_known_version(version := table.pop("format_version", FORMAT_VERSION), Path(path))
-    if version == 1 and table.get("learner") == "network":  # when pictures went in as plain rows
+    version = table.pop("format_version", FORMAT_VERSION)
+    require_known_version(version, Path(path))
+    if version == 1 and table.get("learner") == "network":  # version 1 flattened images
         table.setdefault("convolutions", "none")
-    if version <= 2 and is_whole_run(table):  # when a run also listed settings that had no effect
+    if version <= 2 and is_whole_run(table):  # these versions also listed settings with no effect
         for name in unused_in(checked(table)):
             del table[name]
     return table, version

@@ -6,39 +6,43 @@ import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from qwell.errors import InputError
 from qwell.spreadsheet import Numbers, rows_of, separator_of, tidy
 from qwell.storage.outputs import Q_TABLE, STUDY_RESULTS, FileKind
-from qwell.types import Array
 
-ACTION_COLUMN = re.compile(r"action[ _]?(-?\d+)", re.IGNORECASE)
+ACTION = re.compile(r"action[ _]?(-?\d+)", re.IGNORECASE)
 FLAGS = ("needs_mask", "is_grid")  # columns that a file has only if some state is marked
 
 
-def write_csv(path: Path, rows: Iterable[Iterable[Any]], kind: FileKind = STUDY_RESULTS) -> None:
+def write_csv(path: Path, rows: Iterable[Iterable[object]], kind: FileKind = STUDY_RESULTS) -> None:
     with kind.writing(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(rows)
 
 
-def _count_by_ones(levels: Iterable[Array]) -> bool:
+def _are_consecutive(levels: Iterable[np.ndarray]) -> bool:
     return all((each == np.round(each[0]) + np.arange(len(each))).all() for each in levels)
 
 
 def write_table(
-    path: Path, states: Array, values: Array, first_action: int, needs_mask: Array, is_grid: bool
+    path: Path,
+    states: np.ndarray,
+    values: np.ndarray,
+    first_action: int,
+    needs_mask: np.ndarray,
+    is_grid: bool,
 ) -> None:
     """An action that is not legal leaves an empty cell."""
     width = states.shape[1]
     header = ["state"] if width == 1 else [f"state_{column}" for column in range(width)]
     header += [f"action_{first_action + action}" for action in range(values.shape[1])]
-    # Any other grid is known by its states.
-    looks_like_table = is_grid and _count_by_ones(map(np.unique, states.T))
+    # Only a grid with consecutive whole numbers as states could be mistaken for a table.
+    looks_like_table = is_grid and _are_consecutive(map(np.unique, states.T))
     flags = np.column_stack([needs_mask, np.full(len(states), looks_like_table)])
-    used: Array = flags.any(0)
+    used = np.any(flags, axis=0)
     header += itertools.compress(FLAGS, used)
     rows = (
         [repr(value).removesuffix(".0") for value in state]
@@ -52,46 +56,52 @@ def write_table(
 
 
 class QTable(NamedTuple):
-    levels: list[Array]  # of each state column
-    values: Array  # [state, action]
+    levels: list[np.ndarray]  # the distinct values of each state column
+    values: np.ndarray  # [state, action]
     first_action: int
-    needs_mask: Array  # a flag for each state
+    needs_mask: np.ndarray  # a flag for each state
     is_grid: bool  # its states are the centres of cells, not consecutive whole numbers
 
 
-def read_table(path: Path) -> QTable:
+def _read_columns(path: Path) -> tuple[np.ndarray, dict[int, np.ndarray], dict[str, np.ndarray]]:
+    """The states as [row, column], the values by action, and the flags by name."""
     separator = separator_of(path)
     rows = [row for row in rows_of(path, separator) if any(row.cells)]
-    start = next(
-        (i for i, row in enumerate(rows) if any(map(ACTION_COLUMN.fullmatch, row.cells))), None
-    )
-    if start is None or start == len(rows) - 1:
+    rows = list(itertools.dropwhile(lambda row: not any(map(ACTION.fullmatch, row.cells)), rows))
+    if len(rows) < 2:
         raise InputError(f"{path} is not a Q-table: it needs columns state, action_0, action_1 …")
-    header, rows = rows[start].cells, rows[start + 1 :]
-    found = {int(m[1]): i for i, name in enumerate(header) if (m := ACTION_COLUMN.fullmatch(name))}
-    state_columns = [i for i, name in enumerate(header) if name.casefold().startswith("state")]
-    if not state_columns or sorted(found) != list(range(min(found), min(found) + len(found))):
+    header = rows.pop(0).cells
+    states = [i for i, name in enumerate(header) if name.casefold().startswith("state")]
+    matches = map(ACTION.fullmatch, header)
+    actions = {int(match[1]): i for i, match in enumerate(matches) if match}
+    flags = {name: i for i, name in enumerate(map(tidy, header)) if name in FLAGS}
+    if not states or max(actions) - min(actions) + 1 != len(actions):
         raise InputError(f"{path} needs a state column, and a column for every action in turn.")
-    columns = state_columns + [found[action] for action in sorted(found)]
-    flagged = {flag: i for i, name in enumerate(header) if (flag := tidy(name)) in FLAGS}
-    columns += flagged.values()
+    columns = [*states, *actions.values(), *flags.values()]
     numbers = Numbers([cell for row in rows[:1000] for cell in row.cells], separator)
-    table = np.empty((len(rows), len(columns)))
+    table = np.zeros((len(rows), len(header)))
     for entry, (line, cells) in zip(table, rows, strict=True):
         place = f"Row {line} of {path}"
         if len(cells) <= max(columns):
             raise InputError(f"{place} has {len(cells)} cells, and the header has {len(header)}.")
-        entry[:] = [numbers.read(cells[i], place) if cells[i] else -math.inf for i in columns]
-        if not np.isfinite(entry[: len(state_columns)]).all() or not (entry < math.inf).all():
+        entry[columns] = [numbers.read(cells[i], place) if cells[i] else -math.inf for i in columns]
+        if not np.isfinite(entry[states]).all() or not (entry < math.inf).all():
             raise InputError(f"{place} has an empty state, or a value that is not finite.")
-    states, values, flags = np.hsplit(table, np.cumsum([len(state_columns), len(found)]))
-    levels, places = zip(*(np.unique(x, return_inverse=True) for x in states.T), strict=True)
-    sizes = tuple(map(len, levels))
-    even = all(np.allclose(np.diff(x), np.diff(x[:2]), rtol=1e-3, atol=0) for x in levels)
-    order = np.lexsort(places[::-1])
-    if not even or math.prod(sizes) != len(rows) or len(np.unique(states, axis=0)) != len(rows):
+    values = {action: table[:, i] for action, i in sorted(actions.items())}
+    return table[:, states], values, {name: table[:, i] > 0 for name, i in flags.items()}
+
+
+def read_table(path: Path) -> QTable:
+    states, values, flags = _read_columns(path)
+    levels = [np.unique(column) for column in states.T]
+    is_even = all(np.allclose(np.diff(x), np.diff(x[:2]), rtol=1e-3, atol=0) for x in levels)
+    distinct, order = np.unique(states, axis=0, return_index=True)
+    if not (is_even and len(states) == len(distinct) == math.prod(map(len, levels))):
         raise InputError(f"{path} lacks or repeats a state. Give each exactly one row.")
-    marks = dict(zip(flagged, flags[order].T > 0, strict=True))
-    needs_mask, marked_grid = (marks.get(flag, np.zeros(len(rows), bool)) for flag in FLAGS)
-    is_grid = bool(marked_grid.any()) or not _count_by_ones(levels)
-    return QTable(list(levels), values[order], min(found), needs_mask, is_grid)
+    return QTable(
+        levels=levels,
+        values=np.column_stack(list(values.values()))[order],
+        first_action=min(values),
+        needs_mask=flags.get("needs_mask", np.zeros(len(states), bool))[order],
+        is_grid=any(flags.get("is_grid", ())) or not _are_consecutive(levels),
+    )

@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from numpy.typing import ArrayLike
 
 from qwell.errors import InputError
-from qwell.types import Array
+from qwell.types import Parameters
 
 FORMAT_VERSION = 3
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary file to fill, which takes the name and the mode once it is safely on disk."""
-    # A folder, so that whatever scraps a killed writer left are cleared with it next time.
+    """Yield a temporary file, which takes the name and mode of `path` once it is on disk."""
+    # The scratch folder has a fixed name, so the next write clears what a killed writer left.
     scratch = path.with_name(f".{path.name}.partial")
     temporary = scratch / path.name
     try:
@@ -38,12 +39,12 @@ def replacing(path: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def replace_file(path: Path, write: Callable[[Path], Any]) -> None:
+def replace_file(path: Path, write: Callable[[Path], object]) -> None:
     with replacing(path) as temporary:
         write(temporary)
 
 
-def require_known_version(version: Any, path: Path) -> None:
+def require_known_version(version: object, path: Path) -> None:
     if not isinstance(version, int) or version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version}, and this Qwell reads up to version "
@@ -51,19 +52,19 @@ def require_known_version(version: Any, path: Path) -> None:
         )
 
 
-def _checksum(arrays: Mapping[str, Array], record: str) -> str:
+def _checksum(arrays: Mapping[str, np.ndarray], record: str) -> str:
     total = zlib.crc32(record.encode())
     for name, array in sorted(arrays.items()):
         total = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), total)
-        total = zlib.crc32(array, total)
+        total = zlib.crc32(array, total)  # type: ignore[arg-type]
     return f"{total:08x}"
 
 
 def write(
     path: Path,
     kind: str,
-    arrays: Mapping[str, Array],
-    record: dict[str, Any],
+    arrays: Mapping[str, ArrayLike],
+    record: Mapping[str, object],
     writing: Callable[[Path], contextlib.AbstractContextManager[Path]] = replacing,
 ) -> None:
     dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
@@ -77,7 +78,7 @@ def write(
         raise OSError(f"Cannot write {path}: {error}") from error
 
 
-def _damaged(path: Path, kind: str, cause: Any) -> InputError:
+def _damaged(path: Path, kind: str, cause: object) -> InputError:
     return InputError(
         f"The {kind} file {path} is damaged ({cause}). Restore it from a copy, or train again."
     )
@@ -105,7 +106,7 @@ def read_record(path: Path, kind: str) -> dict[str, Any]:
         return json.loads(file.metadata().get("record"))
 
 
-def read(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
+def read(path: Path, kind: str) -> tuple[Parameters, dict[str, Any]]:
     with _opened(path, kind) as file:
         metadata = file.metadata()
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
