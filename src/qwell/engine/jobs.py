@@ -6,23 +6,24 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 
 from qwell.agent import Agent
 from qwell.config import BATCH_LEARNERS, ENV_ARGUMENTS, Config, is_code
+from qwell.config.keywords import EnvSource
 from qwell.engine.running import continue_run, start_run
-from qwell.engine.session import Monitoring
+from qwell.engine.session import Callback, Monitoring
 from qwell.envs.compiled import jax_envs
 from qwell.envs.task import Task
 from qwell.errors import InputError, RunError
 from qwell.loops.checkpoint import FREE_SETTINGS
 from qwell.models.senses import input_width
-from qwell.parallel import pickling
+from qwell.parallel import cluster, pickling
 from qwell.parallel.pool import Pool
 from qwell.report.evidence import EVIDENCE_FILE
 from qwell.storage.run_folder import AGENT_FILE, CHECKPOINT_FILE, CONFIG_FILE, LOCK_FILE, RunFolder
@@ -31,45 +32,48 @@ from qwell.storage.tensors import replace_file
 from qwell.system import runtime
 from qwell.system.machine import CORES_VARIABLE, available_bytes, usable_cores
 
-PROCESS_BYTES = 600_000_000  # that a worker takes before its replay
+PROCESS_BYTES = 600_000_000  # the memory that a worker takes, apart from its replay buffer
+
+Key = TypeVar("Key")
 
 
 class Job(NamedTuple):
-    env: Any
+    """One run. If its folder already holds a run, that one is resumed."""
+
+    env: EnvSource
     settings: dict[str, Any]
-    path: Path | None = None  # a run that is already there goes on
+    path: Path | None = None
     report: bool = False
-    study: str = ""  # the same for the jobs of one runner
 
 
-def run_job(job: Job, callback: Any = None) -> Agent:
-    with jax_envs.sharing(job.study):
-        return _start_or_continue(job, callback)
-
-
-def _start_or_continue(job: Job, callback: Any) -> Agent:
-    env, settings, path, report, _ = job
+def run_job(job: Job, callback: Callback | None = None, runner_id: str = "") -> Agent:
+    """Jobs with the same `runner_id` share the programs compiled for their JAX environments."""
+    env, settings, path, report = job
     monitoring = Monitoring(callback, report=report)
-    if not (path and (path / CONFIG_FILE).exists()):
+    with jax_envs.sharing(runner_id):
+        if path and (path / CONFIG_FILE).exists():
+            stored = read_settings(path / CONFIG_FILE)
+            if _has_saved_work(path, stored):
+                return continue_run(path, env, _settings_to_resume(settings, stored), monitoring)
+            _empty(path)
         return start_run(env, settings, path, monitoring)
-    stored = read_settings(path / CONFIG_FILE)
-    # A batch method cannot go on, and has ended only once its evidence is there.
-    marks = (
-        [EVIDENCE_FILE]
-        if stored.get("learner") in BATCH_LEARNERS
-        else [CHECKPOINT_FILE, AGENT_FILE]
-    )
-    if not any((path / mark).exists() for mark in marks):
-        _empty(path)
-        return start_run(env, settings, path, monitoring)
-    again = {
+
+
+def _has_saved_work(path: Path, stored: Mapping[str, Any]) -> bool:
+    if stored.get("learner") in BATCH_LEARNERS:  # it has no checkpoint, and writes evidence last
+        return (path / EVIDENCE_FILE).exists()
+    return (path / CHECKPOINT_FILE).exists() or (path / AGENT_FILE).exists()
+
+
+def _settings_to_resume(settings: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that a file cannot hold, and those that may change in mid-run and have."""
+    return {
         name: value
         for name, value in settings.items()
         if is_code(name, value)
         or name in ENV_ARGUMENTS
         or (name in FREE_SETTINGS and value != stored.get(name))
     }
-    return continue_run(path, env, again, monitoring)
 
 
 def _empty(path: Path) -> None:
@@ -83,69 +87,70 @@ def _empty(path: Path) -> None:
 
 
 def _read_folder(path: Path | None) -> dict[str, bytes]:
-    files = (file for file in path.rglob("*") if file.is_file()) if path else ()
-    return {
-        str(file.relative_to(path or "")): file.read_bytes()
-        for file in files
-        if file.name != LOCK_FILE
-    }
+    if path is None:
+        return {}
+    files = [file for file in path.rglob("*") if file.is_file() and file.name != LOCK_FILE]
+    return {str(file.relative_to(path)): file.read_bytes() for file in files}
 
 
 def _write_folder(path: Path, files: Mapping[str, bytes]) -> None:
-    # What marks a run as finished goes last.
+    # The evidence marks a run as finished, so it goes last.
     for name in sorted(files, key=lambda name: name == EVIDENCE_FILE):
         (path / name).parent.mkdir(parents=True, exist_ok=True)
-        replace_file(path / name, lambda file, name=name: file.write_bytes(files[name]))  # type: ignore[misc]
+        replace_file(path / name, partial(Path.write_bytes, data=files[name]))
 
 
-def _run_afar(job: Job, files: Mapping[str, bytes]) -> tuple[Agent, dict[str, bytes]]:
-    """On a machine that shares no disk with the user's."""
+def _run_remotely(
+    job: Job, files: Mapping[str, bytes], runner_id: str
+) -> tuple[Agent, dict[str, bytes]]:
+    """Run on a machine that shares no disk with the user's, so the folder travels both ways."""
     with tempfile.TemporaryDirectory() as scratch:
         path = job.path and Path(scratch, job.path.name)
         if path:
             _write_folder(path, files)
-        return run_job(job._replace(path=path)), _read_folder(path)
+        return run_job(job._replace(path=path), runner_id=runner_id), _read_folder(path)
 
 
 def _has_instance(task: Task) -> bool:
     return any(each.is_given for each in (task, task.held_out) if each)
 
 
-def _places(task: Task, configs: Sequence[Config], most: int) -> list[dict[str, str]]:
-    """The environment variables of each worker that this machine has use for."""
+def _worker_variables(task: Task, configs: Sequence[Config], most: int) -> list[dict[str, str]]:
+    """The environment variables of each worker process that this machine has use for."""
     has_processes = any(config.actors or config.workers for config in configs)
     if has_processes or _has_instance(task) or task.is_exclusive:
         return []
-    visual = any(config.convolutions != "none" for config in configs)
-    replay = max(
+    has_images = any(config.convolutions != "none" for config in configs)
+    replay_bytes = max(
         each.replay * each.replay_size * task.layout.step_bytes(each.keeps_frames)
         for each in configs
     )
-    most = min(most, available_bytes() // (PROCESS_BYTES + replay))
-    # A run on pictures keeps several cores busy by itself, or one accelerator.
-    places: list[dict[str, str]] = [{}] * min(usable_cores() // (4 if visual else 1), most)
-    if visual and runtime.has_accelerator():
+    most = min(most, available_bytes() // (PROCESS_BYTES + replay_bytes))
+    # A run on images keeps several cores busy by itself, or one accelerator.
+    workers: list[dict[str, str]] = [{}] * min(usable_cores() // (4 if has_images else 1), most)
+    if has_images and runtime.has_accelerator():
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         names = visible.split(",") if visible else map(str, range(jax.local_device_count()))
-        places = [{"CUDA_VISIBLE_DEVICES": name} for name in names][:most]
-    cores = str(max(usable_cores() // max(len(places), 1), 1))
-    shared = {CORES_VARIABLE: cores}
+        workers = [{"CUDA_VISIBLE_DEVICES": name} for name in names][:most]
+    shared = {CORES_VARIABLE: str(max(usable_cores() // max(len(workers), 1), 1))}
     if all(_is_small(task, config) for config in configs):
         # XLA's threads would only contend with the other workers, and a GPU would only be woken.
         shared |= {"PJRT_NPROC": "1", "JAX_PLATFORMS": "cpu"}
-    return [each | shared for each in places]
+    return [each | shared for each in workers]
+
+
+def _layer_widths(task: Task, config: Config) -> list[int]:
+    layout = task.layout
+    return [input_width(layout.observations.categories), *config.hidden, layout.actions.count]
 
 
 def _is_small(task: Task, config: Config) -> bool:
-    """Larger products are summed in parts, one a thread, so threads change their rounding."""
-    widest = max(
-        input_width(task.layout.observations.categories), task.layout.actions.count, *config.hidden
-    )
+    """Whether one thread gives the same bits as many. XLA splits larger sums among its threads."""
     plain = config.learner == "network" and not (config.keeps_frames or config.network)
     return (
         plain
         and config.distribution == "scalar"
-        and widest <= 64
+        and max(_layer_widths(task, config)) <= 64
         and config.batch_size <= 128
         and config.envs < runtime.LEAST_COMPILED_ENVS
     )
@@ -153,8 +158,7 @@ def _is_small(task: Task, config: Config) -> bool:
 
 def _needs_accelerator(task: Task, config: Config) -> bool:
     """Whether `runtime.device_for` will choose one, as far as the settings tell."""
-    layout = task.layout
-    widths = [input_width(layout.observations.categories), *config.hidden, layout.actions.count]
+    widths = _layer_widths(task, config)
     weights = sum(inputs * outputs for inputs, outputs in itertools.pairwise(widths))
     return (
         config.convolutions != "none"
@@ -164,65 +168,66 @@ def _needs_accelerator(task: Task, config: Config) -> bool:
 
 
 def failure(error: Exception, run: str) -> Exception:
-    """Bad input is the same for every run, but a breakdown should say whose it was."""
+    """Name the run that broke down. Bad input is the same for every run, so it needs no name."""
     return RunError(f"{run} failed: {error}") if isinstance(error, RunError) else error
 
 
 class Runner(contextlib.ExitStack):
-    """It keeps its workers, and all that they have compiled, until it is closed."""
+    """Runs up to `most` jobs at once. It keeps its workers, and their programs, until closed."""
 
     def __init__(self, task: Task, configs: Sequence[Config], most: int, ray: str | None) -> None:
         super().__init__()
-        self._study = uuid.uuid4().hex
-        self._pool: Pool | None = None
-        self._afar = ray is not None and not any(config.actors for config in configs)
-        if ray is not None or any(config.actors for config in configs):
-            from qwell.parallel import cluster
-
+        has_actors = any(config.actors for config in configs)
+        if ray is not None or has_actors:
             if _has_instance(task):
                 raise InputError(
                     "An instance is never copied, so it cannot go to Ray. Give its class or id."
                 )
             self.enter_context(cluster.connected(ray or cluster.LOCAL))
-        self._wants_gpu = self._afar and any(_needs_accelerator(task, each) for each in configs)
-        self._places = [] if self._afar else _places(task, configs, most)
+        self._pool: Pool | None = None
+        self._id = uuid.uuid4().hex
+        self._remote = ray is not None and not has_actors  # with actors, the learner stays here
+        self._wants_gpu = any(_needs_accelerator(task, config) for config in configs)
+        self._workers = [] if self._remote else _worker_variables(task, configs, most)
 
     def run(
-        self, jobs: Sequence[Job], callback: Any = None
-    ) -> Iterator[tuple[int, Agent | Exception]]:
-        """Each job's number with its agent, or the reason that there is none, as they finish."""
-        jobs = [job._replace(study=self._study) for job in jobs]
-        if self._afar:
-            yield from self._on_cluster(jobs)
+        self, jobs: Mapping[Key, Job], callback: Callback | None = None
+    ) -> Iterator[tuple[Key, Agent | Exception]]:
+        """Yield each job's key with its agent or its error, as the jobs finish."""
+        pickled = self._pickled(jobs) if callback is None else []
+        if not pickled:
+            for key, job in jobs.items():
+                try:
+                    yield key, run_job(job, callback, self._id)
+                except (InputError, RunError) as error:
+                    yield key, error
             return
-        parcels = None
-        if len(self._places) > 1 and callback is None and jobs:
-            with contextlib.suppress(InputError):  # nobody asked for processes, and this one can
-                parcels = [self._pack(job) for job in jobs]
-        if parcels:
-            self._pool = self._pool or self.enter_context(contextlib.closing(Pool(self._places)))
-            yield from self._pool.map(parcels)
-            return
-        for index, job in enumerate(jobs):
-            try:
-                yield index, run_job(job, callback)
-            except (InputError, RunError) as error:
-                yield index, error
+        keys = list(jobs)
+        for index, outcome in self._map(pickled):
+            if self._remote and not isinstance(outcome, Exception):
+                outcome, files = outcome
+                if path := jobs[keys[index]].path:
+                    _write_folder(path, files)
+            yield keys[index], outcome
+
+    def _pickled(self, jobs: Mapping[Key, Job]) -> list[bytes]:
+        """The jobs for other processes, or an empty list if they are to run in this one."""
+        if self._remote:
+            return [self._pack(job) for job in jobs.values()]
+        if len(self._workers) > 1:
+            with contextlib.suppress(InputError):  # the user never asked for processes
+                return [self._pack(job) for job in jobs.values()]
+        return []
 
     def _pack(self, job: Job) -> bytes:
-        work = (
-            partial(_run_afar, job, _read_folder(job.path)) if self._afar else partial(run_job, job)
-        )
+        work: Callable[[], object] = partial(run_job, job, runner_id=self._id)
+        if self._remote:
+            work = partial(_run_remotely, job, _read_folder(job.path), self._id)
         code = [value for name, value in job.settings.items() if is_code(name, value)]
-        return pickling.pack(work, [job.env, *code], self._afar)
+        return pickling.pack(work, [job.env, *code], self._remote)
 
-    def _on_cluster(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
-        from qwell.parallel import cluster
-
-        outcomes = cluster.spread([self._pack(job) for job in jobs], self._wants_gpu)
-        for index, outcome in self.enter_context(contextlib.closing(outcomes)):
-            if not isinstance(outcome, Exception):
-                outcome, files = outcome
-                if path := jobs[index].path:
-                    _write_folder(path, files)
-            yield index, outcome
+    def _map(self, pickled: list[bytes]) -> Iterator[tuple[int, Any]]:
+        if self._remote:
+            return self.enter_context(contextlib.closing(cluster.spread(pickled, self._wants_gpu)))
+        self._pool = self._pool or self.enter_context(contextlib.closing(Pool(self._workers)))
+        return self._pool.map(pickled)

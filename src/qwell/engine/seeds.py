@@ -2,11 +2,12 @@
 
 import contextlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from qwell.agent import Agent
+from qwell.config.keywords import EnvSource
 from qwell.engine import settings as user_settings
 from qwell.engine.fingerprint import unchanged_seeds
 from qwell.engine.jobs import Job, Runner, failure
@@ -17,68 +18,89 @@ from qwell.storage.run_folder import SEEDS_FILE, RunFolder, read_metrics, requir
 from qwell.storage.settings_file import read_settings, write_settings
 
 
-def _run(
-    env: Any,
-    given: dict[str, Any],
-    stored: dict[str, Any] | None,
+class Experiment(NamedTuple):
+    """The user's settings, split into those that each run gets and those that multiply the runs."""
+
+    env: EnvSource
+    settings: dict[str, Any]
+    seeds: range
+    ray: str | None
+
+    @classmethod
+    def of(cls, env: EnvSource, given: Mapping[str, Any], default_seeds: int) -> "Experiment":
+        settings = dict(given)
+        env = user_settings.environment(env, settings.pop("env", None))
+        first = settings.pop("seed", 0)
+        seeds = range(first, first + settings.pop("seeds", default_seeds))
+        ray = settings.pop("ray", None)
+        return cls(env, settings, seeds, ray)
+
+
+@contextlib.contextmanager
+def writing_to(folder: Path, *, is_new: bool, remedy: str) -> Iterator[None]:
+    """Hold the lock on a folder of many runs. After Ctrl-C, the message gives the `remedy`."""
+    with RunFolder(folder):
+        if is_new:
+            require_unused(folder)  # another process may have got there first
+        try:
+            yield
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"Stopped. {remedy}".strip()) from None
+
+
+def train_seeds(
+    env: EnvSource,
+    given: Mapping[str, Any],
     out: Path | None,
     monitoring: Monitoring,
-) -> Any:
-    count, ray, first = given.pop("seeds", None), given.pop("ray", None), given.pop("seed", 0)
-    if monitoring.callback and ray and "actors" not in given:
+    stored: Mapping[str, Any] | None = None,
+) -> Agent | list[Agent]:
+    """Return an agent for each seed, or without `seeds` the one agent that Ray trained.
+
+    `stored` holds the settings in `out`, when its runs are being resumed.
+    """
+    if out and stored is None:
+        require_unused(out)
+    env, settings, seeds, ray = Experiment.of(env, given, default_seeds=1)
+    if monitoring.callback and ray and "actors" not in settings:
         raise InputError("A callback runs in this process, so its runs cannot go to a Ray cluster.")
-    env, seeds = (
-        user_settings.environment(env, given.pop("env", None)),
-        range(first, first + (count or 1)),
-    )
-    paths = [out / f"seed-{seed}" if out and count else out for seed in seeds]
-    jobs = [
-        Job(env, given | {"seed": seed}, path, monitoring.report)
-        for seed, path in zip(seeds, paths, strict=True)
-    ]
+    parent = out if "seeds" in given else None  # of a folder for each seed
+    jobs = {}
+    for seed in seeds:
+        path = parent / f"seed-{seed}" if parent else out
+        jobs[seed] = Job(env, settings | {"seed": seed}, path, monitoring.report)
     agents: dict[int, Agent] = {}
     with contextlib.ExitStack() as stack:
-        with user_settings.open_task(env, given) as task:
-            config = user_settings.config_for(task, given | {"seed": first})
-            fingerprint = unchanged_seeds(task, config, out, out) if out and count else None
+        with user_settings.open_task(env, settings) as task:
+            config = user_settings.config_for(task, jobs[seeds[0]].settings)
+            fingerprint = parent and unchanged_seeds(task, config, parent, parent)
             runner = stack.enter_context(Runner(task, [config], len(jobs), ray))
         if out:
-            stack.enter_context(RunFolder(out))
-            if stored is None:
-                require_unused(out)  # another process may have got there first
-        if out and fingerprint:
-            # Only what may change in mid-run is taken from a resume, which a seed may yet refuse.
-            table, stored = config.as_table() | {"seeds": count}, stored or {}
-            kept = {name: value for name, value in stored.items() if name not in FREE_SETTINGS}
-            write_settings(out / SEEDS_FILE, table | kept)
-            fingerprint.save(out)
-        try:
-            for index, agent in runner.run(jobs, monitoring.callback):
-                if isinstance(agent, Exception):
-                    raise failure(agent, f"Seed {seeds[index]}")
-                agents[index] = agent
-                if monitoring.progress:
-                    print(
-                        f"[{len(agents)}/{len(jobs)}] seed {seeds[index]}: {agent.score}",
-                        file=sys.stderr,
-                    )
-        except KeyboardInterrupt:
-            advice = f" Continue with: qwell resume {out}" if out and count else ""
-            raise KeyboardInterrupt(f"Stopped.{advice}") from None
-    return [agents[index] for index in range(count)] if count else agents[0]
+            remedy = f"Continue with: qwell resume {parent}" if parent else ""
+            stack.enter_context(writing_to(out, is_new=stored is None, remedy=remedy))
+        if parent and fingerprint:
+            # A seed may yet refuse the resume, so store only the changes that any run allows.
+            fixed = {k: v for k, v in (stored or {}).items() if k not in FREE_SETTINGS}
+            write_settings(parent / SEEDS_FILE, config.as_table() | {"seeds": len(seeds)} | fixed)
+            fingerprint.save(parent)
+        for seed, agent in runner.run(jobs, monitoring.callback):
+            if isinstance(agent, Exception):
+                raise failure(agent, f"Seed {seed}")
+            agents[seed] = agent
+            if monitoring.progress:
+                print(f"[{len(agents)}/{len(jobs)}] seed {seed}: {agent.score}", file=sys.stderr)
+    return [agents[seed] for seed in seeds] if "seeds" in given else agents[seeds[0]]
 
 
-def train_seeds(env: Any, given: dict[str, Any], out: Path | None, monitoring: Monitoring) -> Any:
-    if out:
-        require_unused(out)
-    return _run(env, given, None, out, monitoring)
-
-
-def resume_seeds(path: Path, env: Any, settings: Mapping[str, Any], monitoring: Monitoring) -> Any:
+def resume_seeds(
+    path: Path, env: EnvSource, settings: Mapping[str, Any], monitoring: Monitoring
+) -> Agent | list[Agent]:
     given = user_settings.gather_again(path / SEEDS_FILE, settings)
-    for name, logged in (("steps", "step"), ("episodes", "episodes")):
-        logs = (read_metrics(run) for run in path.glob("seed-*/") if settings.get(name))
-        done = max((log[-1].get(logged, 0) for log in logs if log), default=0)
-        if done > given.get(name, done):
-            raise InputError(f"{name} is each run's total, and one has had {done:,}. Give more.")
-    return _run(env, given, read_settings(path / SEEDS_FILE), path, monitoring)
+    for budget, column in (("steps", "step"), ("episodes", "episodes")):
+        if not settings.get(budget):
+            continue
+        logs = map(read_metrics, path.glob("seed-*/"))
+        done = max((log[-1].get(column, 0) for log in logs if log), default=0)
+        if done > given[budget]:
+            raise InputError(f"{budget} is each run's total, and one has had {done:,}. Give more.")
+    return train_seeds(env, given, path, monitoring, stored=read_settings(path / SEEDS_FILE))

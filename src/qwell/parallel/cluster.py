@@ -16,11 +16,8 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-import cloudpickle
-import psutil
-
 from qwell.errors import InputError, RunError, import_extra
-from qwell.parallel.pickling import attempt, unpack
+from qwell.parallel.pickling import attempt, run_pickled, unpack
 from qwell.system.machine import CORES_VARIABLE
 from qwell.system.variables import environment_variables
 
@@ -55,7 +52,7 @@ def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def privately() -> Iterator[Any]:
-    """Ray, set so that nodes started with `PRIVATE_NODE` listen on loopback and call nobody."""
+    """Yield Ray, set so that a node with `PRIVATE_NODE` listens on loopback and calls nobody."""
     ray = _ray()
     with (
         environment_variables(PRIVATE),
@@ -68,7 +65,7 @@ def privately() -> Iterator[Any]:
 
 
 def _require_answer(address: str) -> None:
-    """Ray itself would keep trying for many minutes."""
+    """Refuse an address with no cluster, where Ray itself would keep trying for many minutes."""
     try:
         place = urlsplit(f"//{address}")
         if "://" in address or not (place.hostname and place.port):
@@ -100,6 +97,9 @@ def _within(seconds: float, call: Callable[[], Any]) -> None:
 
 @contextlib.contextmanager
 def _private_ray() -> Iterator[None]:
+    """Start Ray for this process alone, and afterwards end every process that it started."""
+    import psutil  # slow to import, and most runs never start Ray
+
     me = psutil.Process()
     before = set(me.children())
     with privately() as ray:
@@ -125,7 +125,7 @@ def _private_ray() -> Iterator[None]:
 
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[None]:
-    """A connection that the program has already made is used, and left as it is."""
+    """Connect to Ray. A connection that the program has already made is used, and left open."""
     ray = _ray()
     if ray.is_initialized():
         yield
@@ -150,10 +150,6 @@ def connected(address: str) -> Iterator[None]:
         yield
 
 
-def _do(parcel: bytes) -> bytes:
-    return cloudpickle.dumps(attempt(unpack, parcel))
-
-
 def _task_options(gpu: bool) -> dict[str, Any]:
     """A task that reserves no GPU would still see them all, and must keep off them."""
     variables = {CORES_VARIABLE: "1"}
@@ -162,15 +158,15 @@ def _task_options(gpu: bool) -> dict[str, Any]:
     return {"runtime_env": {"env_vars": variables | {"JAX_PLATFORMS": "cpu"}}}
 
 
-def spread(parcels: Sequence[bytes], wants_gpu: bool) -> Generator[tuple[int, Any], None, None]:
-    """Each parcel's number with its result or error, as they finish."""
+def spread(jobs: Sequence[bytes], wants_gpu: bool) -> Generator[tuple[int, Any], None, None]:
+    """Run pickled jobs on the cluster, and yield each one's index with its result or error."""
     ray = _ray()
     offered = ray.cluster_resources()
     if not offered.get("CPU"):
         raise InputError("The Ray cluster offers no CPU to run on. Add a node that does.")
     options = _task_options(gpu=wants_gpu and offered.get("GPU", 0) >= 1)
-    do = ray.remote(scheduling_strategy="SPREAD", **options)(_do)
-    waiting = {do.remote(parcel): index for index, parcel in enumerate(parcels)}
+    do = ray.remote(scheduling_strategy="SPREAD", **options)(run_pickled)
+    waiting = {do.remote(job): index for index, job in enumerate(jobs)}
     try:
         while waiting:
             (done,), _ = ray.wait(list(waiting))
@@ -184,12 +180,12 @@ def spread(parcels: Sequence[bytes], wants_gpu: bool) -> Generator[tuple[int, An
             ray.cancel(task, force=True)
 
 
-class _Resident:
-    """In an actor's process: the object that a parcel makes, and calls to its methods."""
+class _ActorHost:
+    """Lives in an actor's process, and passes calls to the object that a pickled job returns."""
 
-    def __init__(self, parcel: bytes) -> None:
+    def __init__(self, job: bytes) -> None:
         os.environ["JAX_PLATFORMS"] = "cpu"  # any accelerator is the learner's
-        self._object = attempt(unpack, parcel)
+        self._object = attempt(unpack, job)
 
     def call(self, method: str, *arguments: Any) -> Any:
         if isinstance(self._object, Exception):
@@ -198,18 +194,18 @@ class _Resident:
 
 
 class ActorDied(RunError):
-    pass
+    """An actor's process ended before it answered."""
 
 
 class Actor:
-    """It answers its calls in order. It reserves no core, since simulators often only wait."""
+    """A remote object that answers calls in order. It reserves no core: simulators often wait."""
 
-    def __init__(self, parcel: bytes) -> None:
-        resident = _ray().remote(_Resident).options(num_cpus=0, scheduling_strategy="SPREAD")
-        self._handle = resident.remote(parcel)
+    def __init__(self, job: bytes) -> None:
+        host = _ray().remote(_ActorHost).options(num_cpus=0, scheduling_strategy="SPREAD")
+        self._handle = host.remote(job)
 
     def ask(self, method: str, *arguments: Any) -> Any:
-        """Give the ticket to `collect`."""
+        """Start a call, and return a reference for `collect`."""
         return self._handle.call.remote(method, *arguments)
 
     def close(self) -> None:
@@ -217,14 +213,14 @@ class Actor:
 
 
 def share(value: Any) -> Any:
-    """An argument that is sent to each machine once, however many actors are given it."""
+    """Wrap an argument so that it goes to each machine once, however many actors get it."""
     return _ray().put(value)
 
 
-def collect(ticket: Any) -> Any:
+def collect(reference: Any) -> Any:
     ray = _ray()
     try:
-        answer = ray.get(ticket)
+        answer = ray.get(reference)
     except ray.exceptions.RayError as error:
         raise ActorDied(str(error)) from error
     if isinstance(answer, Exception):

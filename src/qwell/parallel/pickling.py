@@ -1,4 +1,4 @@
-"""Work packed for another process, with the user's own code inside.
+"""Work pickled for another process, with the user's own code inside.
 
 Another machine has the installed packages but not the user's files, so their code goes by value.
 """
@@ -27,31 +27,23 @@ from qwell.system.processes import WorkerError
 
 
 def _own_modules(folders: list[Path]) -> list[ModuleType]:
-    """Those in the given folders that are neither installed nor compiled."""
-    installed = [
-        *sysconfig.get_paths().values(),
-        site.getusersitepackages(),
-        Path(__file__).parents[1],
-    ]
-    installed.remove(sysconfig.get_path("data"))  # which is the whole prefix
-    files = (
-        (module, vars(module).get("__file__"))
-        for module in list(sys.modules.values())
-        if type(module) is ModuleType
-    )
-    return [
-        module
-        for module, file in files
-        if isinstance(file, str)
-        and file.endswith(".py")
-        and sys.modules.get(module.__name__) is module
-        and file.startswith(tuple(map(str, folders)))
-        and not file.startswith(tuple(map(str, installed)))
-    ]
+    """The imported modules in the given folders that are neither installed nor compiled."""
+    # The "data" path is the whole prefix, which may hold the user's files too.
+    libraries = [path for name, path in sysconfig.get_paths().items() if name != "data"]
+    installed = (*libraries, site.getusersitepackages(), str(Path(__file__).parents[1]))
+    own = tuple(map(str, folders))
+    modules = []
+    for name, module in list(sys.modules.items()):
+        if type(module) is not ModuleType or vars(module).get("__name__") != name:
+            continue
+        file = str(vars(module).get("__file__"))
+        if file.endswith(".py") and file.startswith(own) and not file.startswith(installed):
+            modules.append(module)
+    return modules
 
 
 def _registry(by_value: Container[str]) -> dict[str, EnvSpec]:
-    """The ids known here, since the code that registered them may never run there."""
+    """Gymnasium's ids, since the code that registered them may never run in the other process."""
     specs = {k: v for k, v in gymnasium.registry.items() if not atari.is_built_in(v)}
     for name, spec in specs.items():
         if isinstance(entry := spec.entry_point, str) and entry.partition(":")[0] in by_value:
@@ -59,8 +51,11 @@ def _registry(by_value: Container[str]) -> dict[str, EnvSpec]:
     return specs
 
 
-def pack(work: Callable[[], Any], code: Iterable[Any], afar: bool) -> bytes:
-    """`code` holds the environment and the user's own parts, which may be named by their files."""
+def pack(work: Callable[[], object], code: Iterable[object], afar: bool) -> bytes:
+    """Pickle `work`, for another machine if `afar`.
+
+    `code` holds the environment and the user's own parts, which may be named by their files.
+    """
     carried = sources.gather_code(code) if afar else {}
     modules = _own_modules([Path.cwd(), *sources.imported_folders]) if afar else []
     registry = _registry({"__main__", *(module.__name__ for module in modules)})
@@ -78,9 +73,9 @@ def pack(work: Callable[[], Any], code: Iterable[Any], afar: bool) -> bytes:
             ) from error
 
 
-def unpack(parcel: bytes) -> Any:
-    """Do the work."""
-    folder, carried, registry, work = pickle.loads(parcel)
+def unpack(pickled: bytes) -> Any:
+    """Set this process up like the sender's, do the work, and return its result."""
+    folder, carried, registry, work = pickle.loads(pickled)
     with contextlib.suppress(OSError):  # another machine may have no such folder
         os.chdir(folder)
     sources.receive_code(carried)
@@ -89,10 +84,15 @@ def unpack(parcel: bytes) -> Any:
 
 
 def attempt(work: Callable[..., Any], *arguments: Any) -> Any:
-    """The result, or an error that will survive the way back."""
+    """Return the result of the call, or else an error that can be pickled."""
     try:
         return work(*arguments)
     except (InputError, RunError, OSError) as error:
         return error
     except Exception:
         return WorkerError(f"It failed in a worker process:\n{traceback.format_exc()}")
+
+
+def run_pickled(pickled: bytes) -> bytes:
+    """Do the work, and pickle its result or its error for the way back."""
+    return cloudpickle.dumps(attempt(unpack, pickled))

@@ -1,4 +1,4 @@
-"""Parcels of work shared out among processes on this machine."""
+"""Pickled jobs shared out among processes on this machine."""
 
 import contextlib
 import pickle
@@ -10,50 +10,47 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
 
-import cloudpickle
-
-from qwell.parallel.pickling import attempt, unpack
+from qwell.parallel.pickling import run_pickled
 from qwell.system.processes import Worker, WorkerError, connect_to_parent, send
 
 REMEDY = "in the middle of a run. It may have run out of memory."
 SAVING_SECONDS = 60
-STOP = None  # sent in place of a parcel
+STOP = None  # sent in place of a job
 
 
 class Pool:
-    """A process for each set of environment variables."""
+    """A worker process for each set of environment variables. One that dies is replaced."""
 
-    def __init__(self, places: Sequence[Mapping[str, str]]) -> None:
-        self._places = places
-        self._closed, self._replacing = False, threading.Lock()
-        self._workers = [Worker(__name__, each) for each in self._places]
-        self._free: queue.SimpleQueue[int] = queue.SimpleQueue()
-        for place in range(len(places)):
-            self._free.put(place)
-        self._threads = ThreadPoolExecutor(len(places))
+    def __init__(self, variables: Sequence[Mapping[str, str]]) -> None:
+        self._variables = variables
+        self._workers = [Worker(__name__, each) for each in variables]
+        self._idle: queue.SimpleQueue[int] = queue.SimpleQueue()
+        for index in range(len(variables)):
+            self._idle.put(index)
+        self._threads = ThreadPoolExecutor(len(variables))
+        self._closed = False
+        self._replacing = threading.Lock()
 
-    def _run(self, parcel: bytes) -> Any:
-        worker = self._workers[place := self._free.get()]
+    def _run(self, job: bytes) -> Any:
+        index = self._idle.get()
         try:
-            worker.tell(parcel)
-            return pickle.loads(worker.hear(REMEDY))
+            self._workers[index].tell(job)
+            return pickle.loads(self._workers[index].hear(REMEDY))
         except WorkerError as error:
             with self._replacing:
                 if not self._closed:
-                    self._workers[place] = Worker(__name__, self._places[place])
+                    self._workers[index] = Worker(__name__, self._variables[index])
             return error
         finally:
-            self._free.put(place)
+            self._idle.put(index)
 
-    def map(self, parcels: Sequence[bytes]) -> Iterator[tuple[int, Any]]:
-        """Each parcel's number with its result or error, as they finish."""
-        places = {
-            self._threads.submit(self._run, each): index for index, each in enumerate(parcels)
-        }
-        return ((places[future], future.result()) for future in as_completed(places))
+    def map(self, jobs: Sequence[bytes]) -> Iterator[tuple[int, Any]]:
+        """Start the jobs, and give each one's index with its result or error as it finishes."""
+        futures = {self._threads.submit(self._run, job): index for index, job in enumerate(jobs)}
+        return ((futures[future], future.result()) for future in as_completed(futures))
 
     def close(self) -> None:
-        """A run that is still under way saves its checkpoint."""
+        """Stop the workers, with time for a run that is under way to save its checkpoint."""
         with self._replacing:
             self._closed = True
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -64,25 +61,25 @@ class Pool:
             worker.close(max(deadline - time.monotonic(), 0.1))
 
 
-def _listen(requests: Iterator[bytes | None], parcels: queue.SimpleQueue[bytes | None]) -> None:
-    """Pass parcels on until the parent says to stop, or its death closes the pipe."""
+def _listen(requests: Iterator[bytes | None], jobs: queue.SimpleQueue[bytes | None]) -> None:
+    """Pass jobs on until the parent says to stop, or its death closes the pipe."""
     try:
-        for parcel in requests:
-            if parcel is STOP:
+        for job in requests:
+            if job is STOP:
                 break
-            parcels.put(parcel)
+            jobs.put(job)
     finally:
         signal.raise_signal(signal.SIGTERM)  # on Windows, `os.kill` would skip the run's handler
-        parcels.put(STOP)
+        jobs.put(STOP)
 
 
 def _main() -> None:
     requests, answers = connect_to_parent()
-    parcels: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, parcels), daemon=True).start()
+    jobs: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, jobs), daemon=True).start()
     with contextlib.suppress(OSError, KeyboardInterrupt):
-        for parcel in iter(parcels.get, STOP):
-            send(answers, cloudpickle.dumps(attempt(unpack, parcel)))
+        for job in iter(jobs.get, STOP):
+            send(answers, run_pickled(job))
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""Variants over many seeds, and what can be concluded from them."""
+"""`compare`, `ablate` and `tune`: variants trained over many seeds, and the conclusions."""

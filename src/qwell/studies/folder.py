@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,18 @@ from qwell.report.evidence import Evidence
 from qwell.storage.run_folder import CONFIG_FILE, STUDY_FILE, read_metrics
 from qwell.storage.settings_file import read_settings
 from qwell.storage.tensors import FORMAT_VERSION, replace_file, require_known_version
-from qwell.studies.study import Study, Trial
+from qwell.studies.study import RunResult, Study
+
+Variants = dict[str, dict[str, Any]]  # by name, the settings that make each variant differ
 
 
 @dataclass
-class Plan:
+class StudyPlan:
+    """What a study was asked to run, as study.json stores it."""
+
     env: str
     settings: dict[str, Any]
-    variants: dict[str, dict[str, Any]]
+    variants: Variants
     seeds: list[int]
     format_version: int = FORMAT_VERSION
 
@@ -31,7 +35,7 @@ class Plan:
         replace_file(folder / STUDY_FILE, lambda file: file.write_bytes(text))
 
     @classmethod
-    def read(cls, folder: Path) -> "Plan":
+    def read(cls, folder: Path) -> "StudyPlan":
         path = folder / STUDY_FILE
         try:
             plan = msgspec.convert(json.loads(path.read_bytes()), cls)
@@ -41,14 +45,14 @@ class Plan:
         return plan
 
     def as_meant(self, settings: dict[str, Any], variant: str | None = None) -> dict[str, Any]:
-        """Before format 3, None left a setting to the preset, and the study must go on so."""
+        """Drop a None that this study began with: before format 3, it meant the preset's value."""
         stored = self.settings if variant is None else self.variants.get(variant)
         if self.format_version > 2 or stored is None:
             return settings
         optional = {name for name in settings if FIELDS[name].metadata["optional"]} - stored.keys()
         return {k: v for k, v in settings.items() if not (k in optional and is_neutral(k, v))}
 
-    def require_same(self, stored: "Plan", folder: Path, unused: Collection[str]) -> None:
+    def require_same(self, stored: "StudyPlan", folder: Path, unused: Collection[str]) -> None:
         """More seeds or variants may join a study, but nothing that it has run may change.
 
         Stored settings that are `unused` may be left out, since they never had any effect.
@@ -63,17 +67,17 @@ class Plan:
             ours[name] = self.variants[name]
             theirs[name] = needed(stored.variants[name], self.variants[name])
         for name in sorted(ours.keys() | theirs.keys()):
-            if ours.get(name) != theirs.get(name) and _unnamed(ours.get(name)) != theirs.get(name):
+            if theirs.get(name) not in (ours.get(name), _with_bare_partials(ours.get(name))):
                 raise InputError(
                     f"The study in {folder} has {name}={theirs.get(name)}, not {ours.get(name)}. "
                     "Give the same to continue it, or choose another folder."
                 )
 
 
-def _unnamed(setting: Any) -> Any:
-    """As it stands in a folder that recorded nothing of a partial function."""
+def _with_bare_partials(setting: Any) -> Any:
+    """The setting as older releases stored it, with no name or arguments for a partial."""
     if isinstance(setting, dict):
-        return {name: _unnamed(each) for name, each in setting.items()}
+        return {name: _with_bare_partials(each) for name, each in setting.items()}
     return "<functools:partial>" if str(setting).endswith("}>") else setting
 
 
@@ -81,36 +85,38 @@ def run_path(folder: Path, variant: str, seed: int) -> Path:
     return folder / re.sub(r"[^\w-]+", "-", variant) / f"seed-{seed}"
 
 
-def chosen_by_preset(folder: Path, variant: str, algo: str) -> dict[str, Any]:
-    """What the variant's runs so far were given, where another release's preset may differ."""
-    files = sorted(run_path(folder, variant, 0).parent.glob(f"seed-*/{CONFIG_FILE}"))
-    stored = read_settings(files[0]) if files else {}
-    names = ("learner", "learning_rate", "anneal") if stored.get("algo") == algo else ()
-    return {name: stored[name] for name in names if name in stored}
+def with_earlier_choices(variants: Variants, given: Mapping[str, Any], folder: Path) -> Variants:
+    """Keep each variant's learner and rate, which the presets of a later release may change."""
+    pinned = {}
+    for name, changes in variants.items():
+        files = sorted(run_path(folder, name, 0).parent.glob(f"seed-*/{CONFIG_FILE}"))
+        stored = read_settings(files[0]) if files else {}
+        if stored.get("algo") != {**given, **changes}.get("algo", "auto"):
+            stored = {}
+        kept = [k for k in ("learner", "learning_rate", "anneal") if k in stored and k not in given]
+        pinned[name] = {k: stored[k] for k in kept} | changes
+    return pinned
 
 
-def read_trial(path: Path) -> Trial | None:
-    """None until the run has finished."""
+def read_result(path: Path) -> RunResult | None:
+    """The result in a run's folder, or None until the run has finished."""
     evidence = Evidence.read(path)
     if evidence.score is None:
         return None
-    kinds = [finding.kind for finding in evidence.findings]
-    return Trial.of(evidence.score.mean, read_metrics(path), kinds)
+    return RunResult.of(evidence.score, read_metrics(path), evidence.findings)
 
 
 def read_study(folder: Path) -> Study:
-    """Of the seeds that every variant has finished."""
-    plan = Plan.read(folder)
-    trials: dict[str, list[Trial]] = {name: [] for name in plan.variants}
-    seeds = []
+    """The study so far, over the seeds that every variant has finished."""
+    plan = StudyPlan.read(folder)
+    finished = {}
     for seed in plan.seeds:
-        found = {
-            name: each for name in trials if (each := read_trial(run_path(folder, name, seed)))
-        }
-        if found and len(found) == len(trials):
-            seeds.append(seed)
-            for name, trial in found.items():
-                trials[name].append(trial)
-    if not seeds:
+        results = {name: read_result(run_path(folder, name, seed)) for name in plan.variants}
+        if results and all(results.values()):
+            finished[seed] = results
+    if not finished:
         raise InputError(f"No seed in {folder} has finished. Run the study's command again.")
-    return Study(plan.env, plan.settings, seeds, trials)
+    runs: dict[str, list[Any]] = {
+        name: [results[name] for results in finished.values()] for name in plan.variants
+    }
+    return Study(plan.env, plan.settings, list(finished), runs)

@@ -3,32 +3,33 @@
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
-
-from qwell.types import Array
+from numpy.typing import ArrayLike, NDArray
 
 LEVEL = 0.05  # how often an interval may miss, and a study may name a false winner
 RESAMPLES = 2000
 LEAST_SEEDS = 5  # below this, even the whole range of the scores is too narrow an interval
 
-
-class Estimate(NamedTuple):
-    """With a 95% interval."""
-
-    value: Array
-    low: Array
-    high: Array
+Value = TypeVar("Value", float, list[float])
 
 
-def interquartile_mean(scores: Array) -> Array:
+class IntervalEstimate(NamedTuple, Generic[Value]):
+    """A value with its 95% interval. For a curve, each field is a list."""
+
+    value: Value
+    low: Value
+    high: Value
+
+
+def interquartile_mean(scores: NDArray[np.float64]) -> NDArray[np.float64]:
     """The mean without the lowest and the highest quarter, rounded down."""
     count = np.shape(scores)[-1]
     return np.sort(scores)[..., count // 4 : count - count // 4].mean(-1)
 
 
-def typical(scores: Array) -> Estimate:
+def typical(scores: ArrayLike) -> IntervalEstimate[Any]:
     """The interquartile mean, with an expanded percentile bootstrap interval.
 
     Plain percentiles are too narrow over few seeds, so these lie as far out as Student's t does.
@@ -41,15 +42,15 @@ def typical(scores: Array) -> Estimate:
     tail = NormalDist().cdf(math.sqrt(count / freedom) * stdtrit(freedom, LEVEL / 2))
     drawn = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
     low, high = np.quantile(interquartile_mean(scores[..., drawn]), [tail, 1 - tail], axis=-1)
-    return Estimate(interquartile_mean(scores).tolist(), low.tolist(), high.tolist())
+    return IntervalEstimate(interquartile_mean(scores).tolist(), low.tolist(), high.tolist())
 
 
-def _signs(ours: Array, theirs: Array) -> Array:
+def _signs(ours: ArrayLike, theirs: ArrayLike) -> NDArray[np.int64]:
     """[our run, their run]: 1 where ours is higher, 0 for a tie and −1 where it is lower."""
     return np.greater.outer(ours, theirs).astype(int) - np.less.outer(ours, theirs)
 
 
-def improvement(ours: Array, theirs: Array) -> Estimate:
+def improvement(ours: Sequence[float], theirs: Sequence[float]) -> IntervalEstimate[float]:
     """The probability that one of our runs beats one of theirs, a tie counting as half.
 
     Its estimate varies no more than a share of `count` coin tosses does, whatever the scores'
@@ -60,19 +61,22 @@ def improvement(ours: Array, theirs: Array) -> Estimate:
     weight = NormalDist().inv_cdf(LEVEL / 2) ** 2 / count
     centre = (share + weight / 2) / (1 + weight)
     half = math.sqrt(weight * (share * (1 - share) + weight / 4)) / (1 + weight)
-    return Estimate(share, max(min(centre - half, share), 0.0), min(max(centre + half, share), 1.0))
+    low = max(min(centre - half, share), 0.0)
+    high = min(max(centre + half, share), 1.0)
+    return IntervalEstimate(share, low, high)
 
 
-def rank_sum_p_value(ours: Array, theirs: Array) -> float:
-    """Of the exact two-sided Wilcoxon rank-sum test, for two samples of one size.
+def rank_sum_p_value(ours: Sequence[float], theirs: Sequence[float]) -> float:
+    """The p-value of the exact two-sided Wilcoxon rank-sum test, for two samples of one size.
 
     SciPy's exact method does not allow for ties, which are common at a task's top score.
     """
-    count, pooled = len(ours), np.concatenate([ours, theirs])
+    count = len(ours)
+    pooled = np.concatenate([ours, theirs])
     # Twice the mid-ranks, which makes them whole numbers.
     ranks = _signs(pooled, pooled).sum(-1) + len(pooled) + 1
     smaller = min(ranks[:count].sum(), ranks[count:].sum())
-    ways = np.zeros((count + 1, smaller + 1))  # to choose so many ranks with such a sum
+    ways = np.zeros((count + 1, smaller + 1))  # ways[k, s] to choose k ranks that sum to s
     ways[0, 0] = 1
     for seen, rank in enumerate(np.sort(ranks)):
         # Leave out the choices that the remaining ranks can no longer complete.
@@ -82,7 +86,7 @@ def rank_sum_p_value(ours: Array, theirs: Array) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that `LEVEL` bounds the chance of any false difference among them all."""
+    """Holm's correction, after which `LEVEL` bounds the chance of any false difference."""
     order = np.argsort(p_values)
     scaled = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
     adjusted = np.minimum(np.maximum.accumulate(scaled), 1)
@@ -90,7 +94,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def seeds_needed(comparisons: int) -> int:
-    """With fewer, not even a clean sweep of one variant over another is significant."""
+    """The fewest seeds with which a clean sweep of one variant over another is significant."""
     count = LEAST_SEEDS
     while 2 * comparisons / math.comb(2 * count, count) > LEVEL:
         count += 1

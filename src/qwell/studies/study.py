@@ -1,28 +1,23 @@
 """The outcome of variants over seeds: as data, a terminal table and a page."""
 
-import os
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from qwell.config.keywords import PathLike
+from qwell.findings import Finding
 from qwell.report import charts
 from qwell.report.pages import destination, number, render, write_page
+from qwell.score import Score, Standing
 from qwell.spreadsheet import as_text
 from qwell.storage.table_file import write_csv
-from qwell.studies.statistics import (
-    LEAST_SEEDS,
-    LEVEL,
-    Estimate,
-    holm,
-    improvement,
-    rank_sum_p_value,
-    seeds_needed,
-    typical,
-)
-from qwell.types import Array
+from qwell.studies import statistics
+from qwell.studies.statistics import IntervalEstimate
 
 CURVE_POINTS = 20
 
@@ -39,8 +34,8 @@ GRAVE_FINDINGS = {
 }
 
 
-class Trial(NamedTuple):
-    """One run."""
+class RunResult(NamedTuple):
+    """What a study keeps of one run."""
 
     score: float
     steps: list[int]  # of its evaluations
@@ -48,27 +43,34 @@ class Trial(NamedTuple):
     findings: list[str]
 
     @classmethod
-    def of(cls, score: float, history: list[dict[str, Any]], findings: list[str]) -> "Trial":
-        looks = [row for row in history if row.get("eval_return") is not None]
-        steps, returns = ([row[key] for row in looks] for key in ("step", "eval_return"))
-        return cls(score, steps, returns, findings)
+    def of(
+        cls,
+        score: Score | Standing | None,
+        history: list[dict[str, Any]],
+        findings: Iterable[Finding],
+    ) -> "RunResult":
+        assert score is not None
+        evaluations = [row for row in history if row.get("eval_return") is not None]
+        steps = [row["step"] for row in evaluations]
+        returns = [row["eval_return"] for row in evaluations]
+        return cls(score.mean, steps, returns, [finding.kind for finding in findings])
 
 
-class Row(NamedTuple):
-    """One variant. The estimates are interquartile means over seeds."""
+class VariantRow(NamedTuple):
+    """A row of the study's table. The estimates are interquartile means over seeds."""
 
     name: str
     scores: list[float]
-    final: Estimate
-    during: Estimate | None  # a curve's mean height, which also rewards speed and steadiness
-    curve: Estimate | None
-    improvement: Estimate | None  # over the first variant
+    final: IntervalEstimate[float]
+    during: IntervalEstimate[float] | None  # the curve's mean height, which also rewards speed
+    curve: IntervalEstimate[list[float]] | None
+    improvement: IntervalEstimate[float] | None  # the probability of beating the first variant
     findings: dict[str, int]
     p_value: float | None  # of its difference from the first variant, adjusted for their number
 
     @property
     def differs(self) -> bool:
-        return self.p_value is not None and self.p_value <= LEVEL
+        return self.p_value is not None and self.p_value <= statistics.LEVEL
 
     @property
     def ends_above(self) -> bool:
@@ -84,7 +86,7 @@ class Row(NamedTuple):
         )
 
 
-def _span(estimate: Estimate | None, form: Any = number) -> str:
+def _span(estimate: IntervalEstimate[float] | None, form: Callable[[float], str] = number) -> str:
     if estimate is None:
         return "–"
     return f"{form(estimate.value)} ({form(estimate.low)} to {form(estimate.high)})"
@@ -92,38 +94,47 @@ def _span(estimate: Estimate | None, form: Any = number) -> str:
 
 @dataclass(repr=False)
 class Study:
+    """What `compare` and `ablate` return. `runs` holds each variant's results, a seed each."""
+
     env: str
-    settings: dict[str, Any]
+    settings: dict[str, object]
     seeds: list[int]
-    trials: dict[str, list[Trial]]
+    runs: dict[str, list[RunResult]]
 
     @cached_property
-    def steps(self) -> Array:
-        """Where every curve is read. A run that broke down keeps its last return."""
-        logged = [trial.steps for each in self.trials.values() for trial in each if trial.steps]
-        first, last = (max((steps[end] for steps in logged), default=0) for end in (0, -1))
+    def steps(self) -> NDArray[np.float64]:
+        """The steps at which every curve is read. A run that broke down keeps its last return."""
+        logged = [run.steps for each in self.runs.values() for run in each if run.steps]
+        first = max((steps[0] for steps in logged), default=0)
+        last = max((steps[-1] for steps in logged), default=0)
         return np.linspace(first, last, CURVE_POINTS)
 
     @property
     def enough_seeds(self) -> bool:
-        return len(self.seeds) >= seeds_needed(len(self.trials) - 1)
+        return len(self.seeds) >= statistics.seeds_needed(len(self.runs) - 1)
 
     @cached_property
-    def rows(self) -> list[Row]:
-        first, *others = ([trial.score for trial in each] for each in self.trials.values())
-        p_values: list[float | None] = [None] * len(self.trials)
+    def rows(self) -> list[VariantRow]:
+        scores = {name: [run.score for run in runs] for name, runs in self.runs.items()}
+        first, *others = scores
+        p_values = {}
         if self.enough_seeds:
-            p_values[1:] = holm([rank_sum_p_value(scores, first) for scores in others])
-        rows: list[Row] = []
-        for (name, trials), p_value in zip(self.trials.items(), p_values, strict=True):
-            scores, during, curve = [trial.score for trial in trials], None, None
-            if all(trial.steps for trial in trials):
-                aligned = np.array([np.interp(self.steps, t.steps, t.returns) for t in trials])
-                during, curve = typical(aligned.mean(-1)), typical(aligned.T)
-            chance = improvement(scores, first) if rows else None
-            findings = dict(Counter(kind for trial in trials for kind in trial.findings))
+            raw = [statistics.rank_sum_p_value(scores[name], scores[first]) for name in others]
+            p_values = dict(zip(others, statistics.holm(raw), strict=True))
+        rows = []
+        for name, runs in self.runs.items():
+            during = curve = improvement = None
+            if all(run.steps for run in runs):
+                curves = np.array([np.interp(self.steps, run.steps, run.returns) for run in runs])
+                during = statistics.typical(curves.mean(-1))
+                curve = statistics.typical(curves.T)
+            if name != first:
+                improvement = statistics.improvement(scores[name], scores[first])
+            final = statistics.typical(scores[name])
+            findings = dict(Counter(kind for run in runs for kind in run.findings))
+            p_value = p_values.get(name)
             rows.append(
-                Row(name, scores, typical(scores), during, curve, chance, findings, p_value)
+                VariantRow(name, scores[name], final, during, curve, improvement, findings, p_value)
             )
         return rows
 
@@ -137,15 +148,16 @@ class Study:
         return lines + [f"“{row.name}” {row.faults}." for row in self.rows if row.faults]
 
     def _too_few_seeds(self) -> str:
-        count, needed = len(self.seeds), seeds_needed(len(self.rows) - 1)
+        count = len(self.seeds)
+        needed = statistics.seeds_needed(len(self.rows) - 1)
         reason = f"any difference among {len(self.rows)} variants may be luck"
-        if count < LEAST_SEEDS:
+        if count < statistics.LEAST_SEEDS:
             reason = "a difference may be luck, and the intervals are too narrow"
         return (
             f"Too few seeds to tell: with {count}, {reason}. Use at least {needed}, and better 10."
         )
 
-    def _comparison(self, row: Row) -> str:
+    def _comparison(self, row: VariantRow) -> str:
         first = self.rows[0]
         ours, theirs = f"“{row.name}”", f"“{first.name}”"
         if len({*row.scores, *first.scores}) == 1:
@@ -165,10 +177,10 @@ class Study:
         row = next(row for row in self.rows if row.name == name)
         return row.ends_above and HACKING not in row.findings
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         variants = [
-            {k: v._asdict() if isinstance(v, Estimate) else v for k, v in row._asdict().items()}
-            for row in self.rows
+            {k: v._asdict() if isinstance(v, IntervalEstimate) else v for k, v in fields.items()}
+            for fields in map(VariantRow._asdict, self.rows)
         ]
         return {
             "env": self.env,
@@ -209,16 +221,16 @@ class Study:
         profile = charts.plot(dots, "seeds from worst to best, %")
         return {"study": self, "curves": charts.plot(curves), "profile": profile}
 
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """The page, or to a `.csv` a row for each evaluation of each run."""
+    def write(self, path: PathLike) -> None:
+        """Write the page, or a `.csv` with a row for each evaluation of each run."""
         path = destination(path, ".html", ".htm", ".csv")
         if path.suffix.lower() != ".csv":
             return write_page(path, "study.html", **self._content())
         rows: list[list[Any]] = [["variant", "seed", "final_return", "step", "eval_return"]]
-        for name, trials in self.trials.items():
-            for seed, trial in zip(self.seeds, trials, strict=True):
-                looks: list[Any] = list(zip(trial.steps, trial.returns, strict=True))
-                rows += [[as_text(name), seed, trial.score, *look] for look in looks or [("", "")]]
+        for name, runs in self.runs.items():
+            for seed, run in zip(self.seeds, runs, strict=True):
+                evaluations = zip(run.steps, run.returns, strict=True) if run.steps else [("", "")]
+                rows += [[as_text(name), seed, run.score, *each] for each in evaluations]
         write_csv(path, rows)
 
     def _repr_html_(self) -> str:

@@ -1,40 +1,43 @@
-"""Where `tune` looks: ranges around what a preset chose for the task."""
+"""The settings that `tune` searches, in ranges around what a preset chose for the task."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qwell.config import Config
 
+if TYPE_CHECKING:
+    import optuna
+
 
 class Range(NamedTuple):
-    """Searched on a log scale; in whole numbers if the ends are."""
+    """A range that is searched on a log scale, in whole numbers if its ends are whole."""
 
     low: float
     high: float
 
 
-Space = dict[str, Range | list[Any]]
+SearchSpace = dict[str, Range | list[Any]]
 
 WIDTHS = {"32": (32, 32), "64": (64, 64), "128": (128, 128), "256": (256, 256)}
 
 
 def _around(value: float, factor: float, least: float = 0, most: float = float("inf")) -> Range:
-    low, high = max(value / factor, least), min(max(value * factor, least), most)
-    return (
-        Range(max(round(low), 1), max(round(high), 1))
-        if isinstance(value, int)
-        else Range(low, high)
-    )
+    low = max(value / factor, least)
+    high = min(max(value * factor, least), most)
+    if isinstance(value, int):
+        return Range(max(round(low), 1), max(round(high), 1))
+    return Range(low, high)
 
 
-def search_space(config: Config, fixed: Collection[str]) -> Space:
-    """It leaves a named preset its parts, and leaves out what is set or has no effect."""
-    space: Space = {"gamma": sorted({0.9, 0.95, 0.98, 0.99, 0.995, 0.999, config.gamma})}
+def search_space(config: Config, fixed: Collection[str]) -> SearchSpace:
+    """The preset keeps its parts. Settings that are `fixed` or have no effect are left out."""
+    space: SearchSpace = {"gamma": sorted({0.9, 0.95, 0.98, 0.99, 0.995, 0.999, config.gamma})}
     space["learning_rate"] = _around(config.learning_rate, 10, most=1.0)
     if config.epsilon_schedule == "linear" and config.uses("epsilon_steps"):
-        budget, start = config.steps or 1, config.epsilon_start
+        budget = config.steps or 1
+        highest = config.epsilon_start / 2
         space["epsilon_steps"] = Range(max(budget // 50, 1), budget)
-        space["epsilon_end"] = Range(min(0.002, start / 2), min(0.2, start / 2))
+        space["epsilon_end"] = Range(min(0.002, highest), min(0.2, highest))
     if config.trace_decay is not None:
         space["trace_decay"] = sorted({0.3, 0.5, 0.65, 0.8, 0.9, 0.95, config.trace_decay})
     elif config.n_step > 1 and config.bootstrap != "none":
@@ -54,19 +57,22 @@ def search_space(config: Config, fixed: Collection[str]) -> Space:
     return {name: each for name, each in space.items() if name not in fixed and config.uses(name)}
 
 
-def suggest(trial: Any, space: Space) -> dict[str, Any]:
+def suggest(trial: "optuna.Trial", space: SearchSpace) -> dict[str, Any]:
     """An Optuna trial's choices, as settings."""
-    chosen = {}
+    chosen: dict[str, Any] = {}
     for name, each in space.items():
         if not isinstance(each, Range):
             chosen[name] = trial.suggest_categorical(name, each)
         elif isinstance(each.low, int):
-            chosen[name] = trial.suggest_int(name, *each, log=True)
+            chosen[name] = trial.suggest_int(name, each.low, int(each.high), log=True)
         else:
-            chosen[name] = trial.suggest_float(name, *each, log=True)
+            chosen[name] = trial.suggest_float(name, each.low, each.high, log=True)
     return as_settings(chosen)
 
 
 def as_settings(chosen: dict[str, Any]) -> dict[str, Any]:
-    short = {k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in chosen.items()}
-    return short | ({"hidden": WIDTHS[chosen["hidden"]]} if "hidden" in chosen else {})
+    """Round Optuna's floats to three digits, and turn its name for `hidden` into widths."""
+    settings = {k: float(f"{v:.3g}") if isinstance(v, float) else v for k, v in chosen.items()}
+    if "hidden" in chosen:
+        settings["hidden"] = WIDTHS[chosen["hidden"]]
+    return settings
