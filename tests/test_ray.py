@@ -63,7 +63,7 @@ def own(tmp_path):
 def test_a_comparison_on_a_cluster_equals_one_without(address, own):
     settings = {"steps": 2000, "max_episode_steps": 50, "progress": False, "seeds": 2}
     afar = qwell.compare(own, ["dqn", "sarsa"], ray=address, out="afar", **settings)
-    assert afar.trials == qwell.compare(own, ["dqn", "sarsa"], **settings).trials
+    assert afar.runs == qwell.compare(own, ["dqn", "sarsa"], **settings).runs
     assert qwell.load("afar/dqn/seed-1").origin.env == own
 
 

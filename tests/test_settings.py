@@ -215,7 +215,7 @@ def test_every_setting_acts_on_every_preset_or_is_refused(monkeypatch):
     Tracing is slow, so a setting that changes only the built learner is traced once for each
     kind of learner.
     """
-    tasks, make_copies = [], Task.copies
+    tasks, make_copies = [], Task.make_vector_env
 
     def make_vector_env(task, count, workers=0, **options):
         held_out = task.held_out and task.held_out.env.unwrapped.pay

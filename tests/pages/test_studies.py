@@ -9,12 +9,12 @@ import scipy.stats
 from page_tasks import refusal, run_json
 
 import qwell
-from qwell.api.tuning import Tuning
 from qwell.engine import jobs, running
 from qwell.presets import PRESETS, Traits, resolve
 from qwell.storage.settings_file import read_settings
 from qwell.studies import statistics
-from qwell.studies.study import Study, Trial
+from qwell.studies.study import RunResult, Study
+from qwell.studies.tuning import Tuning
 from qwell.studies.variants import ablations
 
 pytestmark = pytest.mark.usefixtures("one_core")
@@ -25,7 +25,7 @@ ALGOS = ["q-learning", "sarsa"]
 
 def study_of(**scores):
     trials = {
-        name: [Trial(score, [0, 10], [0, score], []) for score in each]
+        name: [RunResult(score, [0, 10], [0, score], []) for score in each]
         for name, each in scores.items()
     }
     return Study("Task", {}, list(range(len(scores["a"]))), trials)
@@ -54,7 +54,7 @@ def scored(*variants, findings=()):
     """A study without curves, whose last variant has the findings in every run."""
     trials = {
         f"v{index}": [
-            Trial(score, [], [], list(findings) * (scores is variants[-1])) for score in scores
+            RunResult(score, [], [], list(findings) * (scores is variants[-1])) for score in scores
         ]
         for index, scores in enumerate(variants)
     }
@@ -103,7 +103,7 @@ def test_a_variant_that_hacked_the_reward_is_no_winner():
     study.write("page.html")
     tuning = Tuning(
         {},
-        replace(study, trials=dict(zip(["defaults", "tuned"], study.trials.values(), strict=True))),
+        replace(study, runs=dict(zip(["defaults", "tuned"], study.runs.values(), strict=True))),
         {},
         None,
     )
@@ -230,7 +230,7 @@ def test_a_stopped_study_continues_to_the_same_result(tmp_path, monkeypatch, cap
     with pytest.raises(KeyboardInterrupt, match="same command"):
         qwell.compare(CORRIDOR, ALGOS, 2, out=tmp_path, **settings)
     assert "1 seed each" in qwell.write_report(tmp_path).file.read_text()
-    assert qwell.compare(CORRIDOR, ALGOS, 2, out=tmp_path, **settings).trials == whole.trials
+    assert qwell.compare(CORRIDOR, ALGOS, 2, out=tmp_path, **settings).runs == whole.runs
     assert started == [("q-learning", 0), ("sarsa", 0), ("q-learning", 1), ("sarsa", 1)]
     assert "2 seeds each" in (tmp_path / "report.html").read_text()
     words = ("compare", CORRIDOR, "--algos", *ALGOS, "--out", tmp_path, "--checkpoint-every", 500)

@@ -4,11 +4,10 @@ import argparse
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import qwell
 from qwell.config import ENV_ARGUMENTS, FIELDS, LISTS, choices, flag_of, parse_literal
 from qwell.errors import InputError
 
-CODE = ("network", "features")  # that an agent needs again when it is loaded
+AGENT_CODE = ("network", "features")  # the settings that a saved agent needs again, to be loaded
 
 
 def add_settings(
@@ -19,7 +18,8 @@ def add_settings(
     for name in names:
         field = FIELDS[name]
         title = field.metadata["group"]
-        group = groups[title] = groups.get(title) or parser.add_argument_group(title)
+        if title not in groups:
+            groups[title] = parser.add_argument_group(title)
         own = ["file.py:Name"] if field.metadata["code"] else []
         options: dict[str, Any] = {"metavar": "|".join(choices(field) + own) or "X"}
         if field.type in (bool, bool | None):
@@ -28,7 +28,8 @@ def add_settings(
             options = {"nargs": "+", "action": "extend", "metavar": "KEY=VALUE"}
         elif name in LISTS:
             options["nargs"] = "*"
-        group.add_argument(flag_of(name), help=helps.get(name, field.metadata["help"]), **options)
+        help = helps.get(name, field.metadata["help"])
+        groups[title].add_argument(flag_of(name), help=help, **options)
 
 
 def settings_in(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -41,12 +42,12 @@ def settings_in(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _keyword_arguments(flag: str, words: list[str]) -> dict[str, Any]:
-    if isinstance(table := parse_literal(" ".join(words)), dict):
+    table = parse_literal(" ".join(words))
+    if isinstance(table, dict):
         return table
     if all("=" in word for word in words):
-        return {
-            key: parse_literal(value) for key, _, value in (word.partition("=") for word in words)
-        }
+        pairs = (word.split("=", 1) for word in words)
+        return {key: parse_literal(value) for key, value in pairs}
     raise InputError(f"{flag} takes KEY=VALUE pairs or a JSON object, not {' '.join(words)}.")
 
 
@@ -54,9 +55,3 @@ def environment_and_settings(arguments: argparse.Namespace) -> tuple[Any, dict[s
     settings = settings_in(arguments)
     named = settings.pop("env", None)
     return arguments.source or named, settings
-
-
-def loaded(arguments: argparse.Namespace) -> tuple["qwell.Agent", dict[str, Any]]:
-    """The agent that a command names, and the settings that were not needed to load it."""
-    settings = settings_in(arguments)
-    return qwell.load(arguments.run, **{name: settings.pop(name, None) for name in CODE}), settings

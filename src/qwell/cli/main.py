@@ -1,7 +1,6 @@
 """Runs a command, and turns its outcome into output and an exit status."""
 
 import gc
-import importlib
 import json
 import sys
 from argparse import Namespace
@@ -9,22 +8,17 @@ from collections.abc import Sequence
 
 import msgspec
 
-from qwell.cli import showing, streams
+import qwell
+from qwell.cli import inspection_commands, streams
 from qwell.cli.parser import parse
 from qwell.errors import InputError, RunError
 
 
-def _import_for_good() -> None:
-    """The collector would spend 0.3 s, now and at exit, going over objects that never die."""
-    gc.disable()
-    importlib.import_module("qwell.api.training")
-    gc.freeze()
-    gc.enable()
-
-
 def _run(arguments: Namespace, owns_process: bool) -> int:
-    if owns_process and arguments.command is not showing.run_list:
-        _import_for_good()
+    if owns_process and arguments.command is not inspection_commands.run_list.run:
+        # Import JAX now and freeze its objects, or collecting them costs 0.3 s, here and at exit.
+        _ = qwell.train
+        gc.freeze()
     if not arguments.json:
         outcome = arguments.command(arguments)
         streams.deliver(outcome.text + "\n", sys.stdout)
@@ -38,6 +32,7 @@ def _run(arguments: Namespace, owns_process: bool) -> int:
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    """Without `words`, this is the process's own command, from `sys.argv`."""
     streams.spell_out_missing_characters()
     try:
         try:

@@ -47,9 +47,9 @@ def spell_out_missing_characters() -> None:
 
 @contextlib.contextmanager
 def stdout_reserved(until_exit: bool) -> Iterator[TextIO]:
-    """Give the only way to standard output. All else that is printed goes to standard error.
+    """Yield the only stream to standard output, and send all other output to standard error.
 
-    C's buffers and exit handlers write as the process ends, so a command keeps it `until_exit`.
+    C's buffers and exit handlers write as the process ends, hence `until_exit`.
     """
     sys.stdout.flush()
     with open(os.dup(1), "w", encoding="ascii") as reserved:

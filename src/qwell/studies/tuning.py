@@ -17,7 +17,6 @@ from qwell.storage.run_folder import require_unused
 from qwell.storage.settings_file import write_settings
 from qwell.studies.comparing import MOST_SEEDS, REMEDY, require_count, run_study, shared_settings
 from qwell.studies.folder import StudyPlan
-from qwell.studies.search_space import as_settings, search_space
 from qwell.studies.study import Study
 
 BEST_FILE = "best.toml"
@@ -81,20 +80,20 @@ def tune(
             each trial, 3 unless given, and `steps` is 100,000 unless given.
     """
     import_extra("optuna", "tune", "Tuning")
-    from qwell.studies.trials import JOURNAL_FILE, MOST_TRIALS, Search, quiet_logging
+    from qwell.studies import search
 
-    require_count("trials", trials, MOST_TRIALS)
+    require_count("trials", trials, search.MOST_TRIALS)
     require_count("confirm_seeds", confirm_seeds, MOST_SEEDS)
     env, asked, seeds, ray = Experiment.of(env, shared_settings(config, settings), default_seeds=3)
     if asked.get("tensorboard"):
         raise InputError("Trials keep no run folders, so tune has no tensorboard. Leave it out.")
     folder = None if out is None else Path(out)
-    with quiet_logging(), contextlib.ExitStack() as stack:
-        search = stored = None
-        if folder and (folder / JOURNAL_FILE).exists():
+    with search.quiet_logging(), contextlib.ExitStack() as stack:
+        history = stored = None
+        if folder and (folder / search.JOURNAL_FILE).exists():
             stack.enter_context(writing_to(folder, is_new=False, remedy=REMEDY.format(folder)))
-            search = Search(folder)
-            stored = search.stored_plan()
+            history = search.Trials(folder)
+            stored = history.stored_plan()
         elif folder:
             require_unused(folder)
         given = asked = stored.as_meant(asked) if stored else asked
@@ -103,7 +102,7 @@ def tune(
                 given = user_settings.settings_of_variants(task, given, {"": {}}, is_new=False)[""]
             defaults = user_settings.config_for(task, given)
             unused = user_settings.unused_by_all(task, [defaults])
-            space = search_space(defaults, given)
+            space = search.search_space(defaults, given)
             if not space:
                 raise InputError("Every setting that could be searched is given. Leave some unset.")
             if not is_code("algo", given.get("algo")):
@@ -113,27 +112,29 @@ def tune(
             plan = StudyPlan(task.name, recorded(asked | fixed) | {"seeds": list(seeds)}, {}, [])
             if folder and stored:
                 plan.require_same(stored, folder, unused)
-            if folder and not search:
+            if folder and not history:
                 stack.enter_context(writing_to(folder, is_new=True, remedy=REMEDY.format(folder)))
-            search = search or Search(folder)
-            search.begin(plan, seeds[0])
+            history = history or search.Trials(folder)
+            history.begin(plan, seeds[0])
             if folder:
                 fingerprint = Fingerprint.of(task, defaults)
-                if search.counts()["complete"] and (edits := fingerprint.changes_since([folder])):
+                if history.counts()["complete"] and (edits := fingerprint.changes_since([folder])):
                     raise refusal(edits, folder)
                 fingerprint.save(folder)
                 if is_instance(env):  # every trial trains on this one object, and may change it
                     stack.enter_context(fingerprint.kept_in(folder))
 
-        while (left := trials - len(search.study.trials)) > 0:
+        while (left := trials - len(history.study.trials)) > 0:
             size = min(left, max(trials // BATCHES, 2))
-            search.run_batch(size, space, Experiment(env, fixed, seeds, ray), runner, progress)
-        if not search.counts()["complete"]:
+            history.run_batch(size, space, Experiment(env, fixed, seeds, ray), runner, progress)
+        if not history.counts()["complete"]:
             raise RunError(
                 "Every trial failed. Check that `qwell train` works with these settings."
             )
-        best = search.study.best_trial
-        winner = checked({k: v for k, v in as_settings(best.params).items() if k not in unused})
+        best = history.study.best_trial
+        winner = checked(
+            {k: v for k, v in search.as_settings(best.params).items() if k not in unused}
+        )
 
         first = seeds[0] + FRESH_SEEDS
         fresh = Experiment(env, given, range(first, first + confirm_seeds), ray)
@@ -141,4 +142,4 @@ def tune(
         study = run_study(fresh, {"defaults": {}, "tuned": winner}, subfolder, progress, runner)
         if folder:
             write_settings(folder / BEST_FILE, recorded({"env": task.name} | given | winner))
-        return Tuning(recorded(winner), study, search.counts(), folder and folder / BEST_FILE)
+        return Tuning(recorded(winner), study, history.counts(), folder and folder / BEST_FILE)
