@@ -3,8 +3,9 @@
 import gymnasium
 import numpy as np
 import pytest
+from envs.environments import Dice
+from envs.inspecting import exported, is_invalid
 from gymnasium import spaces
-from test_exporting import exported, is_invalid
 
 import qwell
 
@@ -83,3 +84,9 @@ def test_an_agent_knows_every_mask_of_a_task_with_a_known_model(name, algo):
         assert inner.action_mask(state)[action] if name == "Taxi-v4" else action in inner.P[state]
     found = exported(agent).run(["action"], {"observation": np.float32(states)})
     assert found[0].tolist() == actions
+
+
+@pytest.mark.parametrize("algo", ["auto", "q-learning"])
+def test_a_mask_that_the_observation_does_not_foretell(algo):
+    agent = qwell.train(Dice, algo=algo, gamma=0.9, steps=20_000)
+    assert agent.q_values(0, [1, 1]) == pytest.approx([20, 0.9 * 5.95], abs=2)

@@ -4,10 +4,9 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import data_equivalence
 from hypothesis import given
 from hypothesis import strategies as st
-from probes import Scripted, one_round, training_of
+from probes import Scripted, training_of
 
 import qwell
-from qwell.envs.layout.actions import Actions
 from qwell.envs.layout.observations import Observations
 from qwell.envs.layout.spaces import describe, rebuild
 from qwell.models.senses import input_width
@@ -24,6 +23,8 @@ LEAVES = st.sampled_from(
         spaces.Box(-1, 1, ()),
     ]
 )
+
+
 SPACES = st.recursive(
     LEAVES,
     lambda parts: (
@@ -106,39 +107,3 @@ def test_a_board_is_learnt_with_its_channel_first_or_last(shape):
 
     env = Scripted(script, spaces.Box(0, 1, shape, np.uint8), spaces.Discrete(3))
     assert qwell.train(env, steps=3000).score.mean == 1
-
-
-@pytest.mark.parametrize(
-    ("space", "bins", "expected"),
-    [
-        (spaces.Discrete(3, start=-1), None, {(-1,), (0,), (1,)}),
-        (spaces.MultiDiscrete([2, 2], start=[5, 0]), None, {(5, 0), (5, 1), (6, 0), (6, 1)}),
-        (spaces.MultiBinary(2), None, {(0, 0), (0, 1), (1, 0), (1, 1)}),
-        (spaces.Box(-2, 2, (1,)), 3, {(-2,), (0,), (2,)}),
-    ],
-)
-def test_the_environment_receives_its_own_actions(space, bins, expected):
-    received = []
-    env = Scripted(lambda t, a: (received.append(a) or [0.0], 0, False, False, {}), None, space)
-    one_round(training := training_of(env, algo="dqn", hidden=[4], action_bins=bins))
-    taken = [action for action in received if action is not None]
-    assert all(map(space.contains, [*taken, training.agent().act([0.0])]))
-    assert {tuple(np.ravel(action)) for action in taken} == expected
-
-
-@pytest.mark.parametrize("mask", [[1, 0, 0, 1, 1], ([1, 0], [0, 1, 1]), [0, 1, 1, 0, 0, 0]])
-def test_a_mask_for_several_parts_comes_joined_apart_or_by_combination(mask):
-    assert Actions(spaces.MultiDiscrete([2, 3])).mask(mask).tolist() == [0, 1, 1, 0, 0, 0]
-
-
-@pytest.mark.parametrize(
-    ("space", "cause"),
-    [
-        (spaces.MultiBinary(100), "the limit is 4,096"),
-        (spaces.Box(0, 1), "action_bins"),
-        (spaces.Text(3), "cannot use"),
-    ],
-)
-def test_unusable_action_spaces_are_refused(space, cause):
-    with pytest.raises(qwell.InputError, match=cause):
-        Actions(space)

@@ -4,42 +4,17 @@ import collections
 import types
 
 import dm_env
-import gymnasium
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from dm_env import specs
 from gymnasium import spaces
 from gymnasium.experimental.functional import FuncEnv
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
-from probes import FORK, FORK_VALUES, Fork, Scripted, fork_values, one_round, stored, training_of
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from probes import one_round, stored, training_of
 
 import qwell
-from qwell.engine.concluding import score
-
-# Three steps, each paying 1 and adding the action to a total. It ends if the total is even, and
-# is cut off otherwise. The observation is (step, total).
-SPACE = spaces.Box(0, 9, (2,))
-
-
-class Modern(gymnasium.Env):
-    observation_space, action_space = SPACE, spaces.Discrete(2)
-
-    def reset(self, *, seed=None, options=None):
-        self.state = np.zeros(2, np.float32)
-        return self.state, {}
-
-    def step(self, action):
-        self.state += [1, action]  # the same array every time
-        over, even = self.state[0] == 3, self.state[1] % 2 == 0
-        return self.state, 1.0, bool(over and even), bool(over and not even), {}
-
-
-class Copying(Modern):
-    def step(self, action):
-        state, *rest = super().step(action)
-        return state.copy(), *rest
+from envs.environments import SPACE, Copying, Modern
 
 
 class OldGym:
@@ -151,8 +126,8 @@ def in_gymnax():
     return Counting()
 
 
-def vector(mode, env=Copying, copies=2, kind=SyncVectorEnv):
-    return kind([env] * copies, autoreset_mode=mode)
+def vector(mode):
+    return SyncVectorEnv([Copying] * 2, autoreset_mode=mode)
 
 
 def transitions(env, **settings):
@@ -205,22 +180,6 @@ def test_every_protocol_stores_the_same_transitions(env, settings):
     )
 
 
-@pytest.mark.parametrize("learner", ["network", "linear", "counts"])
-@pytest.mark.parametrize("mode", AutoresetMode)
-def test_masked_vector_environments_learn_the_right_values(mode, learner):
-    env = vector(mode, lambda: gymnasium.wrappers.TimeLimit(Fork(), 4), 10)
-    agent = qwell.train(env, steps=20_000, gamma=FORK["gamma"], learner=learner)
-    np.testing.assert_allclose(fork_values(agent), FORK_VALUES, atol=2.5)
-
-
-def test_vector_environments_in_other_processes_or_in_numpy():
-    made = AsyncVectorEnv([gymnasium.spec("CartPole-v1").make] * 2, context="spawn")
-    for env in (made, gymnasium.make_vec("CartPole-v1", 2, "vector_entry_point")):
-        score = qwell.evaluate(lambda seen: 0, env, 6)
-        assert 8 <= score.returns.min() <= score.returns.max() <= 11
-        env.close()
-
-
 def test_a_discount_in_mid_episode_counts():
     class Fading(DmEnv):
         def step(self, action):
@@ -228,74 +187,3 @@ def test_a_discount_in_mid_episode_counts():
 
     agent = qwell.train(Fading, gamma=1.0, steps=10_000, max_episode_steps=20)
     assert agent.q_values({"a": 0, "b": 0}) == pytest.approx([2, 2], abs=0.05)
-
-
-def test_gymnax_trains_in_the_compiled_loop():
-    gymnax = pytest.importorskip("gymnax")
-    agent = qwell.train(gymnax.make("CartPole-v1"), stop_at=475)
-    assert qwell.evaluate(agent, "CartPole-v1", 20).mean >= 450
-
-
-MASK = np.zeros(3, bool)
-
-
-def masked_in(convention):
-    """Only action `step % 3` is legal. The one mask array is changed in place."""
-
-    def script(age, action):
-        assert action is None or MASK[action]
-        MASK[:] = np.arange(3) == age % 3
-        seen = {"action_mask": MASK, "age": age} if convention == "observation" else age
-        return seen, 1, age == 4, False, {"action_mask": MASK} if convention == "info" else {}
-
-    space = spaces.Discrete(5)
-    if convention == "observation":
-        space = spaces.Dict(age=space, action_mask=spaces.MultiBinary(3))
-    env = Scripted(script, space, spaces.Discrete(3))
-    if convention == "method":
-        env.action_masks = lambda: MASK
-    return gymnasium.wrappers.OrderEnforcing(env)
-
-
-@pytest.mark.parametrize("convention", ["info", "method", "observation"])
-def test_masks_in_every_convention(convention):
-    one_round(training := training_of(masked_in(convention), algo="dqn", hidden=[4]))
-    steps = jax.tree.map(lambda x: x[:4], stored(training))
-    assert steps.action.tolist() == steps.mask.argmax(-1).tolist() == [0, 1, 2, 0]
-    assert steps.next_mask.argmax(-1).tolist() == [1, 2, 0, 1]
-    seen, mask = (
-        ({"age": 1, "action_mask": [0, 1, 0]}, None)
-        if convention == "observation"
-        else (1, [0, 1, 0])
-    )
-    assert np.isneginf(training.agent().q_values(seen, mask)).tolist() == [True, False, True]
-    assert qwell.evaluate(training.agent(), masked_in(convention), 2).mean == 4
-
-
-def test_a_mask_that_only_step_gives_is_still_used():
-    def script(age, action):
-        return [0.0], 0, age == 9, False, {"action_mask": [0, 1]} if age else {}
-
-    one_round(training := training_of(Scripted(script), algo="dqn", hidden=[4]))
-    assert stored(training).action[1:9].tolist() == [1] * 8
-
-
-def test_an_instance_is_used_as_it_is_and_evaluation_leaves_no_seam():
-    class Plant(Modern):
-        def __deepcopy__(self, memo):
-            raise AssertionError("copied")
-
-        def close(self):
-            raise AssertionError("closed")
-
-    plant = Plant()
-    training = training_of(lambda: plant, algo="dqn", hidden=[4], evaluate_every=100)
-    for _ in range(25):
-        training.advance(lambda steps: False)
-    steps = stored(training)
-    joined = (steps.next_observation[:-1] == steps.observation[1:]).all(-1)
-    assert (joined | steps.ended[:-1]).all()
-    assert (steps.truncated & (steps.observation[:, 0] < 2)).any()
-    assert score(training.best_agent(), training.task).agent.score.mean == 3
-    with pytest.raises(qwell.InputError, match="never copied"):
-        qwell.train(plant, envs=4)

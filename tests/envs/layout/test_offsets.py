@@ -4,15 +4,13 @@ import csv
 from pathlib import Path
 
 import gymnasium
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium import spaces
-from test_exporting import exported
 
 import qwell
-from qwell.envs.compiled.jax_envs import as_jax_env
+from envs.inspecting import exported
+from qwell.envs.layout.offsets import offsets_for
 
 UNIX, DATE, ID = 1_700_000_000.25, 20_240_101, 2**60 + 1
 
@@ -108,11 +106,6 @@ def test_check_accepts_dates():
     assert qwell.check(Parity, env_args={"first": DATE}).ok
 
 
-def test_a_jax_environments_dates_are_centred_before_the_cast():
-    class Days:
-        observation_space = spaces.Box(DATE, DATE + 3, (1,), np.int32)
-        action_space = spaces.Discrete(2)
-
-    observe = jax.jit(as_jax_env(Days(), None).observe)
-    rows = [observe((None, jnp.array([DATE + k], jnp.int32), None))[0] for k in range(4)]
-    assert np.ravel(rows).tolist() == [0, 1, 2, 3]
+def test_only_a_range_far_from_zero_gets_an_offset():
+    low, high = np.array([[DATE, DATE + 3], [-DATE - 3, -DATE], [0, DATE], [-np.inf, np.inf]]).T
+    assert offsets_for(low, high).tolist() == [DATE, -DATE, 0, 0]

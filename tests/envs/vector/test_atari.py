@@ -1,4 +1,4 @@
-"""Atari's protocol, and a saved agent's way back to it."""
+"""Atari's preprocessing, and how a saved agent finds it again."""
 
 import tomllib
 from pathlib import Path
@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
 from PIL import Image
-from test_exporting import exported
 
 import qwell
+from envs.inspecting import exported, outcomes_of
 from qwell.engine import settings as user_settings
 from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED, ended
 from qwell.envs.task import Task
@@ -23,28 +23,20 @@ def config_for(env, **given):
         return user_settings.config_for(task, given)
 
 
-def played(task, steps, action, restart=True):
-    copies, outcomes = task.make_vector_env(1), np.zeros((steps, 1, task.layout.outcome_width))
-    copies.reset([0])
-    for step in range(steps):
-        copies.step([action(step)], outcomes[step], restart)
-    return outcomes[:, 0]
-
-
 @pytest.mark.parametrize(
     ("name", "sticky"), [("PongNoFrameskip-v4", 0), ("ALE/Pong-v5", 0.25), ("Pong-v0", 0.25)]
 )
 def test_every_id_takes_four_frames_a_step_with_its_own_stickiness(name, sticky):
     with Task(name) as task:
         assert (task.env_args["repeat_action_probability"], task.time_limit) == (sticky, 27_000)
-        game = task.game.emulators(1)
+        game = task.env.emulators(1)
         start = game.reset(seed=0)[1]["frame_number"].item()
         assert game.step(np.array([0]))[4]["frame_number"].item() == start + 4
 
 
 def test_rewards_are_raw_and_a_lost_life_ends_the_return_but_not_the_game():
     with Task("ALE/SpaceInvaders-v5", picture_size=42, life_loss=True) as task:
-        outcomes = played(task, 900, lambda step: 1)
+        outcomes = outcomes_of(task, [1] * 900)
     game = outcomes[: ended(outcomes).argmax() + 1]
     assert game[:, REWARD].max() >= 5
     assert (game[:, TERMINATED] > 0.999).sum() == 3
@@ -57,7 +49,7 @@ def test_rewards_are_raw_and_a_lost_life_ends_the_return_but_not_the_game():
 )
 def test_a_time_limit_truncates(limit):
     with Task("PongNoFrameskip-v4", **limit) as task:
-        outcomes, length = played(task, 50, lambda step: 0), task.time_limit
+        outcomes, length = outcomes_of(task, [0] * 50), task.time_limit
     assert (
         np.flatnonzero(outcomes[:, TRUNCATED]).tolist() == [length - 1, 2 * length - 1] == [19, 39]
     )
@@ -104,7 +96,7 @@ def test_a_run_is_resumed_scored_watched_and_exported_with_its_preprocessing(cli
     np.testing.assert_allclose(found[0][0], agent.q_values(seen), rtol=1e-3, atol=1e-25)
 
 
-def test_the_colour_picture_is_of_the_game_being_played():
+def test_the_colour_image_is_of_the_game_being_played():
     with Task("ALE/Breakout-v5") as task:
         task.env.reset(seed=3)
         for action in np.random.default_rng(0).integers(4, size=60):
