@@ -21,11 +21,11 @@ from typing import Any
 # Qwell calls these methods, though the user's own code may never name them.
 CALLED = {"__call__", "reset", "step", "action_masks"}
 CONSTRUCTORS = {"__init__", "__post_init__"}
-# Matched against the names that code loads, in order. Making or seeding a generator is no draw.
+# Matched against the names that code loads. Even making a generator counts, since its many ways
+# to draw cannot all be listed, and a missed draw would refuse an unchanged simulator.
 RANDOM_DRAW = re.compile(
-    r"\b(random(?! (default_rng|RandomState|Random|Generator|seed|key|PRNGKey)\b)|rand[a-z]{0,5}"
-    r"|\w*_random_\w+|random_\w+|\w*normal|\w+variate|uniform|integers|choices?|sample|shuffle"
-    r"|permutation|gauss|poisson|exponential|binomial|dirichlet|rvs)\b"
+    r"\b(rand[a-z]{0,5}|\w*_random_\w+|random_\w+|\w*normal|\w+variate|uniform|integers|choices?"
+    r"|sample|shuffle|permutation|gauss|poisson|exponential|binomial|dirichlet|rvs)\b"
 )
 CLOCK_OR_PROCESS = re.compile(
     r"\b(time|time_ns|localtime|gmtime|perf_counter|monotonic|now|today|getpid|getsockname"
