@@ -21,11 +21,15 @@ WRITERS = {
 }
 
 
+@pytest.fixture(scope="module")
+def solved():
+    return qwell.solve(ROOMS)
+
+
 @pytest.fixture
-def agent():
-    agent = qwell.solve(ROOMS)
-    agent.save("own.safetensors")
-    return agent
+def agent(solved):
+    solved.save("own.safetensors")
+    return solved
 
 
 def assert_refused(write, path):
@@ -85,7 +89,7 @@ def test_a_clip_from_before_comments_is_replaced(agent, name):
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
 def test_an_agent_of_an_earlier_format_is_replaced(agent, version):
-    earlier = Path(__file__).parent / "formats" / version / "network" / "agent.safetensors"
+    earlier = Path(__file__).parents[1] / "formats" / version / "network" / "agent.safetensors"
     Path("a.safetensors").write_bytes(earlier.read_bytes())
     agent.save("a.safetensors")
     assert qwell.load("a.safetensors").origin.env == ROOMS
@@ -97,10 +101,10 @@ def test_a_log_that_cannot_be_written_is_refused_before_any_play():
         qwell.evaluate(lambda room: pytest.fail("It played."), ROOMS, record="file/log.csv")
 
 
-def test_a_studys_results_replace_only_a_studys_results(one_core):
+def test_a_studys_results_replace_only_a_studys_results(one_core, agent):
     study = qwell.compare(ROOMS, ["auto", "auto,gamma=0.9"], seeds=2, steps=200, progress=False)
     study.write("results.csv")
     study.write("results.csv")
     Path("log.csv").write_bytes(LOG)
     assert_refused(study.write, "log.csv")
-    assert_refused(lambda path: qwell.export(qwell.solve(ROOMS), path), "results.csv")
+    assert_refused(lambda path: qwell.export(agent, path), "results.csv")

@@ -1,25 +1,18 @@
-"""What Qwell does to the process that it runs in, and what the machine allows it."""
+"""Qwell's disk cache and Ctrl-C, around a compilation."""
 
 import os
 import signal
 import subprocess
 import sys
-import time
 import warnings
-from pathlib import Path
 
-import filelock
 import jax
 import numpy as np
 import platformdirs
 import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
-import qwell
-from qwell.engine.jobs import Job, run_job
-from qwell.parallel import pickling
-from qwell.parallel.pool import Pool
-from qwell.system import compiling, machine, programs, runtime
+from qwell.system import compiling, programs, runtime
 
 USERS_SCRIPT = """
 import os, sys, jax
@@ -118,89 +111,3 @@ def test_ctrl_c_acts_once_the_compilation_is_over(cache):
         handler = signal.signal(signal.SIGINT, before)
     assert len(os.listdir(cache)) == 1
     assert (handler, jax.config.jax_compilation_cache_dir) == (signal.default_int_handler, None)
-
-
-def save_when_stopped():
-    stopped = []
-    signal.signal(signal.SIGTERM, lambda number, frame: stopped.append(number))
-    Path("started").touch()
-    while not stopped:
-        time.sleep(0.02)
-    Path("saved").touch()
-
-
-def test_workers_behind_a_launcher_work_and_save_when_stopped(tmp_path, monkeypatch):
-    """As on Windows: python.exe starts the real Python, and `terminate` ends both at once."""
-    launcher = tmp_path / "python"
-    launcher.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
-    launcher.chmod(0o755)
-    monkeypatch.setattr(sys, "executable", str(launcher))
-    monkeypatch.setattr(subprocess.Popen, "terminate", lambda self: os.killpg(self.pid, 9))
-    pool = Pool([{}])
-    try:
-        ((_, parent),) = pool.map([pickling.pack(os.getppid, [], afar=False)])
-        assert isinstance(parent, int)
-        assert parent != os.getpid()
-        pool.map([pickling.pack(save_when_stopped, [], afar=False)])
-        deadline = time.monotonic() + 60
-        while not Path("started").exists() and time.monotonic() < deadline:
-            time.sleep(0.02)
-    finally:
-        pool.close()
-    assert Path("saved").exists()
-
-
-def test_a_run_that_starts_again_never_deletes_a_held_lock(monkeypatch):
-    settings = {"algo": "q-learning", "steps": 200}
-    Path("run/checkpoint").mkdir(parents=True)
-    Path("run/config.toml").write_text('algo = "q-learning"\n')
-    unlink = os.unlink
-
-    def as_on_windows(path, **options):
-        if os.path.basename(path) == ".lock":
-            raise PermissionError("The file is being used by another process")
-        unlink(path, **options)
-
-    monkeypatch.setattr(os, "unlink", as_on_windows)
-    job = Job("qwell/Corridor-v0", settings, Path("run"))
-    with filelock.FileLock("run/.lock"), pytest.raises(qwell.InputError, match="Another process"):
-        run_job(job)
-    assert Path("run/checkpoint").exists()
-    assert run_job(job).steps == qwell.load("run").steps >= 200
-
-
-VERSION_1 = {
-    "self": "4:memory:/docker/abc\n2:cpu,cpuacct:/docker/abc\n0::/\n",
-    "cpu/cpu.cfs_quota_us": "250000",
-    "cpu/cpu.cfs_period_us": "100000",
-    "memory/memory.limit_in_bytes": "900000000",
-    "memory/memory.usage_in_bytes": "700000000",
-    "memory/memory.stat": "inactive_file 1\ntotal_inactive_file 100000000\n",
-}
-VERSION_2 = {
-    "self": "0::/pod/job\n",
-    "pod/job/cpu.max": "max 100000",
-    "pod/job/memory.max": "max",
-    "pod/cpu.max": "250000 100000",
-    "pod/memory.max": "900000000",
-    "pod/memory.current": "700000000",
-    "pod/memory.stat": "anon 5\ninactive_file 100000000\n",
-}
-UNLIMITED = VERSION_1 | {"cpu/cpu.cfs_quota_us": "-1", "memory/memory.limit_in_bytes": str(2**63)}
-
-
-@pytest.mark.parametrize(("files", "cores"), [(VERSION_1, 3), (VERSION_2, 3), (UNLIMITED, 64)])
-def test_a_containers_quotas_are_kept(files, cores, tmp_path, monkeypatch):
-    for name, text in files.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text)
-    monkeypatch.setattr(machine, "MOUNT", tmp_path)
-    monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "self")
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
-    monkeypatch.delenv("QWELL_CORES", raising=False)
-    assert machine.usable_cores() == cores
-    if files is UNLIMITED:
-        assert machine.available_bytes() > 300_000_000
-        return
-    with pytest.raises(qwell.InputError, match=r"0\.3 GB is free"):
-        qwell.train("CartPole-v1", algo="dqn", replay_size=20_000_000, steps=20_000_000)

@@ -1,9 +1,8 @@
 """Work that goes on in a folder notices an edited task or edited code, and nothing else."""
 
-import itertools
-import os
 import runpy
 import shutil
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -15,59 +14,34 @@ import pytest
 from probes import Fork, JaxFork
 
 import qwell
+from engine.fingerprint.shop import SIMULATOR, UNSEEDED, write
+from qwell.engine.fingerprint import Fingerprint
+from qwell.engine.settings import config_for, open_task
 
 pytestmark = pytest.mark.usefixtures("one_core")
-
-SIMULATOR = """
-import random
-
-import gymnasium
-import numpy as np
-
-FINE = 40
-
-class Shop(gymnasium.Env):
-    observation_space, action_space = gymnasium.spaces.Discrete(3), gymnasium.spaces.Discrete(2)
-    closing_time = 8
-
-    def __init__(self, prices="prices.txt"):
-        self.prices = np.loadtxt(prices)
-        self.episodes = 0
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.time, self.episodes = 0, self.episodes + 1
-        return 0, {}
-
-    def step(self, action):
-        self.time += 1
-        demand = int(self.np_random.integers(3))
-        reward = self.prices[demand] * action - 0.25
-        if self.np_random.random() < 1e-9:
-            reward -= FINE + self.prices[3]
-        return demand, reward, False, self.time == self.closing_time, {}
-
-    def render(self):
-        return np.zeros((64, 64, 3))
-"""
-UNSEEDED = SIMULATOR.replace(
-    "int(self.np_random.integers(3))", "random.SystemRandom().randrange(3)"
-)
 QUICK = {"algo": "q-learning", "steps": 400, "evaluate_every": 0, "report": False}
 HOUSE = ",Hall,East,West,Yard\nHall,,0,0,\nEast,,,,{}\nWest,,,,60\nYard,,,,\n"
-_writes = itertools.count(1)
-
-
-def write(text, name="shop.py"):
-    """With a time of its own, since Python takes a file of the same size and second as cached."""
-    Path(name).write_text(text)
-    os.utime(name, (moment := next(_writes), moment))
-    return f"{name}:Shop"
 
 
 @pytest.fixture(autouse=True)
 def _prices():
     Path("prices.txt").write_text("1 2 3 4")
+
+
+@pytest.fixture(scope="module")
+def trained_on(tmp_path_factory):
+    """Puts a run on the given source in `run`. Each source is trained on only once."""
+    runs = {}
+
+    def train(source):
+        env = write(source)
+        if source not in runs:
+            runs[source] = tmp_path_factory.mktemp("run")
+            qwell.train(env, out=runs[source], **QUICK)
+        shutil.copytree(runs[source], "run")
+        return env
+
+    return train
 
 
 def contents(folder):
@@ -109,14 +83,14 @@ def test_an_edited_reward_matrix_is_refused_until_it_is_put_back():
     ],
     ids=range(7),
 )
-def test_an_edited_simulator_is_refused_with_what_changed(source, old, new, message):
-    qwell.train(write(source), out="run", **QUICK)
+def test_an_edited_simulator_is_refused_with_what_changed(trained_on, source, old, new, message):
+    trained_on(source)
     refused(partial(resume, write(source.replace(old, new))), message)
 
 
 @pytest.mark.parametrize("source", [SIMULATOR, UNSEEDED], ids=["seeded", "unseeded"])
-def test_edited_data_is_refused_though_a_replay_never_reads_it(source):
-    qwell.train(env := write(source), out="run", **QUICK)
+def test_edited_data_is_refused_though_a_replay_never_reads_it(trained_on, source):
+    env = trained_on(source)
     Path("prices.txt").write_text("1 2 3 5")
     refused(partial(resume, env), "the data in prices is not the same")
     Path("run/fingerprint.safetensors").unlink()  # as the message offers
@@ -133,8 +107,8 @@ def test_a_constant_is_followed_into_the_users_other_files(monkeypatch):
 
 
 @pytest.mark.parametrize("source", [SIMULATOR, UNSEEDED], ids=["seeded", "unseeded"])
-def test_comments_names_drawing_and_a_move_are_no_change(source):
-    qwell.train(write(source), out="run", **QUICK)
+def test_comments_names_drawing_and_a_move_are_no_change(trained_on, source):
+    trained_on(source)
     edited = "# A shop.\n" + source.replace("demand", "customers").replace("64", "128")
     edited = edited.replace("self.time += 1", "self.time += 1\n        print('a step')")
     assert resume(write(edited, "moved.py")).steps == 800
@@ -323,7 +297,40 @@ def test_a_bug_may_be_mended_while_nothing_is_stored():
     assert resume(write(SIMULATOR)).steps == 800
 
 
-def test_a_damaged_fingerprint_is_named():
-    qwell.train(env := write(SIMULATOR), out="run", **QUICK)
+def test_a_damaged_fingerprint_is_named(trained_on):
+    env = trained_on(SIMULATOR)
     Path("run/fingerprint.safetensors").write_bytes(np.zeros(9).tobytes())
     refused(partial(resume, env), r"fingerprint\.safetensors is damaged")
+
+
+def changes_in_parts(old, new, training=lambda: None):
+    given = {"algo": "q-learning"}
+    with open_task("qwell/Corridor-v0", given) as task:
+        config = config_for(task, given)
+        with Fingerprint.of(task, config, user_parts=old).kept_in(Path("run")):
+            training()
+        return Fingerprint.of(task, config, user_parts=new).changes_since([Path("run")])
+
+
+@dataclass
+class Sampler:
+    window: int = 10
+    weights: np.ndarray = field(default_factory=lambda: np.ones(3))
+    calls: int = 0
+
+    def sample(self):
+        self.calls += 1
+        return self.window
+
+
+def test_an_edited_part_of_the_algorithm_is_noticed():
+    assert changes_in_parts([Sampler()], [Sampler()]) == []
+    assert changes_in_parts([Sampler()], [Sampler(20, np.arange(3))]) == [
+        "Your algorithm has changed: Sampler.window is 20, not 10; "
+        "the data in Sampler.weights is not the same."
+    ]
+
+
+def test_what_training_changes_in_a_part_is_no_edit():
+    sampler = Sampler()
+    assert changes_in_parts([sampler], [sampler], training=sampler.sample) == []
