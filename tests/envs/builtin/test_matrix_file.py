@@ -48,6 +48,11 @@ def test_a_matrix_reads_the_same_however_it_is_saved(
     np.testing.assert_array_equal(matrix_from(text, encoding), np.array(cells, float))
 
 
+@pytest.mark.parametrize("text", [",0.0,1.0\n0.0,5,6\n1.0,7,8\n", ";1,0;2,0\n1,0;5;6\n2,0;7;8\n"])
+def test_room_numbers_with_a_decimal_mark_are_labels_too(text):
+    np.testing.assert_array_equal(matrix_from(text), [[5, 6], [7, 8]])
+
+
 def test_columns_are_matched_to_rows_by_label():
     np.testing.assert_array_equal(matrix_from(",B,A\nA,1,2\nB,3,4\n"), [[2, 1], [4, 3]])
 

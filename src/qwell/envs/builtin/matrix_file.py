@@ -3,7 +3,6 @@
 import collections
 import math
 import os
-from collections.abc import Callable
 
 import numpy as np
 
@@ -15,8 +14,14 @@ MOST_ROOMS = 2000
 BLANKS = ("", "-", "–", "—")
 
 
-def _counts_up(cells: list[str]) -> bool:
-    return any(cells == [str(first + i) for i in range(len(cells))] for first in (0, 1))
+def _are_text(cells: list[str], numbers: Numbers) -> bool:
+    return all(cell not in BLANKS and numbers.parse(cell) is None for cell in cells)
+
+
+def _counts_up(cells: list[str], numbers: Numbers) -> bool:
+    """Whether the cells number the rooms from 0 or 1, however the numbers are written."""
+    values = [numbers.parse(cell) for cell in cells]
+    return any(values == list(range(first, first + len(cells))) for first in (0, 1))
 
 
 def _width(filled: list[Row]) -> int:
@@ -33,15 +38,11 @@ def read_matrix(path: str | os.PathLike[str]) -> tuple[np.ndarray, list[str]]:
         if max(len(row.cells), len(rows) // 2) > MOST_ROOMS + 10:
             raise InputError(f"{path} has more than {MOST_ROOMS:,} rooms, which is the limit.")
     numbers = Numbers([cell for row in rows for cell in row.cells], separator)
-
-    def is_text(cell: str) -> bool:
-        return cell not in BLANKS and numbers.parse(cell) is None
-
-    header, rows = _split_header(rows, is_text)
+    header, rows = _split_header(rows, numbers)
     if not any(any(row.cells) for row in rows):
         raise InputError(f"{path} holds no rewards. Give a square table of numbers.")
     _require_even(rows, path)
-    header, labels, rows = _split_labels(header, rows, is_text)
+    header, labels, rows = _split_labels(header, rows, numbers)
     rows = _square(rows, len(header), path)
     rewards = np.full((len(rows), len(rows)), np.nan)
     for room, row in enumerate(rows):
@@ -57,13 +58,13 @@ def read_matrix(path: str | os.PathLike[str]) -> tuple[np.ndarray, list[str]]:
     return rewards, labels or header
 
 
-def _split_header(rows: list[Row], is_text: Callable[[str], bool]) -> tuple[list[str], list[Row]]:
+def _split_header(rows: list[Row], numbers: Numbers) -> tuple[list[str], list[Row]]:
     """Drop the titles above the table. The last line of text there may name the columns."""
     header: list[str] = []
     first = 0
     for index, (_, cells) in enumerate(rows):
         filled = [cell for cell in cells if cell]
-        if not all(map(is_text, filled)):
+        if not _are_text(filled, numbers):
             break
         if filled:
             header = cells if len(filled) > 1 else []
@@ -83,7 +84,7 @@ def _require_even(rows: list[Row], path: str | os.PathLike[str]) -> None:
 
 
 def _split_labels(
-    header: list[str], rows: list[Row], is_text: Callable[[str], bool]
+    header: list[str], rows: list[Row], numbers: Numbers
 ) -> tuple[list[str], list[str], list[Row]]:
     """The columns' labels, the rows' labels, and the rows without them."""
     filled = [row for row in rows if any(row.cells)]
@@ -91,10 +92,10 @@ def _split_labels(
     top = filled[0].cells[:width]
     side = [row.cells[0] for row in filled]
     # Numbers are labels only if they count up, and only if the table is square without them.
-    has_label_corner = not top[0] or is_text(top[0])
-    side_is_labels = _counts_up(side[1:]) or all(map(is_text, side[1:]))
-    both_labelled = has_label_corner and _counts_up(top[1:]) and side_is_labels
-    top_labelled = _counts_up(top) and len(filled) == width + 1
+    has_label_corner = not top[0] or _are_text(top[:1], numbers)
+    side_is_labels = _counts_up(side[1:], numbers) or _are_text(side[1:], numbers)
+    both_labelled = has_label_corner and _counts_up(top[1:], numbers) and side_is_labels
+    top_labelled = _counts_up(top, numbers) and len(filled) == width + 1
     if not header and width > 2 and (both_labelled or top_labelled):
         header = filled[0].cells
         rows = [row for row in rows if row.line > filled[0].line]
@@ -102,8 +103,8 @@ def _split_labels(
     has_corner = len(header) != len(filled[-1].cells) - 1
     while header and not header[-1]:
         header = header[:-1]
-    numbered = _counts_up(side) and max(width, len(header)) == len(side) + 1
-    if width < 2 or not (numbered or all(map(is_text, side))):
+    numbered = _counts_up(side, numbers) and max(width, len(header)) == len(side) + 1
+    if width < 2 or not (numbered or _are_text(side, numbers)):
         return header, [], rows
     # A labelled row is a room even if it is empty, so a dash keeps it from looking like a gap.
     rows = [Row(n, [cells[1] or "-", *cells[2:]]) for n, cells in rows if any(cells)]
