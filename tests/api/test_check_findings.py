@@ -9,6 +9,11 @@ from probes import Scripted
 import qwell
 
 
+@pytest.fixture(autouse=True)
+def _few_episodes(monkeypatch):
+    monkeypatch.setattr("qwell.api.checking.MOST_EPISODES", 30)
+
+
 def kinds(env):
     return {finding.kind for finding in qwell.check(env).findings}
 

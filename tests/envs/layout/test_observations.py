@@ -106,4 +106,4 @@ def test_a_board_is_learnt_with_its_channel_first_or_last(shape):
         return board.reshape(shape), reward, True, False, {}
 
     env = Scripted(script, spaces.Box(0, 1, shape, np.uint8), spaces.Discrete(3))
-    assert qwell.train(env, steps=3000).score.mean == 1
+    assert qwell.train(env, steps=1500).score.mean == 1
