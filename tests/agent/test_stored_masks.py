@@ -4,8 +4,8 @@ import gymnasium
 import numpy as np
 import pytest
 from envs.environments import Dice
-from envs.inspecting import exported, is_invalid
 from gymnasium import spaces
+from onnx_models import exported, is_invalid
 
 import qwell
 

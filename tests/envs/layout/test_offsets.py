@@ -7,9 +7,9 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from onnx_models import exported
 
 import qwell
-from envs.inspecting import exported
 from qwell.envs.layout.offsets import offsets_for
 
 UNIX, DATE, ID = 1_700_000_000.25, 20_240_101, 2**60 + 1

@@ -7,15 +7,25 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
+from onnx_models import exported
 from PIL import Image
 
 import qwell
-from envs.inspecting import exported, outcomes_of
 from qwell.engine import settings as user_settings
 from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED, ended
 from qwell.envs.task import Task
 from qwell.parallel import pickling
 from qwell.system import runtime
+
+
+def outcomes_of(task, actions, restart=True):
+    """[time, column], from one environment that starts with seed 0."""
+    envs = task.make_vector_env(1)
+    outcomes = np.zeros((len(actions), 1, task.layout.outcome_width))
+    envs.reset([0])
+    for action, outcome in zip(actions, outcomes, strict=True):
+        envs.step([action], outcome, restart)
+    return outcomes[:, 0]
 
 
 def config_for(env, **given):
