@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from page_tasks import Line
+from report_helpers import Line
 
 import qwell
 
@@ -21,8 +21,10 @@ def pages(tmp_path_factory):
     qwell.train(Line, steps=2000, goal=SCRIPT, out=runs[1], **named)
     qwell.write_report(*runs, to=folder / "runs.html")
     qwell.trace(Line, to=folder / "trace.html", **named)
-    variants = {SCRIPT: {"algo": "sarsa"}, "b": {"algo": "q-learning"}}
-    study = qwell.compare("qwell/Corridor-v0", variants, 2, steps=2000)
+    variants = {SCRIPT: {}, "b": {"gamma": 0.9}}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("QWELL_CORES", "1")  # worker processes would each compile again
+        study = qwell.compare("qwell/Corridor-v0", variants, 2, steps=2000)
     study.write(folder / "study.html")
     return folder
 

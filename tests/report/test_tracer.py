@@ -3,7 +3,7 @@ import re
 
 import numpy as np
 import pytest
-from page_tasks import refusal
+from report_helpers import refusal
 
 import qwell
 
@@ -76,8 +76,8 @@ def test_double_targets_with_masks_and_priorities():
     ("words", "message"),
     [("--algo sarsa", "Use dqn"), ("--envs 4", "cannot set envs"), ("--steps 99999", "1000 or")],
 )
-def test_what_a_trace_cannot_show_is_refused(words, message, tmp_path, capfd):
-    assert message in refusal(capfd, "trace", CORRIDOR, "--to", tmp_path / "a.html", *words.split())
+def test_what_a_trace_cannot_show_is_refused(words, message, tmp_path, cli):
+    assert message in refusal(cli, "trace", CORRIDOR, "--to", tmp_path / "a.html", *words.split())
 
 
 def test_a_tables_trace_is_the_textbooks_rule():
