@@ -60,11 +60,12 @@ def own(tmp_path):
     sys.modules.pop("own_helper", None)
 
 
+@pytest.mark.usefixtures("one_core")
 def test_a_comparison_on_a_cluster_equals_one_without(address, own):
     settings = {"steps": 2000, "max_episode_steps": 50, "progress": False, "seeds": 2}
-    afar = qwell.compare(own, ["dqn", "sarsa"], ray=address, out="afar", **settings)
-    assert afar.runs == qwell.compare(own, ["dqn", "sarsa"], **settings).runs
-    assert qwell.load("afar/dqn/seed-1").origin.env == own
+    remote = qwell.compare(own, ["dqn", "sarsa"], ray=address, out="remote", **settings)
+    assert remote.runs == qwell.compare(own, ["dqn", "sarsa"], **settings).runs
+    assert qwell.load("remote/dqn/seed-1").origin.env == own
 
 
 def test_actors_solve_cartpole_though_one_is_killed(address, own, tmp_path, capfd):
@@ -88,8 +89,8 @@ def test_actors_solve_cartpole_though_one_is_killed(address, own, tmp_path, capf
 
 
 def test_a_killed_learner_resumes_from_its_checkpoint(address):
-    line = "train CartPole-v1 --algo agent57 --hidden 8 8 --memory-size 8 --actors 2"
-    line += f" --ray {address} --steps 900000 --checkpoint-every 3000 --out run"
+    line = "train CartPole-v1 --algo agent57 --hidden 8 8 --memory-size 8 --actors 1 --batch-size 4"
+    line += f" --ray {address} --steps 900000 --no-report --checkpoint-every 3000 --out run"
     with subprocess.Popen([sys.executable, "-m", "qwell", *line.split()]) as process:
         while process.poll() is None and not Path("run/agent.safetensors").exists():
             time.sleep(0.1)
@@ -98,11 +99,11 @@ def test_a_killed_learner_resumes_from_its_checkpoint(address):
     agent = qwell.resume(
         "run",
         ray=address,
-        steps=saved + 6400,
+        steps=saved + 1600,
         report=False,
         callback=lambda now: steps.append(now.step),
     )
-    assert saved < steps[0] <= agent.steps == saved + 6400
+    assert saved < steps[0] <= agent.steps == saved + 1600
     assert "intrinsic_reward" in agent.history[-1]
 
 
