@@ -183,7 +183,7 @@ def test_every_setting_acts_on_every_preset_or_is_refused(monkeypatch):
         raise Reached(consumer, *arguments)
 
     monkeypatch.setattr(Task, "make_vector_env", make_vector_env)
-    monkeypatch.setattr(Task, "dependence", None)
+    monkeypatch.setattr("qwell.envs.independence.between_instances", lambda *arguments: None)
     monkeypatch.setattr(jax, "grad", forward_only)
     monkeypatch.setattr("qwell.evaluation.collect.SAMPLE_STEPS", 20)
     for consumer in (

@@ -19,7 +19,7 @@ def test_grave_findings_reach_the_conclusions_however_few_the_seeds():
 
 
 def test_a_stopped_study_continues_to_the_same_result(tmp_path, monkeypatch, cli):
-    settings = {"steps": 2000, "checkpoint_every": 500}
+    settings = {"steps": 2000, "checkpoint_every": 500, "max_episode_steps": 20}
     whole = qwell.compare(CORRIDOR, ALGOS, 2, **settings)
     started = []
 
@@ -39,7 +39,7 @@ def test_a_stopped_study_continues_to_the_same_result(tmp_path, monkeypatch, cli
     assert started == [("q-learning", 0), ("sarsa", 0), ("q-learning", 1), ("sarsa", 1)]
     assert "2 seeds each" in (tmp_path / "report.html").read_text()
     words = ("compare", CORRIDOR, "--algos", *ALGOS, "--out", tmp_path, "--checkpoint-every", 500)
-    refused = cli("", *words, "--steps", 900)
+    refused = cli("", *words, "--max-episode-steps", 20, "--steps", 900)
     assert refused.status == 2
     assert "steps=2000, not 900" in refused.err
 

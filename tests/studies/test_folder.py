@@ -16,7 +16,8 @@ CORRIDOR = "qwell/Corridor-v0"
 def test_a_study_of_format_2_goes_on_as_it_began(monkeypatch):
     def compare(seeds, a, **settings):
         variants = {"a": a, "b": {"algo": "q-learning"}}
-        qwell.compare(CORRIDOR, variants, seeds, steps=400, out="old", progress=False, **settings)
+        settings |= {"steps": 400, "max_episode_steps": 20}
+        qwell.compare(CORRIDOR, variants, seeds, out="old", progress=False, **settings)
 
     with monkeypatch.context() as then:
         then.setitem(PRESETS["q-learning"].settings, "learning_rate", 0.3)

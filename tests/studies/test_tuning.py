@@ -9,12 +9,13 @@ from studies.helpers import replace_in
 pytestmark = pytest.mark.usefixtures("one_core")
 
 CORRIDOR = "qwell/Corridor-v0"
+SHORT = {"max_episode_steps": 20}  # or most of the time goes on scoring random play
 
 
 def test_a_tuning_killed_while_it_wrote_its_journal_goes_on():
     def tune(trials):
         given = {"algo": "q-learning", "steps": 400, "seeds": 1, "confirm_seeds": 1}
-        return qwell.tune(CORRIDOR, trials, out="tuning", progress=False, **given)
+        return qwell.tune(CORRIDOR, trials, out="tuning", progress=False, **given, **SHORT)
 
     tune(2)
     journal = Path("tuning/trials.jsonl")
@@ -31,7 +32,7 @@ def test_a_tuning_killed_while_it_wrote_its_journal_goes_on():
 def test_a_tuning_of_format_2_goes_on_with_or_without_a_setting_that_had_no_effect():
     def tune(trials, **settings):
         given = {"algo": "q-learning", "steps": 400, "seeds": 1, "confirm_seeds": 1} | settings
-        return qwell.tune(CORRIDOR, trials, out="old", progress=False, **given)
+        return qwell.tune(CORRIDOR, trials, out="old", progress=False, **given, **SHORT)
 
     tune(1)
     replace_in("old/trials.jsonl", '"steps":400', '"steps":400,"epsilon_factor":0.9')
@@ -60,7 +61,7 @@ def test_stopping_in_the_confirmation_names_the_tunings_own_folder(monkeypatch):
 
     monkeypatch.setattr(comparing, "_results_of", interrupt)
     with pytest.raises(KeyboardInterrupt, match="with --out tuning to continue"):
-        qwell.tune(CORRIDOR, 1, algo="q-learning", steps=400, seeds=1, out="tuning")
+        qwell.tune(CORRIDOR, 1, algo="q-learning", steps=400, seeds=1, out="tuning", **SHORT)
 
 
 @pytest.mark.parametrize("given", [{"trials": 0}, {"confirm_seeds": 201}, {"tensorboard": True}])
