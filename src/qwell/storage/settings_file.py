@@ -1,7 +1,6 @@
 """Settings as TOML."""
 
 import os
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,8 @@ def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def read_with_version(path: str | os.PathLike[str]) -> tuple[dict[str, Any], int]:
+    import tomllib  # most runs read no file, and start sooner without it
+
     try:
         table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
