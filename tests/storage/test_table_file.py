@@ -40,7 +40,9 @@ def test_a_tables_csv_refuses_other_states_and_a_grids_takes_the_nearest():
 def table(request, tmp_path_factory):
     env, settings = request.param
     run = tmp_path_factory.mktemp("run")
-    agent = qwell.train(env, steps=20_000, evaluate_every=0, out=run, report=False, **settings)
+    quick = {"steps": 4000, "evaluate_every": 0, "twin": False, "report": False}
+    agent = qwell.train(env, out=run, **quick, **settings)
+    assert len(np.unique(agent.q_table()[1])) > 2
     return env, agent, run
 
 

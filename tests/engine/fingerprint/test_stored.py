@@ -216,7 +216,8 @@ def test_edited_functions_are_refused_under_the_same_names():
         rates = optax.join_schedules([lambda _: 1e-3, lambda _: late_rate], [50_000])
         return {"loss": loss, "network": network, "optimizer": optax.adam(rates)}
 
-    qwell.train("qwell/Corridor-v0", algo="dqn", steps=200, out="run", report=False, **own())
+    quick = QUICK | {"algo": "dqn", "steps": 200, "twin": False}
+    qwell.train("qwell/Corridor-v0", out="run", **quick, **own())
     with pytest.raises(qwell.InputError) as refusal:
         resume(**own(3.0, jax.nn.tanh, 2e-4))
     assert all(f"Your {name} has changed" in str(refusal.value) for name in own())
