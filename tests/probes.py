@@ -6,11 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 from gymnasium.experimental.functional import FuncEnv
+from qwell.loops.training import Training
 
-from qwell import presets
 from qwell.config import checked
 from qwell.engine import settings as user_settings
-from qwell.loops.training import Training
+from qwell.presets.resolving import resolve
+from qwell.presets.traits import Traits
+from qwell.training.loop import Training
 from qwell.types import Trajectory
 
 # Two states, cut off after four steps. Action 1 in state 1 pays 5 for ever, and action 2 there
@@ -97,7 +99,7 @@ class Scripted(gymnasium.Env):
 
 
 def config_of(traits=None, **settings):
-    return presets.resolve(checked(settings), traits or presets.Traits(100))
+    return resolve(checked(settings), traits or Traits(100))
 
 
 def training_of(env, **settings):
@@ -106,36 +108,34 @@ def training_of(env, **settings):
     return Training(task, user_settings.config_for(task, given))
 
 
-def one_round(training):
-    plan = training.plan(1)
-    steps, rng = training.clock.steps, training.rng
-    training.state, chunk = training.loop.advance(training.state, plan, steps, rng, lambda _: False)
-    return training.account(plan, chunk)
+def one_rollout(training):
+    schedule, steps = training.schedule(1), training.clock.steps
+    learner, played = training.runner.run(
+        training.state.learner, schedule, steps, training.rng, lambda _: False
+    )
+    return training.end_iteration(learner, schedule, played)
 
 
 def stored(training):
-    """What the first copy has put into replay, in order."""
-    ring = jax.device_get(training.state.memory.ring)
+    """What the first environment has put into replay, in order."""
+    ring = jax.device_get(training.state.learner.replay)
     steps = jax.tree.map(lambda x: x[: ring.filled, 0], ring.steps)
-    return steps if steps.idle is None else jax.tree.map(lambda x: x[~steps.idle], steps)
+    return (
+        steps if steps.is_padding is None else jax.tree.map(lambda x: x[~steps.is_padding], steps)
+    )
 
 
-def trajectory(reward, **fields):
-    """[time, 1], from lists. Whatever is left out is zero."""
+def trajectory(reward, terminated=0, truncated=0, **fields):
+    """[time, 1], from lists. Observations and actions that are left out are zero."""
     zeros = np.zeros(len(reward))
-    numbers = dict.fromkeys(("observation", "next_observation", "terminated"), zeros)
-    columns = numbers | {"action": zeros, "on_policy": zeros + 1, "truncated": zeros} | fields
-    kinds = {
-        "action": np.int32,
-        "on_policy": bool,
-        "truncated": bool,
-        "mask": bool,
-        "next_mask": bool,
-    }
-    arrays = {
-        k: np.asarray(v, kinds.get(k, np.float32))[:, None]
-        for k, v in (columns | {"reward": reward}).items()
-    }
+    terminated = zeros + terminated
+    columns = dict.fromkeys(("observation", "next_observation", "action"), zeros)
+    columns |= {"reward": reward, "is_greedy": zeros + 1, "discount": 1 - terminated}
+    columns |= {"is_last": (terminated == 1) | (zeros + truncated > 0)} | fields
+    kinds = {"action": np.int32} | dict.fromkeys(
+        ("is_greedy", "is_last", "mask", "next_mask"), bool
+    )
+    arrays = {k: np.asarray(v, kinds.get(k, np.float32))[:, None] for k, v in columns.items()}
     for name in ("observation", "next_observation"):
         arrays[name] = arrays[name][..., None]
     return Trajectory(**{"mask": None, "next_mask": None} | arrays)

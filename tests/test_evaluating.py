@@ -2,9 +2,9 @@ import gymnasium
 import numpy as np
 import pytest
 from probes import FORK, FORK_MASKS, FORK_VALUES, Fork, Scripted, config_of, fork_values
+from qwell.loops.judge import Judge, is_better
 
 import qwell
-from qwell.loops.judge import Judge, is_better
 from qwell.score import Score
 
 

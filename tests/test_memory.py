@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.experimental.functional import FuncEnv
-from probes import Scripted, one_round, training_of
-from test_exporting import exported
+from onnx_models import exported
+from probes import Scripted, one_rollout, training_of
 from test_runs import crashed, same_runs
 
 import qwell
@@ -123,7 +123,7 @@ def replayed():
     settings = SMALL | {"n_step": 2, "gamma": 0.5, "normalize": False, "envs": 1}
     training = training_of(partial(Scripted, ticking), algo="r2d2", **settings)
     for _ in range(4):
-        one_round(training)
+        one_rollout(training)
     lesson, state = training.learner.lesson, training.state
     return training, lesson, state, *lesson.window(state.memory.ring.steps, jnp.array([1]))
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from qwell.learners.explorer import family
+
 from qwell.maths import bandit, novelty, targets, values
 
 SEEDS = st.integers(0, 10**6)

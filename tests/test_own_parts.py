@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from probes import FORK, FORK_VALUES, Fork, Scripted, fork_values, one_round, training_of
+from probes import FORK, FORK_VALUES, Fork, Scripted, fork_values, one_rollout, training_of
 
 import qwell
 
@@ -95,7 +95,7 @@ def one_sgd_step(reward=4, **settings):
 
 
 def test_one_gradient_step_by_hand():
-    one_round(training := one_sgd_step())
+    one_rollout(training := one_sgd_step())
     assert training.parameters()["weights"] == pytest.approx([1.3, 0.65])
     assert [training.agent().q_values([s])[0] for s in (2, 5)] == pytest.approx([3.25, 7.15])
 
@@ -104,7 +104,7 @@ def test_one_gradient_step_by_hand():
     ("clipping", "change"), [({"clip_value": 2}, [0.2, 0.15]), ({"clip_norm": 5**0.5}, [0.2, 0.1])]
 )
 def test_gradient_clipping(clipping, change):
-    one_round(training := one_sgd_step(**clipping))
+    one_rollout(training := one_sgd_step(**clipping))
     assert training.parameters()["weights"] - [1, 0.5] == pytest.approx(change, abs=1e-6)
 
 

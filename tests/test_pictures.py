@@ -9,14 +9,14 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
-from probes import Scripted, config_of, one_round, stored, training_of
-from test_exporting import exported
+from onnx_models import exported
+from probes import Scripted, config_of, one_rollout, stored, training_of
+from qwell.models import convolutions
+from qwell.q_functions.network import NetworkQ
 
 import qwell
 from qwell import presets
 from qwell.envs.layout.observations import Observations
-from qwell.models import convolutions
-from qwell.models.network import NetworkQ
 from qwell.replay import frames
 from qwell.system import runtime
 
@@ -160,7 +160,7 @@ def test_replayed_stacks_equal_those_acted_on_in_training(length):
 
     env = partial(Scripted, script, spaces.Box(0, 255, (9, 9, 1), np.uint8))
     training = training_of(env, algo="dqn", frame_stack=3, envs=2, rollout=5, replay_size=1000)
-    one_round(training), one_round(training)
+    one_rollout(training), one_rollout(training)
     steps, store = stored(training), training.state.frames
     assert store.parts[0].dtype == np.uint8
     ages = np.arange(10)[:, None] % length

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from probes import trajectory
+from qwell.replay.samplers import Latest, Prioritized, Uniform
 
 from qwell.replay import priorities, ring
-from qwell.replay.samplers import Latest, Prioritized, Uniform
 
 
 def fill(sampler, rounds, ticks=2, copies=3):

@@ -12,11 +12,11 @@ import numpy as np
 import optax
 import pytest
 from gymnasium import spaces
-from probes import Scripted, one_round, training_of
+from probes import Scripted, one_rollout, training_of
+from qwell.maths.values import Units
+from qwell.q_functions.preserving import preserved
 
 import qwell
-from qwell.maths.values import Units
-from qwell.models.preserving import preserved
 from qwell.system import programs
 
 
@@ -82,7 +82,7 @@ def test_a_change_of_scale_changes_no_output(settings, tolerance):
     env = lambda: Scripted(lambda t, a: ([t], sizes[0] * (a or 0), t == 1, False, {}))  # noqa: E731
     training = training_of(env, warmup=100, **settings)
     for _ in range(12):
-        one_round(training)
+        one_rollout(training)
 
     def outputs():
         state, seen = training.state, np.zeros((1, 1), np.float32)

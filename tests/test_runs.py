@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from probes import FORK, Fork, stored, training_of
+from qwell.loops.checkpoint import load_checkpoint
 
 import qwell
-from qwell.loops.checkpoint import load_checkpoint
 from qwell.storage.run_folder import CHECKPOINT_FILE, RunFolder
 
 SAMPLES = Path(__file__).parent / "formats"

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from probes import Fork, Scripted, config_of, one_round, training_of
-
-import qwell
+from probes import Fork, Scripted, config_of, one_rollout, training_of
 from qwell.loops import schedule
 from qwell.loops.checkpoint import load_checkpoint, save_checkpoint
+
+import qwell
 from qwell.maths import exploration, policies
 
 
@@ -64,7 +64,7 @@ def test_the_target_is_copied_every_501_steps_also_after_a_reload(envs, tmp_path
             training = training_of(Fork, hidden=[4], **settings)
             load_checkpoint(training, tmp_path / "state")
         before = np.array(training.state.target)
-        updates = one_round(training)["updates"]
+        updates = one_rollout(training)["updates"]
         if (before != training.state.target).any():
             assert (training.state.target == training.state.parameters["weights"]).all()
             copies.append(training.clock.steps)

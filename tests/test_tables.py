@@ -4,11 +4,11 @@ import gymnasium
 import jax
 import numpy as np
 import pytest
-from probes import Scripted, one_round, training_of
+from probes import Scripted, one_rollout, training_of
+from qwell.learners import linear
 
 import qwell
 from qwell.envs.task import Task
-from qwell.learners import linear
 
 ALPHA, GAMMA, EPSILON = 0.05, 0.9, 0.3
 TEXTBOOK = {
@@ -47,7 +47,7 @@ def learnt(rounds=300, **settings):
     training = training_of(env := Recorded(), **TEXTBOOK | settings)
     env.steps.clear()
     for _ in range(rounds):
-        one_round(training)
+        one_rollout(training)
     return np.array([training.agent().q_values(state) for state in range(5)]), env.steps
 
 
@@ -97,7 +97,7 @@ def test_one_hot_features_equal_the_table_update_for_update(features):
         for more in ({}, {"features": features})
     )
     for _ in range(100):
-        one_round(table), one_round(linear_method)
+        one_rollout(table), one_rollout(linear_method)
         np.testing.assert_allclose(
             *(each.parameters()["weights"] for each in (table, linear_method)), atol=1e-6
         )
@@ -106,7 +106,7 @@ def test_one_hot_features_equal_the_table_update_for_update(features):
 
 def test_copies_that_meet_in_one_cell_do_not_overshoot():
     env = lambda: Scripted(lambda t, a: (0, 1, True, False, {}), gymnasium.spaces.Discrete(1))  # noqa: E731
-    one_round(training := training_of(env, algo="q-learning", envs=100, learning_rate=0.9))
+    one_rollout(training := training_of(env, algo="q-learning", envs=100, learning_rate=0.9))
     assert training.agent().q_values(0) == pytest.approx([1, 1])
 
 
@@ -137,7 +137,7 @@ def test_an_all_zero_table_explores_ties_but_acts_the_same_every_time():
     env.unwrapped.script = lambda t, a: (0, 0, False, False, {})
     env.steps.clear()
     for _ in range(40):
-        one_round(training)
+        one_rollout(training)
     assert np.mean([step[1] for step in env.steps]) == pytest.approx(0.5, abs=0.12)
 
 

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from probes import trajectory
-
 from qwell.learners.target_rule import TargetRule
-from qwell.maths import targets
 from qwell.maths.values import Scalar, Units
-from qwell.models.network import NetworkQ
+from qwell.q_functions.network import NetworkQ
+
+from qwell.maths import targets
 
 UNITS = np.array([1, 1, -10, 10], np.float32)
 

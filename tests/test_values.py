@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from qwell.maths.values import QUANTILE_SMOOTHING, Categorical, Quantile, Scalar, Units
+from qwell.q_functions.mlp import Mlp
 
 from qwell.maths import policies
-from qwell.maths.values import QUANTILE_SMOOTHING, Categorical, Quantile, Scalar, Units
-from qwell.models.mlp import Mlp
 from qwell.types import Dice
 
 UNITS = Units(*np.float32([1, 1, -2, 2]))

@@ -76,8 +76,9 @@ def actors_solve(seed, started):
 
 @contextlib.contextmanager
 def training_of(env, **given):
-    from qwell.engine.settings import config_for, open_task
     from qwell.loops.training import Training
+
+    from qwell.engine.settings import config_for, open_task
 
     with open_task(env, given) as task:
         yield Training(task, config_for(task, given))
@@ -86,7 +87,6 @@ def training_of(env, **given):
 def feeding(env, algo, rounds):
     """What crosses between an actor and the learner, and the learner's pace on it alone."""
     import jax
-
     from qwell.loops.host import Digestion
     from qwell.loops.player import Player
 
@@ -103,19 +103,18 @@ def feeding(env, algo, rounds):
         sizes = [len(pickle.dumps(jax.device_get(each))) for each in (played, state.parameters)]
         digestion = Digestion(learner, task.layout, False, state, plan, overlap=False)
         result = common.steps_per_second(
-            lambda _: [digestion.take(played) for _ in range(rounds)], rounds * config.round_steps
+            lambda _: [digestion.take(played) for _ in range(rounds)], rounds * config.rollout_steps
         )
     return result | {
-        "step_bytes": sizes[0] / config.round_steps,
+        "step_bytes": sizes[0] / config.rollout_steps,
         "weight_bytes": sizes[1],
-        "round": config.round_steps,
+        "round": config.rollout_steps,
     }
 
 
 def chunk_pace(vectorised, seeds=8):
     """Whether `vmap` over seeds would pay: the compiled loop alone, in total steps a second."""
     import jax
-
     from qwell.loops import compiled
 
     given = {"algo": "dqn", "steps": 10**7, **same_work(compiled=True)}

@@ -1,106 +1,66 @@
 """Value-based reinforcement learning that needs no tuning."""
 
-import gc
-import importlib
-import sys
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from qwell.envs import builtin
-from qwell.errors import InputError, RunError
+from qwell.lazy import exports
 
-if TYPE_CHECKING:
-    from qwell.agent import Agent
-    from qwell.api.checking import check
-    from qwell.api.comparing import ablate, compare
-    from qwell.api.evaluation import environment, evaluate
-    from qwell.api.exporting import export
-    from qwell.api.fitting import fit
-    from qwell.api.loading import load
-    from qwell.api.online import Learner
-    from qwell.api.prediction import predict
-    from qwell.api.reporting import write_report
-    from qwell.api.solving import solve
-    from qwell.api.tracing import trace
-    from qwell.api.training import resume, train
-    from qwell.api.tuning import tune
-    from qwell.api.watching import watch
-    from qwell.engine.session import Progress
-    from qwell.score import Score
-
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 builtin.register()
 
-__all__ = [
-    "Agent",
-    "InputError",
-    "Learner",
-    "Progress",
-    "RunError",
-    "Score",
-    "ablate",
-    "check",
-    "compare",
-    "environment",
-    "evaluate",
-    "export",
-    "fit",
-    "load",
-    "predict",
-    "resume",
-    "solve",
-    "trace",
-    "train",
-    "tune",
-    "watch",
-    "write_report",
-]
-
 # Imported on first use, so that `qwell --help` and worker processes never wait for JAX.
-_HOMES = {
-    "Agent": "agent",
-    "Learner": "api.online",
-    "Progress": "engine.session",
-    "Score": "score",
-    "ablate": "api.comparing",
-    "check": "api.checking",
-    "compare": "api.comparing",
-    "environment": "api.evaluation",
-    "evaluate": "api.evaluation",
-    "export": "api.exporting",
-    "fit": "api.fitting",
-    "load": "api.loading",
-    "predict": "api.prediction",
-    "resume": "api.training",
-    "solve": "api.solving",
-    "trace": "api.tracing",
-    "train": "api.training",
-    "tune": "api.tuning",
-    "watch": "api.watching",
-    "write_report": "api.reporting",
-}
+if TYPE_CHECKING:
+    from qwell import algorithms as algorithms
+    from qwell import parts as parts
+    from qwell import presets as presets
+    from qwell.agent import Agent as Agent
+    from qwell.api.checking import check as check
+    from qwell.api.evaluation import environment as environment
+    from qwell.api.evaluation import evaluate as evaluate
+    from qwell.api.exporting import export as export
+    from qwell.api.fitting import fit as fit
+    from qwell.api.loading import load as load
+    from qwell.api.online import Learner as Learner
+    from qwell.api.prediction import predict as predict
+    from qwell.api.reporting import write_report as write_report
+    from qwell.api.solving import solve as solve
+    from qwell.api.tracing import trace as trace
+    from qwell.api.training import resume as resume
+    from qwell.api.training import train as train
+    from qwell.api.watching import watch as watch
+    from qwell.engine.callbacks import Progress as Progress
+    from qwell.errors import InputError as InputError
+    from qwell.errors import RunError as RunError
+    from qwell.score import Score as Score
+    from qwell.studies.comparing import ablate as ablate
+    from qwell.studies.comparing import compare as compare
+    from qwell.studies.tuning import tune as tune
+else:
+    __all__, __getattr__ = exports(
+        __name__,
+        {
+            "": "algorithms parts presets",
+            "agent": "Agent",
+            "api.checking": "check",
+            "studies.comparing": "ablate compare",
+            "api.evaluation": "environment evaluate",
+            "api.exporting": "export",
+            "api.fitting": "fit",
+            "api.loading": "load",
+            "api.online": "Learner",
+            "api.prediction": "predict",
+            "api.reporting": "write_report",
+            "api.solving": "solve",
+            "api.tracing": "trace",
+            "api.training": "resume train",
+            "studies.tuning": "tune",
+            "api.watching": "watch",
+            "engine.callbacks": "Progress",
+            "errors": "InputError RunError",
+            "score": "Score",
+        },
+    )
 
-
-def _import(module: str) -> ModuleType:
-    """JAX's import makes many objects that never die, and collecting them is slow."""
-    if "jax" in sys.modules or not gc.isenabled():
-        return importlib.import_module(module)
-    gc.disable()
-    try:
-        return importlib.import_module(module)
-    finally:
-        if not gc.get_freeze_count():  # or the user's own would be thawed too
-            gc.freeze()
-            gc.unfreeze()  # which leaves them in the oldest generation
-        gc.enable()
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'qwell' has no attribute {name!r}")
-    return getattr(_import(f"qwell.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

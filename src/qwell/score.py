@@ -112,10 +112,10 @@ class Score:
         }
 
     def __str__(self) -> str:
-        return str(Standing.of("", self))
+        return str(ScoreSummary.of("", self))
 
     def _repr_html_(self) -> str:
-        from qwell.report.notebook import score_html
+        from qwell.display.notebook import score_html
 
         return score_html(str(self), self.returns)
 
@@ -124,7 +124,7 @@ class Score:
 
 
 @dataclass
-class Standing:
+class ScoreSummary:
     """A policy's mean return, with its 95% interval, as a run stores it."""
 
     name: str
@@ -140,7 +140,7 @@ class Standing:
     lead: Lead | None = None  # of the agent over this baseline; None with too few episodes
 
     @classmethod
-    def of(cls, name: str, score: Score) -> "Standing":
+    def of(cls, name: str, score: Score) -> "ScoreSummary":
         count = len(score.returns)
         low, high = score.interval
         rare = [tail.size for tail in score.tails if tail.allowance(count)]
@@ -157,7 +157,7 @@ class Standing:
             rare_reward=max(rare, key=abs, default=None),
         )
 
-    def earns_sooner(self, other: "Standing") -> bool:
+    def earns_sooner(self, other: "ScoreSummary") -> bool:
         """Whether this policy's discounted return is clearly the higher."""
         if not (self.discounted and other.discounted):
             return False

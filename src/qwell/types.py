@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 # A NumPy or a JAX array: the same records are filled on the host and read in compiled code.
 Array: TypeAlias = Any
 Parameters: TypeAlias = dict[str, Array]
@@ -9,7 +11,7 @@ Parameters: TypeAlias = dict[str, Array]
 PAPER_SIDE = 84  # of an Atari frame, as published
 
 
-class Picture(NamedTuple):
+class ImageLayout(NamedTuple):
     """Where a row holds a picture, whose channels come before its sides, after them, or both."""
 
     column: int
@@ -28,68 +30,121 @@ class Picture(NamedTuple):
         return min(self.height, self.width)
 
 
-def frame_bytes(width: int, pictures: tuple[Picture, ...]) -> int:
+def frame_bytes(width: int, pictures: tuple[ImageLayout, ...]) -> int:
     """What a row takes with its pictures as bytes."""
     return 4 * width - 3 * sum(p.columns.stop - p.column for p in pictures if p.top)
 
 
-class Cue(NamedTuple):
-    """What an agent with memory is told beside an observation. All are float32."""
+def input_width(categories: tuple[int, ...]) -> int:
+    """Of a row with its categories one-hot. A category's entry is its size, and a number's is 0."""
+    return sum(max(size, 1) for size in categories)
 
-    begun: Array  # 0 at an episode's first step, where the last action and reward mean nothing
-    action: Array
-    reward: Array
-    member: Array  # which of a family of policies is playing
+
+class TimeStep(NamedTuple):
+    """What each environment shows now. Only an agent with an actor state needs the last two."""
+
+    observation: Array
+    mask: Array | None
+    reward: Array | None = None  # of the step that led here
+    is_first: Array | None = None
+
+
+class Context(NamedTuple):
+    """What a network may be told beside the observation. All are float32."""
+
+    last_action: Array
+    last_reward: Array
+    policy: Array  # the index of the policy that is playing, in a family of them
+    novelty: Array | None = None  # how new the observation is to the exploration bonus
 
 
 class Trajectory(NamedTuple):
-    """Steps of experience. Every field has the same leading axes, usually [time, copy].
+    """Transitions. Every field has the same leading axes, usually [time, env].
+
+    | the step                  | discount | is_last |
+    | ordinary                  | 1        | False   |
+    | reaches a terminal state  | 0        | True    |
+    | reaches a time limit      | 1        | True    |
+    | loses a life, on Atari    | 0        | False   |
 
     `next_observation` is what the step really led to, even where the episode ended there.
     """
 
-    observation: Array  # float32 [..., width], laid out by `envs.observations`
+    observation: Array  # float32 [..., width]
     mask: Array | None  # bool [..., actions]; None where every action is always legal
     action: Array  # int32, counted from zero
-    on_policy: Array  # bool: exploring did not make the action worse than a greedy one
+    is_greedy: Array  # exploring did not make the action worse than a greedy one
     reward: Array  # float32, in the environment's units
-    terminated: Array  # float32: 1 at an end; a fraction where the environment discounts
-    truncated: Array  # bool: cut off by a time limit, so the future still counts
+    discount: Array  # float32: the environment's own, which γ multiplies
+    is_last: Array
     next_observation: Array
     next_mask: Array | None
-    idle: Array | None = None  # bool: a vector environment spent this row on a reset
-    cue: Cue | None = None  # for learners that ask
-    carry: Array | None = None  # with a cue: [copy, size], as it was before the first row
-    novelty: Array | None = None  # the episodic reward, which a learner adds
+    is_padding: Array | None = None  # a vector environment spent this row on a reset
+    is_first: Array | None = None  # replay keeps it only for recurrent networks
+    context: Context | None = None  # for an agent with an actor state
+    core_state: Array | None = None  # [env, size]: a recurrent core's, before the first row
+    intrinsic_reward: Array | None = None  # from an exploration bonus
 
     @property
-    def ended(self) -> Array:
-        return (self.terminated == 1) | self.truncated
+    def terminated(self) -> Array:
+        return self.is_last & (self.discount == 0)
+
+    @property
+    def truncated(self) -> Array:
+        return self.is_last & (self.discount > 0)
 
 
-class Dice(NamedTuple):
-    """The random numbers behind one action for each copy, drawn beforehand and in bulk."""
+class ExplorationNoise(NamedTuple):
+    """The random numbers behind one action in each environment, drawn beforehand and in bulk."""
 
     explore: Array  # 1 to take a random action, 0 to take a greedy one
-    pick: Array  # uniform in [0, 1): chooses among the candidates
+    uniform: Array  # in [0, 1): chooses among the candidates
+    weights: Array | None = None  # for noisy networks
 
 
-class Plan(NamedTuple):
-    """All that the schedules and the random generator decide about one round of training."""
+class Hyperparameters(NamedTuple):
+    """The values that may change during a run, or between runs, with nothing compiled again."""
 
-    dice: Dice  # [time, copy]
+    gamma: float
+    epsilon_start: float
+    epsilon_end: float
+    learning_rate: float = 0.0
+    trace_decay: float | None = None
+
+
+class Timeline(NamedTuple):
+    """Where the next rollouts lie in a run. Schedules are functions of it."""
+
+    steps: Array  # [rollout, time]: the environment steps taken before each step
+    ends: Array  # [rollout]: those taken by the end of each rollout
+    elapsed: Array  # [rollout, time]: the share of the run that is over; 0 while its end is unknown
+    updates: Array  # [rollout, time]: the updates due so far
+    slowdown: Array  # [rollout]: falls from 1 as 1/√steps, for want of a known end
+    episodes: int
+    warmup: int
+    delay: int  # the steps for which schedules stood still, waiting for the first reward
+    has_budget: bool
+
+    @property
+    def remaining(self) -> Array:
+        """[rollout]: the share of the run that is still to come."""
+        return 1 - np.minimum(self.elapsed[:, 0], 1)
+
+
+class Schedule(NamedTuple):
+    """The scheduled values and the random numbers of one rollout, or of several, stacked."""
+
+    exploration: ExplorationNoise  # [time, env]
     epsilon: Array  # the share of steps that are random
     gamma: Array
-    updates: Array  # how many are due
+    trace_decay: Array | None
     learning_rate: Array
-    target_mix: Array  # share of the online weights that the target takes; 1 is a copy
-    importance: Array  # β, the exponent of prioritized replay's weights
-    fit_inputs: Array  # whether observation statistics are still being gathered
-    draws: dict[str, Array]  # what the learner asked for
+    updates: Array  # how many are due
+    draws: dict[str, Any]  # what `Algorithm.draw` gave
 
 
-class Stats(NamedTuple):
-    """Sums over a round's updates, with values in the environment's units."""
+class Metrics(NamedTuple):
+    """Sums over a rollout's updates, with values in the environment's units."""
 
     loss: Array
     value: Array

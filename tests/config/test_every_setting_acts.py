@@ -6,12 +6,12 @@ import jax
 import numpy as np
 import pytest
 from jax.extend.core import subjaxprs
+from qwell.loops.chunk import example_round
 
 import qwell
 from config.helpers import RUNS, Walk, own_network, resolved
 from qwell.config import FIELDS
 from qwell.envs.task import Task
-from qwell.loops.chunk import example_round
 
 # For each setting but the switches, values of which the first that the run lacks is tried.
 OTHER_VALUES = {
@@ -141,7 +141,7 @@ class Setup:
         self.facts += [summary(training.state), getattr(training.loop, "_overlap", None)]
         self.facts += [training.judge.threshold, training.judge.is_due(400)]
         self.facts += [training.planner and training.planner.counts._gamma]
-        rounds = max(300 // training.config.round_steps, 1)
+        rounds = max(300 // training.config.rollout_steps, 1)
         early = training.plan(rounds)
         clock.steps, clock.episodes, clock.unrewarded = 400, 300, 200
         late = training.plan(rounds)

@@ -33,7 +33,7 @@ def test_each_kind_says_what_it_can_do(source, kind, fixed_num_envs, can_use_wor
         assert type(adapter) is kind
         assert adapter.fixed_num_envs == fixed_num_envs
         assert (adapter.can_use_workers, adapter.can_reopen) == (can_use_workers, can_reopen)
-        assert len(task.make_vector_env(3, in_step=True).views) == (fixed_num_envs or 3)
+        assert len(task.make_vector_env(3, for_training=True).views) == (fixed_num_envs or 3)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from dm_env import specs
 from gymnasium import spaces
 from gymnasium.experimental.functional import FuncEnv
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from probes import one_round, stored, training_of
+from probes import one_rollout, stored, training_of
 
 import qwell
 from envs.environments import SPACE, Copying, Modern
@@ -132,7 +132,7 @@ def vector(mode):
 
 def transitions(env, **settings):
     training = training_of(env, algo="dqn", hidden=[4], rollout=60, **settings)
-    row = one_round(training)
+    row = one_rollout(training)
     steps = stored(training)
     columns = (
         steps.observation,

@@ -8,7 +8,7 @@ from simulators import Counted, Simulator
 
 import qwell
 from envs.environments import Modern
-from qwell.engine.concluding import score
+from qwell.engine.finishing import score_agent
 from qwell.envs.task import Task
 
 
@@ -31,9 +31,9 @@ def test_an_instance_is_used_as_it_is_and_evaluation_leaves_no_seam():
         training.advance(lambda steps: False)
     steps = stored(training)
     joined = (steps.next_observation[:-1] == steps.observation[1:]).all(-1)
-    assert (joined | steps.ended[:-1]).all()
+    assert (joined | steps.is_last[:-1]).all()
     assert (steps.truncated & (steps.observation[:, 0] < 2)).any()
-    assert score(training.best_agent(), training.task).agent.score.mean == 3
+    assert score_agent(training.best_agent(), training.task).agent.score.mean == 3
     with pytest.raises(qwell.InputError, match="never copied"):
         qwell.train(plant, envs=4)
 

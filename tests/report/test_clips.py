@@ -4,7 +4,7 @@ from probes import FORK, Fork
 from report_helpers import BrokenRenderer, Line, Rendered
 
 import qwell
-from qwell.report.evidence import Evidence
+from qwell.report.evidence import RunResults
 
 
 @pytest.mark.parametrize("env", [Line, BrokenRenderer])
@@ -17,7 +17,7 @@ def test_no_image_only_leaves_the_clip_out(env, tmp_path):
 
 def test_an_instance_is_filmed_and_left_as_it_was(tmp_path):
     qwell.train(env := Rendered(), steps=1000, out=tmp_path / "run")
-    assert Evidence.read(tmp_path / "run").clip.startswith(b"GIF")
+    assert RunResults.read(tmp_path / "run").clip.startswith(b"GIF")
     assert env.render_mode is None
 
 

@@ -3,8 +3,8 @@ from report_helpers import corridor_run
 
 import qwell
 from qwell.findings import Finding
-from qwell.report.evidence import EVIDENCE_FILE, Evidence
-from qwell.score import Lead, Standing
+from qwell.report.evidence import EVIDENCE_FILE, RunResults
+from qwell.score import Lead, ScoreSummary
 from qwell.storage import tensors
 
 
@@ -14,18 +14,18 @@ def run(tmp_path):
 
 
 def test_resuming_keeps_the_earlier_maps(run):
-    first = Evidence.read(run).maps[0].step
+    first = RunResults.read(run).maps[0].step
     qwell.resume(run, steps=8000)
-    steps = [each.step for each in Evidence.read(run).maps]
+    steps = [each.step for each in RunResults.read(run).maps]
     assert (steps[0], steps[-1]) == (first, 8000)
 
 
 def test_what_is_saved_is_read_back(tmp_path):
-    baseline = Standing("random", 1, 0, 2, 20, lead=Lead(3, 2, 4))
-    evidence = Evidence(steps=5, baselines=[baseline], findings=[Finding("a", "b")], clip=b"GIF")
+    baseline = ScoreSummary("random", 1, 0, 2, 20, lead=Lead(3, 2, 4))
+    evidence = RunResults(steps=5, baselines=[baseline], findings=[Finding("a", "b")], clip=b"GIF")
     evidence.save(tmp_path)
-    assert Evidence.read(tmp_path) == evidence
-    assert Evidence.read(tmp_path).baselines[0].lead.low == 2
+    assert RunResults.read(tmp_path) == evidence
+    assert RunResults.read(tmp_path).baselines[0].lead.low == 2
 
 
 def test_an_earlier_formats_baselines_are_given_leads(tmp_path):
@@ -33,4 +33,4 @@ def test_an_earlier_formats_baselines_are_given_leads(tmp_path):
     theirs = {"name": "random", "mean": 2, "low": 1, "high": 3, "episodes": 20}
     record = {"score": ours, "rivals": [ours, theirs]}
     tensors.write(tmp_path / EVIDENCE_FILE, "evidence", {}, record)
-    assert [each.lead for each in Evidence.read(tmp_path).baselines] == [(8, 6, 10)]
+    assert [each.lead for each in RunResults.read(tmp_path).baselines] == [(8, 6, 10)]

@@ -3,9 +3,9 @@ import re
 import numpy as np
 
 from qwell.report import heatmaps
-from qwell.report.evidence import StateMap
+from qwell.report.evidence import ValueGrid
 
-GRID = StateMap(step=0, columns=3, x=None, y=None, values=[-2, 0, -np.inf], actions=[1, 0, 0])
+GRID = ValueGrid(step=0, columns=3, x=None, y=None, values=[-2, 0, -np.inf], actions=[1, 0, 0])
 
 
 def labels(chart):

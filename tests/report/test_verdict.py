@@ -6,9 +6,9 @@ from simulators import Savings
 import qwell
 from qwell.api import reporting
 from qwell.findings import Finding
-from qwell.report.evidence import Evidence
+from qwell.report.evidence import RunResults
 from qwell.report.verdict import verdict
-from qwell.score import Lead, Standing
+from qwell.score import Lead, ScoreSummary
 
 
 @pytest.mark.parametrize(
@@ -23,8 +23,8 @@ from qwell.score import Lead, Standing
 )
 def test_verdicts(baseline, threshold, words):
     ours, theirs = (
-        Standing("agent", 10, 9, 11, 20),
-        Standing(
+        ScoreSummary("agent", 10, 9, 11, 20),
+        ScoreSummary(
             "random",
             baseline,
             baseline - 1,
@@ -33,12 +33,14 @@ def test_verdicts(baseline, threshold, words):
             lead=Lead(10 - baseline, 8 - baseline, 12 - baseline),
         ),
     )
-    assert words in verdict(Evidence(score=ours, baselines=[theirs], threshold=threshold)).sentence
+    assert (
+        words in verdict(RunResults(score=ours, baselines=[theirs], threshold=threshold)).sentence
+    )
 
 
 def test_the_most_serious_finding_decides():
     findings = [Finding(kind, "") for kind in ("collapse", "divergence", "reward-hacking")]
-    assert verdict(Evidence(findings=findings)) == (
+    assert verdict(RunResults(findings=findings)) == (
         "bad",
         "The agent has probably found a loophole in the reward.",
     )

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import qwell
-from qwell.report import screens
+from qwell.report import video
 
 ROOMS = "qwell/Rooms-v0"
 LOG = b"episode,obs,action,reward,terminated\n0,0,1,1,1\n"
@@ -57,7 +57,7 @@ def test_a_file_of_another_kind_or_from_another_program_is_kept(agent):
     picture.save("holiday.gif")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(screens, "COMMENT", "")
-        with screens.mp4(Path("holiday.mp4"), 10) as screen:
+        with video.mp4(Path("holiday.mp4"), 10) as screen:
             screen(picture)
     for name in ("holiday.gif", "holiday.mp4"):
         assert_refused(lambda path: qwell.watch(agent, to=path), name)

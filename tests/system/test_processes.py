@@ -32,10 +32,10 @@ def test_workers_behind_a_launcher_work_and_save_when_stopped(tmp_path, monkeypa
     monkeypatch.setattr(subprocess.Popen, "terminate", lambda self: os.killpg(self.pid, 9))
     pool = Pool([{}])
     try:
-        ((_, parent),) = pool.map([pickling.pack(os.getppid, [], afar=False)])
+        ((_, parent),) = pool.map([pickling.pack(os.getppid, [], remote=False)])
         assert isinstance(parent, int)
         assert parent != os.getpid()
-        pool.map([pickling.pack(save_when_stopped, [], afar=False)])
+        pool.map([pickling.pack(save_when_stopped, [], remote=False)])
         deadline = time.monotonic() + 60
         while not Path("started").exists() and time.monotonic() < deadline:
             time.sleep(0.02)
@@ -59,10 +59,10 @@ def test_a_worker_answers_whatever_it_prints_and_its_death_is_reported(tmp_path)
     path = os.pathsep.join([str(tmp_path), os.environ["PYTHONPATH"]])
     worker = Worker("divider", {"PYTHONPATH": path})
     try:
-        worker.tell(2)
-        assert worker.hear("so try again.") == 3
-        worker.tell(0)
+        worker.send(2)
+        assert worker.receive("so try again.") == 3
+        worker.send(0)
         with pytest.raises(WorkerError, match="exit status 1, so try again"):
-            worker.hear("so try again.")
+            worker.receive("so try again.")
     finally:
         worker.close(1)

@@ -1,6 +1,5 @@
 """What an agent is made of, to a file and back."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,8 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
-from qwell.config import Config, checked, code_name, storable
+from qwell.agent import q_records
+from qwell.config import Config, checked, code_name, is_code, storable
 from qwell.envs import sources
 from qwell.envs.layout.actions import Actions
 from qwell.envs.layout.featured import observations_of
@@ -19,19 +19,11 @@ from qwell.envs.layout.offsets import offsets_for
 from qwell.envs.layout.rows import Layout
 from qwell.envs.layout.spaces import rebuild
 from qwell.errors import InputError
-from qwell.models.linear import LinearQ, table_of
-from qwell.models.network import NetworkQ
-from qwell.models.recurrent import RecurrentQ
-from qwell.models.regressors import ForestQ, NeighboursQ
-from qwell.models.supported import SupportedQ
+from qwell.q_functions.linear import LinearQ, table_of
 from qwell.storage import outputs, tensors
 from qwell.storage.run_folder import AGENT_FILE, CHECKPOINT_FILE, SEEDS_FILE, STUDY_FILE
 from qwell.storage.table_file import read_table
 from qwell.types import Parameters
-
-Q_FUNCTIONS: dict[str, Any] = {
-    kind.tag: kind for kind in (NetworkQ, RecurrentQ, LinearQ, SupportedQ, ForestQ, NeighboursQ)
-}
 
 
 @dataclass(frozen=True)
@@ -59,13 +51,11 @@ Parts = tuple[Any, Parameters, Layout, Origin]
 
 
 def write(path: Path, q: Any, parameters: Parameters, layout: Layout, origin: Origin) -> None:
-    fields = {field.name: getattr(q, field.name) for field in dataclasses.fields(q)}
-    code = {name: code_name(value) for name, value in fields.items() if callable(value)}
-    fields |= dict.fromkeys(code)
+    described = q_records.describe(q, origin.algo)
     if function := layout.observations.function:
-        code["features"] = code_name(function)
+        described["code"]["features"] = code_name(function)
     record = {
-        "q": {"tag": q.tag, "fields": fields, "code": code},
+        "q": described,
         "layout": layout.describe(),
         "origin": vars(origin) | {"env_args": storable(origin.env_args)},
     }
@@ -86,6 +76,8 @@ def read(path: Path, code: dict[str, Any]) -> Parts:
     parameters, record = tensors.read(file, "agent")
     saved, stored = record["q"], record["layout"]
     code = {name: value for name, value in code.items() if value is not None}
+    if "algo" not in saved["code"] and is_code("algo", record["origin"]["algo"]):
+        code.pop("algo", None)  # its own parts served only in training
     for name in saved["code"].keys() - code.keys():
         raise InputError(
             f"{file} was trained with its own {name}, {saved['code'][name]}. Give it again, as "
@@ -94,8 +86,7 @@ def read(path: Path, code: dict[str, Any]) -> Parts:
     for name in code.keys() - saved["code"].keys():
         raise InputError(f"{file} was not trained with its own {name}. Leave {name} out.")
     code = {k: sources.load_object(v) if isinstance(v, str) else v for k, v in code.items()}
-    fields = {name: _frozen(value) for name, value in saved["fields"].items()}
-    q = Q_FUNCTIONS[saved["tag"]](**{name: code.get(name, v) for name, v in fields.items()})
+    q = q_records.rebuild(saved, code)
     seen = observations_of(
         rebuild(stored["observation_space"]), code.get("features"), stored.get("picture_size")
     )
@@ -130,10 +121,6 @@ def _from_table(file: Path) -> Parts:
         parameters["needs_mask"] = table.needs_mask
     actions = Actions(spaces.Discrete(table.values.shape[1], start=table.first_action))
     return q, parameters, Layout(seen, actions, masked, from_csv=True), Origin("table", 1.0, 0)
-
-
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def _require_fit(q: Any, parameters: Parameters, layout: Layout, file: Path) -> None:

@@ -4,25 +4,28 @@ import os
 import warnings
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qwell.agent import files
 from qwell.agent.files import Origin
-from qwell.agent.masks import MaskTable
-from qwell.agent.programs import recall_program, values_program
+from qwell.agent.known_masks import MaskTable
 from qwell.config import Config
 from qwell.envs.layout.observations import LARGEST_NUMBER, MASK_KEY
 from qwell.envs.layout.rows import BAD_REWARD, Layout
 from qwell.errors import InputError
 from qwell.findings import Finding
 from qwell.maths import policies
-from qwell.models import mind as minds
-from qwell.score import Score, Standing
+from qwell.q_functions import actor_state
+from qwell.q_functions.greedy import step_program, values_program
+from qwell.score import Score, ScoreSummary
 from qwell.system import runtime
 from qwell.types import Array, Parameters
+
+Action: TypeAlias = int | np.ndarray | tuple[object, ...] | dict[str, object]  # as its space has it
 
 CACHED_MASKS = 10_000  # looking one up would add half to the time of `act`
 
@@ -46,14 +49,14 @@ class Agent:
         if getattr(q, "basis_name", None) == "table":
             layout.observations.require_bounds()
         self._values = values_program(q, layout.width)
-        self._recall = recall_program(q, layout.width) if minds.remembers(q) else None
+        self._step = step_program(q, layout.width) if actor_state.has_memory(q) else None
         self.known_masks = MaskTable.of(q, parameters, layout, is_exact=origin.algo == "solve")
         self._known_mask = lru_cache(CACHED_MASKS)(partial(_known_mask, self.known_masks))
         self.reset()
         # What training found out. An agent from a lone file has none of these.
         self.score: Score | None = None
         self.verdict: str | None = None
-        self.baselines: list[Standing] = []  # simple policies on the same episodes
+        self.baselines: list[ScoreSummary] = []  # simple policies on the same episodes
         self.findings: list[Finding] = []
         self.history: list[dict[str, Any]] = []
         self.config: Config | None = None
@@ -72,14 +75,16 @@ class Agent:
     def steps(self) -> int:
         return self.origin.steps
 
-    def q_values(self, observation: Any, mask: Any = None, reward: float | None = None) -> Array:
+    def q_values(
+        self, observation: object, mask: ArrayLike | None = None, reward: float | None = None
+    ) -> np.ndarray:
         """Each action's discounted return in the environment's units; −inf where it is illegal.
 
         An agent with memory gives what `act` would go by now, and its memory does not move on.
         """
-        return self._consider(observation, mask, reward)[0]
+        return self._evaluate(observation, mask, reward)[0]
 
-    def _consider(self, observation: Any, mask: Any, reward: float | None) -> tuple[Array, Any]:
+    def _evaluate(self, observation: Any, mask: Any, reward: float | None) -> tuple[Array, Any]:
         layout = self.layout
         if mask is None and layout.observations.has_mask and isinstance(observation, dict):
             mask = observation.get(MASK_KEY)
@@ -93,16 +98,16 @@ class Agent:
         elif is_masked:
             view[0, layout.width :] = self._known_mask(view[0, : layout.width].tobytes())
         view = view.astype(np.float32)
-        if self._recall is None:
+        if self._step is None:
             return np.array(self._values(self.parameters, view))[0], None
-        values, mind = self._recall(self.parameters, view, self._mind, self._told(reward))
-        return np.array(values)[0], mind
+        values, state = self._step(self.parameters, view, self._state, self._last_reward(reward))
+        return np.array(values)[0], state
 
-    def _told(self, reward: float | None) -> Array:
+    def _last_reward(self, reward: float | None) -> Array:
         if reward is not None and not abs(reward) < LARGEST_NUMBER:
             raise InputError(BAD_REWARD.format(reward))
         usual, varies = self.usual_reward
-        if reward is None and varies and not isinstance(self._mind, np.ndarray):
+        if reward is None and varies and not isinstance(self._state, np.ndarray):
             warnings.warn(
                 "This agent was told each step's reward in training, and they varied. Pass the "
                 f"last one as reward=, or it is taken to be {usual:g}.",
@@ -116,16 +121,18 @@ class Agent:
         least, most = np.asarray(self.parameters.get("rewards", (0, 0))).tolist()
         return (min(max(0.0, least), most), least < most) if least <= most else (0.0, False)
 
-    def act(self, observation: Any, mask: Any = None, reward: float | None = None) -> Any:
+    def act(
+        self, observation: object, mask: ArrayLike | None = None, reward: float | None = None
+    ) -> Action:
         """The best legal action, and the first of them in a tie.
 
         An agent with memory takes it that you do as it says. `reward` is that of the last step.
         """
-        values, mind = self._consider(observation, mask, reward)
+        values, state = self._evaluate(observation, mask, reward)
         best = int(values.argmax())
         if values[best] == -np.inf:
             raise InputError("The mask allows no action. Do not act once an episode is over.")
-        self._mind = mind
+        self._state = state
         return self.layout.actions.element(best)
 
     __call__ = act
@@ -134,7 +141,7 @@ class Agent:
     def is_table(self) -> bool:
         return getattr(self.q, "basis_name", None) in ("table", "grid")
 
-    def q_table(self) -> tuple[Array, Array]:
+    def q_table(self) -> tuple[np.ndarray, np.ndarray]:
         """A table's states, [state, observed value], and their values, [state, action]."""
         if not self.is_table:
             raise InputError("This agent is not a table. Ask q_values, or export it to .onnx.")
@@ -148,15 +155,23 @@ class Agent:
 
     def reset(self) -> None:
         """Mark the start of an episode. It does nothing for an agent without memory."""
-        self._mind = minds.blank(self.q, 1) if minds.remembers(self.q) else None
+        self._state = actor_state.initial(self.q, 1) if self._step else None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         files.write(Path(path), self.q, self.parameters, self.layout, self.origin)
 
     def _repr_html_(self) -> str:
-        from qwell.report.notebook import agent_html
+        from qwell.display.notebook import summary_html
 
-        return agent_html(self)
+        return summary_html(
+            algo=self.origin.algo,
+            env=self.origin.env,
+            steps=self.steps,
+            verdict=self.verdict,
+            score=str(self.score) if self.score else None,
+            findings={each.kind: each.message for each in self.findings},
+            history=self.history,
+        )
 
     def __repr__(self) -> str:
         scored = f", scoring {self.score}" if self.score else ""

@@ -17,9 +17,10 @@ from qwell.engine.fingerprint.bytecode import is_users_file
 from qwell.envs.layout.rows import REWARD, Layout
 from qwell.envs.task import Task
 from qwell.errors import InputError
-from qwell.evaluation.baselines import MOST_CONSTANTS, constant_scores
-from qwell.evaluation.collect import RandomPolicy, Recorder
+from qwell.evaluation.collect import Recorder
+from qwell.evaluation.episode_policies import MOST_CONSTANTS, RandomPolicy
 from qwell.evaluation.episodes import LONGEST_EPISODE, episode_seeds, play
+from qwell.evaluation.scoring import constant_scores
 from qwell.findings import Finding
 from qwell.report import env_checks
 from qwell.score import Score, joined

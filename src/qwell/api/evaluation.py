@@ -16,8 +16,8 @@ from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.evaluation.collect import Recorder
 from qwell.evaluation.scoring import score_on
-from qwell.loops.centring import set_offsets
 from qwell.score import Score
+from qwell.training.centring import set_offsets
 
 # A function from an observation, and optionally a `mask` keyword, to an action.
 UserPolicy: TypeAlias = Callable[..., object]
@@ -134,9 +134,9 @@ def evaluate(
     with task:
         if record is None:
             return score_on(task, policy, episodes, seed, workers)
-        from qwell.offline.logs import log_writer, write_log
+        from qwell.offline.logs import require_log_writer, write_log
 
-        log_writer(Path(record))  # refuses a bad path before any episode is played
+        require_log_writer(Path(record))  # refuses a bad path before any episode is played
         recorder = Recorder(task.layout)
         score = score_on(task, policy, episodes, seed, workers, recorder)
         write_log(Path(record), recorder.steps(), task.layout)

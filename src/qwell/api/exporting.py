@@ -11,12 +11,12 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from qwell.agent import Agent, load
-from qwell.agent.programs import recall
 from qwell.config import storable
 from qwell.envs.layout.observations import LARGEST_NUMBER, MASK_KEY, Field, Observations
 from qwell.envs.layout.offsets import LARGE
 from qwell.errors import InputError, import_extra
-from qwell.models import mind as minds
+from qwell.q_functions import actor_state
+from qwell.q_functions.greedy import greedy_step
 from qwell.report.pages import destination
 from qwell.storage.outputs import ONNX_MODEL, Q_TABLE
 from qwell.storage.run_folder import STUDY_FILE
@@ -70,7 +70,7 @@ def _inputs(agent: Agent) -> dict[str, np.ndarray]:
 
 
 def _outputs(agent: Agent) -> list[str]:
-    return ["q_values", "action"] + (["next_state"] if minds.remembers(agent.q) else [])
+    return ["q_values", "action"] + (["next_state"] if actor_state.has_memory(agent.q) else [])
 
 
 def _observation_inputs(agent: Agent) -> dict[str, np.ndarray]:
@@ -103,8 +103,8 @@ def _other_inputs(agent: Agent) -> dict[str, np.ndarray]:
     inputs: dict[str, ArrayLike] = {}
     if agent.layout.masked:
         inputs[MASK_KEY] = np.full(agent.layout.actions.count, NO_MASK)
-    if minds.remembers(agent.q):
-        inputs["state"] = minds.blank(agent.q, 1)[0]
+    if actor_state.has_memory(agent.q):
+        inputs["state"] = actor_state.initial(agent.q, 1)[0]
     if "rewards" in agent.parameters:
         inputs["reward"] = agent.usual_reward[0]
     return {name: np.array(row, np.float32) for name, row in inputs.items()}
@@ -117,7 +117,7 @@ def _answer(agent: Agent, unshrunk: jax.Array, others: dict[str, jax.Array]) -> 
     # Garbage could be an index out of range, which would fail the whole batch.
     rows = jnp.where(valid[:, None], observations.shrunk(unshrunk), 0)
     mask = others.get(MASK_KEY)
-    actor_state = others.get("state")
+    state = others.get("state")
     if mask is not None:
         if known := agent.known_masks:
             usual = known.grid(jax.tree.map(jnp.asarray, known.parameters), rows)
@@ -125,18 +125,14 @@ def _answer(agent: Agent, unshrunk: jax.Array, others: dict[str, jax.Array]) -> 
         valid &= ((mask == 0) | (mask == 1)).all(1)
         mask = mask > 0
     if "reward" in others:
-        actor_state = minds.after_outcome(actor_state, others["reward"])
-    if actor_state is not None:
-        valid &= (abs(actor_state) < LARGEST_NUMBER).all(1)
-    values, actor_state = recall(agent.q, agent.parameters, rows, mask, actor_state)
+        state = actor_state.after_reward(state, others["reward"])
+    if state is not None:
+        valid &= (abs(state) < LARGEST_NUMBER).all(1)
+    values, state = greedy_step(agent.q, agent.parameters, rows, mask, state)
     valid &= (values > -np.inf).any(1) & ~jnp.isnan(values).any(1)
     choice = jnp.where(valid, values.argmax(-1), agent.layout.actions.count)
     answers = [jnp.where(valid[:, None], values, np.nan), _actions_and_invalid(agent)[choice]]
-    return (
-        answers
-        if actor_state is None
-        else [*answers, jnp.where(valid[:, None], actor_state, np.nan)]
-    )
+    return answers if state is None else [*answers, jnp.where(valid[:, None], state, np.nan)]
 
 
 def _actions_and_invalid(agent: Agent) -> jax.Array:

@@ -1,28 +1,27 @@
 """Learn from a fixed set of steps: a log, or a batch of random play."""
 
 import dataclasses
-import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from qwell.agent import Agent
+from qwell.agent import Agent, Origin
+from qwell.algorithms.mask_record import MaskRecord
 from qwell.api.evaluation import task_for
 from qwell.config import name_of
+from qwell.config.keywords import EnvSource, PathLike, Settings
 from qwell.engine import settings as user_settings
-from qwell.engine.batch import fitted_agent, write_run
-from qwell.engine.concluding import conclude, conclude_untried, remember_task, score
+from qwell.engine.finishing import finish_run, finish_unscored_run, remember_task, score_agent
 from qwell.envs.layout.featured import Featured
 from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError
-from qwell.learners.masks import MaskRecord
 from qwell.offline import estimate as estimating
-from qwell.offline.deep import DeepFit
+from qwell.offline.deep_fit import DeepFit
 from qwell.offline.logs import Log, read_log
-from qwell.offline.methods import Fitted, categories_for, config_for_log, fit_steps
-from qwell.storage.run_folder import require_unused
+from qwell.offline.methods import LogFit, categories_for, config_for_log, fit_steps
+from qwell.storage.run_folder import AGENT_FILE, RunFolder, require_unused
 from qwell.system import runtime
 from qwell.types import Array, Trajectory
 
@@ -42,7 +41,7 @@ def _with_features(log: Log, function: Any) -> Log:
     return log._replace(steps=steps._replace(observation=now, next_observation=then), layout=layout)
 
 
-def _needs_mask(table: Fitted, steps: Trajectory) -> Array:
+def _needs_mask(table: LogFit, steps: Trajectory) -> Array:
     here, there = (
         np.asarray(table.q.features(table.parameters, rows))[:, 0]
         for rows in (steps.observation, steps.next_observation)
@@ -52,14 +51,14 @@ def _needs_mask(table: Fitted, steps: Trajectory) -> Array:
 
 
 def fit(
-    data: str | os.PathLike[str],
+    data: PathLike,
     *,
-    env: Any = None,
-    columns: Mapping[str, Any] | None = None,
+    env: EnvSource = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
     support: float = SUPPORT,
-    out: str | os.PathLike[str] | None = None,
-    config: str | os.PathLike[str] | None = None,
-    **settings: Any,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    **settings: Unpack[Settings],
 ) -> Agent:
     """Learn from logged transitions, with no simulator.
 
@@ -120,16 +119,21 @@ def fit(
         fitted = fit_steps(chosen, steps, layout, support)
     if layout.masked and chosen.learner == "counts":
         fitted.parameters["needs_mask"] = _needs_mask(fitted, steps)
-    agent = fitted_agent(fitted, layout, chosen, count)
-    agent.origin = dataclasses.replace(agent.origin, columns=log.columns)
-    agent.estimate, agent.findings = (
-        found,
-        estimating.coverage_findings(found, layout.actions.count),
-    )
-    write_run(agent, out)
+    origin = dataclasses.replace(Origin.of(chosen, count), columns=log.columns)
+    agent = Agent(fitted.q, fitted.parameters, layout, origin)
+    agent.history, agent.config, agent.chosen_step = fitted.history, chosen, count
+    agent.estimate = found
+    agent.findings = estimating.coverage_findings(found, layout.actions.count)
+    if out is not None:
+        with RunFolder(Path(out)) as folder:
+            require_unused(folder.path)
+            folder.begin(chosen)
+            for row in agent.history:
+                folder.log(row)
+            agent.save(folder.path / AGENT_FILE)
     if scored_on is None:
-        return conclude_untried(agent, out)
+        return finish_unscored_run(agent, out)
     with task_for(agent, scored_on, playing) as task:
         if given.keys() & {"eval_env", "eval_env_args"}:
             remember_task(agent, task)
-        return conclude(score(agent, task), out, report=True)
+        return finish_run(score_agent(agent, task), out, report=True)

@@ -1,19 +1,21 @@
 """Learning inside a loop that the user's own program runs."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Unpack
 
 import gymnasium
 import numpy as np
+from numpy.typing import ArrayLike
 
-from qwell.agent import Agent
+from qwell.agent import Action, Agent
 from qwell.config import BATCH_LEARNERS, without_unused
+from qwell.config.keywords import Settings
 from qwell.engine import settings as user_settings
 from qwell.envs.layout.observations import MASK_KEY
 from qwell.envs.layout.rows import at_step
 from qwell.errors import InputError, RunError
-from qwell.loops.host import HostLoop
-from qwell.loops.training import Training
+from qwell.runners.python_envs import PythonRunner
+from qwell.training.loop import Training
 from qwell.types import Array
 
 # The user's loop makes the environment, evaluates, stops and saves.
@@ -46,7 +48,12 @@ class Learner:
     `train`; `steps` only paces the schedules, and you decide when to stop.
     """
 
-    def __init__(self, observation_space: Any, action_space: Any, **settings: Any) -> None:
+    def __init__(
+        self,
+        observation_space: gymnasium.Space[object],
+        action_space: gymnasium.Space[object],
+        **settings: Unpack[Settings],
+    ) -> None:
         self._spaces = (observation_space, action_space)
         self._given = without_unused(user_settings.gather(None, settings), UNUSED, "a Learner")
         self.steps = 0
@@ -63,19 +70,19 @@ class Learner:
         if config.learner in BATCH_LEARNERS:
             raise InputError(f"{config.algo} fits one batch. Log the steps, and use qwell.fit.")
         self._training = Training(task, config, started=False)
-        assert isinstance(self._training.loop, HostLoop)
-        self._loop, self._layout = self._training.loop, task.layout
-        self._ticks = self._run()
+        assert isinstance(self._training.runner, PythonRunner)
+        self._runner, self._layout = self._training.runner, task.layout
+        self._stepper = self._run()
 
     def _run(self) -> Iterator[tuple[list[int], Array]]:
         training = self._training
         while not training.record.broken:
-            plan = training.plan(1)
-            ticks = self._loop.ticks(training.state, plan, training.clock.steps, lambda _: False)
-            training.state, chunk = yield from ticks
-            training.account(plan, chunk)
+            schedule, steps = training.schedule(1), training.clock.steps
+            stepper = self._runner.stepper(training.state.learner, schedule, steps, lambda _: False)
+            learner, played = yield from stepper
+            training.end_iteration(learner, schedule, played)
 
-    def act(self, observation: Any, mask: Any = None) -> Any:
+    def act(self, observation: object, mask: ArrayLike | None = None) -> Action:
         """The action to take now, which is sometimes an exploring one."""
         if self._chosen is not None:
             raise InputError("act was called twice in a row. Call observe after each action.")
@@ -83,22 +90,22 @@ class Learner:
             if self.steps:
                 raise InputError("A mask appears in mid-run. Give one from the first act onwards.")
             self._begin(mask)
-        copies, width = self._loop.copies, self._layout.width
-        expected = copies.views[0, :width].copy()
+        envs, width = self._runner.envs, self._layout.width
+        expected = envs.views[0, :width].copy()
         self._relay.tell(observation, mask)
-        copies.reset([0])
-        self._require_sound(copies.views, None)
+        envs.reset([0])
+        self._require_sound(envs.views, None)
         if not self.steps and self._training.config.learner == "network":
             seen = self._layout.observations
-            seen.set_offsets(seen.offsets_after(copies.views[:, :width]))
-            copies.reset([0])
-        if self._in_episode and (copies.views[0, :width] != expected).any():
-            copies.views[0, :width] = expected
+            seen.set_offsets(seen.offsets_after(envs.views[:, :width]))
+            envs.reset([0])
+        if self._in_episode and (envs.views[0, :width] != expected).any():
+            envs.views[0, :width] = expected
             raise InputError(
                 "This is not the observation that observe was last given. To begin a new episode, "
                 "first end the last, with terminated=True or truncated=True."
             )
-        self._chosen, self._outcome = next(self._ticks, (None, None))
+        self._chosen, self._outcome = next(self._stepper, (None, None))
         if self._chosen is None:
             raise RunError("The values diverged. Start again with a lower learning_rate or gamma.")
         return self._layout.actions.element(self._chosen[0])
@@ -106,10 +113,10 @@ class Learner:
     def observe(
         self,
         reward: float,
-        observation: Any,
+        observation: object,
         terminated: bool = False,
         truncated: bool = False,
-        mask: Any = None,
+        mask: ArrayLike | None = None,
     ) -> None:
         """What the last action led to. A time limit is `truncated`, not `terminated`."""
         if self._chosen is None:
@@ -120,7 +127,7 @@ class Learner:
                 "This learner uses masks. Give observe the new observation's mask too."
             )
         self._relay.tell(observation, mask, (reward, terminated, truncated))
-        self._loop.copies.step(self._chosen, self._outcome, restart=False)
+        self._runner.envs.step(self._chosen, self._outcome, restart=False)
         self._require_sound(self._outcome, self._outcome[:, layout.view_width])
         self._chosen, self._in_episode = None, not over
         self.steps += 1
@@ -132,4 +139,4 @@ class Learner:
 
     def agent(self) -> Agent:
         """A greedy agent, from what has been learnt so far."""
-        return self._training.agent(self._training.parameters(settle=True))
+        return self._training.agent(self._training.policy(final=True))

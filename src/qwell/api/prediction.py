@@ -21,7 +21,7 @@ from qwell.envs.layout import rows
 from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED
 from qwell.envs.task import Task
 from qwell.errors import InputError, suggestion
-from qwell.evaluation.episodes import told_of_masks
+from qwell.evaluation.episode_policies import told_of_masks
 
 METHODS: dict[str, dict[str, Any]] = {
     "td": {"algo": "q-learning", "learning_rate": 0.1, "anneal": True},
@@ -130,7 +130,7 @@ def predict(
     if given.get("target_network") is False:
         defaults.pop("target_every", None)
     with user_settings.open_task(env, env_settings) as task:
-        if task.is_vector:
+        if not task.adapter.can_step_one_env:
             raise InputError("predict needs a single environment, or a way to make them.")
         make_env = partial(_RewardProcess, task, policy)
         source = make_env() if task.fixed_num_envs else make_env

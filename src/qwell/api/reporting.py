@@ -9,15 +9,15 @@ from qwell.agent import Agent, load
 from qwell.api.evaluation import UserPolicy, is_scored_task, rule_from, task_for
 from qwell.config import FIELDS, UNRECORDED, checked, without_unused
 from qwell.config.keywords import EnvSource, PathLike, Settings
-from qwell.engine import concluding
+from qwell.engine import finishing as concluding
 from qwell.envs import sources
 from qwell.errors import InputError
 from qwell.evaluation.final import FIRST_EPISODES, FinalEvaluation, Rule
-from qwell.loops.judge import FRESH_EPISODES
-from qwell.report.evidence import REPORT_FILE, Evidence
+from qwell.evaluation.significance import FRESH_EPISODES
+from qwell.report.evidence import REPORT_FILE, RunResults
 from qwell.report.pages import destination
 from qwell.report.run_page import Run, write_runs
-from qwell.score import Standing
+from qwell.score import ScoreSummary
 from qwell.storage import tensors
 from qwell.storage.run_folder import AGENT_FILE, CONFIG_FILE, STUDY_FILE, read_metrics
 from qwell.storage.settings_file import read_settings
@@ -27,7 +27,7 @@ from qwell.studies.study import Study
 BASELINE_STEPS = 60_000  # and twice as many if that decides nothing
 SCORE_STEPS = 20_000
 ENV_SETTINGS = {"env_args", "max_episode_steps", "goal"}
-CODE = {"network", "features"}
+CODE = {"algo", "network", "features"}
 USED = ENV_SETTINGS | CODE | {"seed"}
 TRAINING_FINDINGS = ("divergence", "thin-coverage")  # playing the agent cannot find these again
 
@@ -44,7 +44,7 @@ def _read_run(path: Path) -> tuple[Run, Path]:
     """The run as it was stored, and the path of its agent's file."""
     file = path if path.is_file() else path / AGENT_FILE
     history = read_metrics(path)  # a lone agent file has no metrics and no evidence
-    evidence = Evidence.read(path)
+    evidence = RunResults.read(path)
     if (path / CONFIG_FILE).is_file():
         settings = read_settings(path / CONFIG_FILE)
     else:
@@ -107,7 +107,7 @@ def _evaluate_again(
         return run._replace(settings=settings)
 
 
-def _play(evaluation: FinalEvaluation, stored: Standing | None, rule: Rule | None) -> None:
+def _play(evaluation: FinalEvaluation, stored: ScoreSummary | None, rule: Rule | None) -> None:
     """Play the run's own episodes again, so that its score stays; add more only if too few."""
     if stored:
         evaluation.extend_score(stored.episodes)

@@ -15,7 +15,7 @@ from qwell.envs.model import Model
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.evaluation.collect import random_play
-from qwell.models.linear import table_of
+from qwell.q_functions.linear import table_of
 from qwell.score import standard_error
 from qwell.storage.run_folder import AGENT_FILE, require_unused
 
@@ -40,7 +40,7 @@ def _require_faithful(task: Task, model: Model) -> None:
         action, next_state = steps.action[index], next_states[index]
         pair = state * model.actions + action
         listed = model.outcomes[first[pair] : first[pair + 1]]
-        both_end = listed["ends"] & (steps.terminated[index] == 1)
+        both_end = listed["ends"] & (steps.terminated[index])
         matching = listed[both_end | (listed["next"] == next_state)]
         if not len(matching):
             raise InputError(

@@ -1,16 +1,16 @@
 """A run small enough to check by hand, recorded step by step."""
 
-import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
-from qwell.config import FIELDS, Config, applies, checked, without_unused
+from qwell.config import FIELDS, Config, applies, checked, is_code, without_unused
+from qwell.config.keywords import EnvSource, PathLike, Settings
 from qwell.engine import settings as user_settings
+from qwell.engine.tracer import Tracer
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.presets import PRESETS
 from qwell.report.pages import destination, write_page
-from qwell.report.tracer import Tracer
 
 # Small and plain, so that each number can be checked by hand.
 DEFAULTS: dict[str, Any] = {"algo": "dqn", "steps": 100, "gamma": 0.9, "hidden": (8,)}
@@ -22,6 +22,7 @@ FIXED |= {"distribution": "scalar", "noisy": False, "munchausen": False, "averag
 FIXED |= {"trace_decay": None, "episodes": None, "stop_at": None, "evaluate_every": 0}
 FIXED |= {"recurrent": False, "frame_stack": 1, "convolutions": "none", "rescale_values": False}
 FIXED |= {"clip_rewards": False, "huber_width": None, "value_range": None, "actors": None}
+FIXED |= {"curiosity": 0.0}
 UNUSED: tuple[str, ...] = ("warm_start", "checkpoint_every", "tensorboard", "overlap", "workers")
 UNUSED += ("eval_env", "eval_env_args")
 MOST_STEPS, MOST_BATCH, MOST_SLOTS, MOST_ACTIONS = 1000, 64, 1000, 32
@@ -45,7 +46,8 @@ def _defaults(task: Task, given: Mapping[str, Any]) -> dict[str, Any]:
         return TABLE_DEFAULTS | checked(fixed)
     preset = PRESETS[given["algo"]].settings if given.get("algo") in PRESETS else {}
     parts = ("learner", "distribution", "noisy", "trace_decay", "recurrent")
-    if any(preset.get(name) for name in parts) or given.get("learner", "network") != "network":
+    is_other = is_code("algo", given.get("algo")) or given.get("learner", "network") != "network"
+    if is_other or any(preset.get(name) for name in parts):
         raise InputError(
             "A trace shows one-step updates on mean values. Use dqn, dqn-2013, double-dqn, "
             "dueling-dqn, per-dqn, or plain q-learning."
@@ -71,7 +73,8 @@ def _config(task: Task, given: Mapping[str, Any]) -> Config:
         raise InputError(
             "A trace shows one update a step at most. Give a train_every of 1 or more."
         )
-    if task.is_vector or task.jax_env or task.game or task.layout.actions.count > MOST_ACTIONS:
+    is_single = task.adapter.can_step_one_env and not task.adapter.has_own_batching
+    if not is_single or task.layout.actions.count > MOST_ACTIONS:
         raise InputError(
             f"A trace needs a single Python environment with {MOST_ACTIONS} actions or fewer. "
             "Try qwell/Corridor-v0."
@@ -79,7 +82,9 @@ def _config(task: Task, given: Mapping[str, Any]) -> Config:
     return config
 
 
-def trace(env: Any, *, to: str | os.PathLike[str] | None = None, **settings: Any) -> dict[str, Any]:
+def trace(
+    env: EnvSource, *, to: PathLike | None = None, **settings: Unpack[Settings]
+) -> dict[str, object]:
     """Run a small DQN, or Q-learning, for a few steps, and record all that each one did.
 
     Args:
@@ -96,7 +101,7 @@ def trace(env: Any, *, to: str | os.PathLike[str] | None = None, **settings: Any
         tracer = Tracer(task, config := _config(task, given))
         steps = [tracer.step() for _ in range(config.steps or 0)]
         states, actions = tracer.states(), task.layout.actions
-    data = {
+    data: dict[str, object] = {
         "settings": config.as_table(),
         "actions": [str(actions.element(index)) for index in range(actions.count)],
         "states": [tracer.name(row) for row in states],

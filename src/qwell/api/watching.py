@@ -11,7 +11,7 @@ from qwell.config.keywords import EnvSource, PathLike
 from qwell.errors import InputError
 from qwell.evaluation.episodes import episode_seeds
 from qwell.evaluation.final import FinalEvaluation
-from qwell.report import clips, screens
+from qwell.report import clips, video
 from qwell.score import Score
 
 
@@ -38,9 +38,9 @@ def watch(
     """
     given = checked({"episodes": episodes, "seed": seed})
     if to is not None:
-        if Path(to).suffix.lower() not in screens.CLIPS:
+        if Path(to).suffix.lower() not in video.CLIPS:
             raise InputError(f"Cannot write {to}. Name a file that ends in .gif or .mp4.")
-        kind, open_writer = screens.CLIPS[Path(to).suffix.lower()]
+        kind, open_writer = video.CLIPS[Path(to).suffix.lower()]
         kind.require_writable(Path(to))
     if not isinstance(agent, Agent):
         agent = load(agent)
@@ -49,8 +49,8 @@ def watch(
         evaluation = FinalEvaluation(task, agent)
         fps = clips.frame_rate(task)
         if to is None:
-            output.enter_context(contextlib.suppress(screens.WindowClosed))
-            write_frame = output.enter_context(screens.window(f"Qwell: {task.name}", fps))
+            output.enter_context(contextlib.suppress(video.WindowClosed))
+            write_frame = output.enter_context(video.window(f"Qwell: {task.name}", fps))
         else:
             file = output.enter_context(kind.writing(Path(to)))
             write_frame = output.enter_context(open_writer(file, fps))

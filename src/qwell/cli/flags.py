@@ -7,7 +7,7 @@ from typing import Any
 from qwell.config import ENV_ARGUMENTS, FIELDS, LISTS, choices, flag_of, parse_literal
 from qwell.errors import InputError
 
-AGENT_CODE = ("network", "features")  # the settings that a saved agent needs again, to be loaded
+AGENT_CODE = ("algo", "network", "features")  # that a saved agent may need again, to be loaded
 
 
 def add_settings(

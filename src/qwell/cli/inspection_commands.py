@@ -2,7 +2,7 @@
 
 import dataclasses
 from argparse import SUPPRESS, Namespace
-from typing import Any
+from typing import Any, cast
 
 import qwell
 from qwell.cli.command import ENV, OPTIONAL_ENV, Outcome, argument, command, findings_of
@@ -102,7 +102,7 @@ def run_report(arguments: Namespace) -> Outcome:
                 "name": run.name,
                 "verdict": sentence,
                 "mean_return": evidence.score and evidence.score.mean,
-                "baselines": [dataclasses.asdict(each) for each in evidence.standings],
+                "baselines": [dataclasses.asdict(each) for each in evidence.summaries],
                 "scored_on": evidence.scored_on or None,
                 "findings": findings_of(evidence.findings),
                 "note": run.note,
@@ -110,7 +110,7 @@ def run_report(arguments: Namespace) -> Outcome:
         )
         lines += [f"{run.name}: {sentence} {run.note}".strip(), *map(str, evidence.findings)]
         lines += [f"  Scored on {evidence.scored_on}."] if evidence.scored_on else []
-        lines += [f"  {each.name}: {each}" for each in evidence.standings]
+        lines += [f"  {each.name}: {each}" for each in evidence.summaries]
     lines.append(f"Wrote {report.file}.")
     data = report.study.as_json() if report.study else {}
     return Outcome(data | {"file": str(report.file), "runs": runs}, "\n".join(lines))
@@ -128,7 +128,7 @@ def run_report(arguments: Namespace) -> Outcome:
 def run_trace(arguments: Namespace) -> Outcome:
     env, settings = environment_and_settings(arguments)
     data = qwell.trace(env, to=arguments.to, **settings)
-    text = f"Wrote {len(data['steps'])} steps to {arguments.to}."
+    text = f"Wrote {len(cast(list[object], data['steps']))} steps to {arguments.to}."
     return Outcome(data | {"file": arguments.to}, text)
 
 

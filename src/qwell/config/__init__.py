@@ -1,12 +1,14 @@
 """The settings: declared once, checked on the way in, and recorded on the way out."""
 
-from qwell.config.checking import checked, choices, without_unused
 from qwell.config.conditions import BATCH_LEARNERS
+from qwell.config.conversion import checked, choices, without_unused
 from qwell.config.declared import (
     BASE_VALUES,
+    CODE_SETTINGS,
     ENV_ARGUMENTS,
     EXPLORATION,
     FIELDS,
+    FREE_SETTINGS,
     LISTS,
     Config,
     applies,
@@ -34,10 +36,12 @@ from qwell.config.recording import (
 __all__ = [
     "BASE_VALUES",
     "BATCH_LEARNERS",
+    "CODE_SETTINGS",
     "ENV_ARGUMENTS",
     "EXPLORATION",
     "FIELDS",
     "FILE_MODULE",
+    "FREE_SETTINGS",
     "LISTS",
     "UNRECORDED",
     "Config",

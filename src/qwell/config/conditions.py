@@ -71,7 +71,7 @@ SEQUENCES = Condition(
     "replay, or no rollout of another length",
     lambda run: run.replay or run.rollout == run.sequence_length,
 )
-CURIOSITY = Condition("curiosity", lambda run: run.recurrent and run.curiosity)
+CURIOSITY = Condition("curiosity", lambda run: run.curiosity)
 
 CELLS = Condition("grid, tiles or rbf features", lambda run: run.features in BINNED_FEATURES)
 TILES = Condition("features='tiles'", lambda run: run.features == "tiles")

@@ -1,12 +1,9 @@
 """Combinations of settings that make no sense."""
 
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from qwell.config.declared import Config
+from typing import Any
 
 
-def conflicts(config: "Config") -> list[tuple[Any, str]]:
+def conflicts(config: Any) -> list[tuple[Any, str]]:
     """Whether each holds, and what to say if it does."""
     network, scalar = config.learner == "network", config.distribution == "scalar"
     linear = config.learner == "linear"
@@ -101,14 +98,13 @@ def conflicts(config: "Config") -> list[tuple[Any, str]]:
             "recurrent and convolutions belong to the built-in network. Leave them unset.",
         ),
         (
-            config.recurrent and (config.noisy or config.munchausen or not scalar),
-            "A recurrent network learns mean values and explores by ε, so it has no noisy, "
-            "munchausen or distribution. For a short memory, use frame_stack instead.",
+            config.recurrent and not (config.hidden or config.algorithm),
+            "A recurrent network needs a hidden layer.",
         ),
-        (config.recurrent and not config.hidden, "A recurrent network needs a hidden layer."),
         (
-            config.recurrent and config.warm_start,
-            "A log holds no recurrent states, so warm_start cannot replay it. Use frame_stack.",
+            (config.recurrent or config.curiosity) and config.warm_start,
+            "A log holds no recurrent states and no family of policies, so warm_start cannot "
+            "replay it for recurrent or curiosity. For a short memory, use frame_stack.",
         ),
         (
             config.recurrent and config.replay and config.sequence_length < config.rollout,

@@ -50,10 +50,11 @@ def setting(
 class Config:
     """A run's settings. Periods are in environment steps, summed over the copies.
 
-    The defaults here are what presets start from; `presets.resolve` fits them to a task.
+    The defaults here are what presets start from; `presets.resolving` fits them to a task.
     """
 
-    algo: str = setting("auto", "run", "A preset; `qwell list` shows them.")
+    algo: str = setting("auto", "run",
+        "A preset (`qwell list` shows them), or an algorithm built from parts.", code=True)
     learner: Literal["network", "linear", "counts", "lspi", "fitted-q"] = setting("network", "run",
         "What holds the values; `linear` includes tables, and `counts` is auto's table.")
     steps: Count | None = setting(None, "run",
@@ -180,7 +181,7 @@ class Config:
         only="network", needs=[when.RECURRENT, when.REPLAY])
     retrace: bool = setting(False, "memory",
         "End a λ-return where the policy being learnt would have acted otherwise.",
-        only="network", needs=[when.RECURRENT, when.TRACES])
+        only="network", needs=[when.TRACES])
 
     features: Literal["tiles", "rbf", "fourier", "polynomial", "grid", "one-hot"] | None = setting(
         None, "features", "One of these, or a function of the observation. Unset, a table.",
@@ -254,9 +255,8 @@ class Config:
         needs=[when.ONLINE, when.SCHEDULES])
 
     curiosity: Annotated[float, Meta(ge=0)] = setting(0.0, "deep exploration",
-        "β, the most curious member's weight on the intrinsic reward.",
-        only="network", needs=[when.RECURRENT],
-        part="curiosity")
+        "β, the most curious policy's weight on Never Give Up's intrinsic reward.",
+        only="network", part="curiosity")
     family: Annotated[int, Meta(ge=2, le=256)] = setting(8, "deep exploration",
         "Policies in one network, from the exploiting one to the most curious.",
         only="network", needs=[when.CURIOSITY])
@@ -280,6 +280,8 @@ class Config:
         "Give each episode to the member that a bandit picks, not to any.",
         only="network", needs=[when.CURIOSITY],
         part="bandit")
+
+    algorithm: Any = dataclasses.field(default=None, compare=False)  # where `algo` was an object
 # fmt: on
 
     def __post_init__(self) -> None:
@@ -288,7 +290,7 @@ class Config:
                 raise InputError(message)
 
     @property
-    def round_steps(self) -> int:
+    def rollout_steps(self) -> int:
         return self.envs * self.rollout
 
     @property
@@ -303,24 +305,21 @@ class Config:
             return self.n_step
         return math.ceil((self.burn_in + self.sequence_length) / self.rollout) * self.rollout
 
-    @property
-    def replay_rows(self) -> int:
-        """A whole number of rounds, with room for a round and the window that ends in it."""
-        least = 1 + math.ceil((self.window - 1) / self.rollout)
-        return max(self.replay_size // self.round_steps, least) * self.rollout
-
     def uses(self, name: str) -> bool:
         """Whether the setting has any effect on this run, as far as the other settings tell."""
         return applies(FIELDS[name], self.learner) and not unmet_need(name, vars(self))
 
     def as_table(self) -> dict[str, Any]:
         """The settings that have a value and that act on this run, as plain data."""
-        return settings_table({k: v for k, v in vars(self).items() if self.uses(k)})
+        return settings_table({name: getattr(self, name) for name in FIELDS if self.uses(name)})
 
 
-FIELDS = {field.name: field for field in dataclasses.fields(Config)}
+FIELDS = {field.name: field for field in dataclasses.fields(Config) if field.metadata}
 EXPLORATION = tuple(k for k, field in FIELDS.items() if field.metadata["group"] == "exploration")
 LISTS = ("hidden", "bins", "grid_step")
+# Those that may differ from a checkpoint's, and those that name code, which may be renamed.
+FREE_SETTINGS = {"steps", "episodes", "stop_at", "workers", "checkpoint_every", "tensorboard"}
+CODE_SETTINGS = {"algo", "network", "optimizer", "loss", "features", "env", "eval_env"}
 ENV_ARGUMENTS = ("env_args", "eval_env_args")
 BASE_VALUES: dict[str, Any] = {name: field.default_factory() for name, field in FIELDS.items()}  # type: ignore[operator]
 
@@ -331,8 +330,8 @@ NEUTRAL |= {"bootstrap": "greedy", "initial_value": 0, "burn_in": 0, "curiosity"
 
 
 def keeps_frames(settings: Mapping[str, Any]) -> bool:
-    stacked = settings["frame_stack"] > 1
-    return settings["convolutions"] != "none" or stacked or settings["recurrent"]
+    has_history = settings["frame_stack"] > 1 or settings["recurrent"] or settings["curiosity"]
+    return bool(has_history) or settings["convolutions"] != "none"
 
 
 def applies(field: dataclasses.Field[Any], learner: str) -> bool:
@@ -371,6 +370,8 @@ def is_whole_run(settings: Mapping[str, Any]) -> bool:
 
 def is_code(name: str, value: Any) -> bool:
     """Whether a setting's value is the user's own code, or text that names some."""
+    if name == "algo":
+        return value is not None and (not isinstance(value, str) or ":" in value)
     if name == "eval_env":
         return value is not None and ":" in name_of(value)
     return bool(FIELDS[name].metadata["code"]) and (

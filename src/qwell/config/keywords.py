@@ -13,15 +13,17 @@ if TYPE_CHECKING:
     import optax
     from numpy.typing import ArrayLike
 
+    from qwell.algorithms.algorithm import Algorithm
+
 PathLike: TypeAlias = str | os.PathLike[str]
 
 # A Gymnasium id, `file.py:Name`, a reward matrix's path, a class, a factory or an instance.
 # Environments are recognised by their methods, so they have no base class to name.
 EnvSource: TypeAlias = object
 
-Algorithm: TypeAlias = object
 
 # The user's own code: the object itself, or text that names it as `file.py:Name`.
+OwnAlgorithm: TypeAlias = "Algorithm | Callable[[], Algorithm] | str"
 OwnOptimizer: TypeAlias = "optax.GradientTransformation | str"
 OwnLoss: TypeAlias = Callable[["jax.Array", "jax.Array"], "jax.Array"] | str
 OwnNetwork: TypeAlias = Callable[[int, int, "jax.Array"], "eqx.Module"] | str
@@ -35,7 +37,7 @@ class Settings(TypedDict, total=False):
     """
 
     # Run
-    algo: str | Algorithm | None
+    algo: "OwnAlgorithm | None"
     learner: Literal["network", "linear", "counts", "lspi", "fitted-q"]
     steps: int | None
     episodes: int | None

@@ -14,15 +14,13 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 
 from qwell.agent import Agent
-from qwell.config import BATCH_LEARNERS, ENV_ARGUMENTS, Config, is_code
+from qwell.config import BATCH_LEARNERS, ENV_ARGUMENTS, FREE_SETTINGS, Config, is_code
 from qwell.config.keywords import EnvSource
+from qwell.engine.callbacks import Callback, Monitoring
 from qwell.engine.running import continue_run, start_run
-from qwell.engine.session import Callback, Monitoring
 from qwell.envs.compiled import jax_envs
 from qwell.envs.task import Task
 from qwell.errors import InputError, RunError
-from qwell.loops.checkpoint import FREE_SETTINGS
-from qwell.models.senses import input_width
 from qwell.parallel import cluster, pickling
 from qwell.parallel.pool import Pool
 from qwell.report.evidence import EVIDENCE_FILE
@@ -31,6 +29,7 @@ from qwell.storage.settings_file import read_settings
 from qwell.storage.tensors import replace_file
 from qwell.system import runtime
 from qwell.system.machine import CORES_VARIABLE, available_bytes, usable_cores
+from qwell.types import input_width
 
 PROCESS_BYTES = 600_000_000  # the memory that a worker takes, apart from its replay buffer
 

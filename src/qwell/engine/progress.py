@@ -5,7 +5,9 @@ import sys
 import time
 from typing import Any
 
-from qwell.loops.training import Training
+from qwell.training.evaluating import PeriodicEvaluation
+from qwell.training.loop import LoopCallback, Row, Training
+from qwell.training.schedule import last_step
 
 
 def _in_notebook() -> bool:
@@ -13,15 +15,17 @@ def _in_notebook() -> bool:
     return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
-class ProgressBar:
-    def __init__(self, training: Training, wanted: bool, history: list[dict[str, Any]]) -> None:
-        self._training = training
+class ProgressBar(LoopCallback):
+    def __init__(
+        self, training: Training, evaluation: PeriodicEvaluation, history: list[Row]
+    ) -> None:
+        self._training, self._evaluation = training, evaluation
         self._curve = None
-        if wanted and _in_notebook():
-            from qwell.report.notebook import LiveCurve
+        if _in_notebook():
+            from qwell.display.notebook import LiveCurve
 
             self._curve = LiveCurve(history)
-        self._shown = wanted and sys.stderr is not None and sys.stderr.isatty()
+        self._shown = sys.stderr is not None and sys.stderr.isatty()
         self._latest: dict[str, Any] = {}
         self._first: tuple[float, int] | None = None
 
@@ -47,22 +51,25 @@ class ProgressBar:
         if self._curve:
             self._curve.draw(last=True)
 
-    def note(self, row: dict[str, Any]) -> None:
+    def after_iteration(self, row: Row) -> None:
         self._latest |= row
         if self._curve:
             self._curve.draw()
 
-    def update(self, steps: int) -> None:
-        if not self._shown:
-            return
+    def on_rollout(self, steps: int) -> bool:
+        if self._shown:
+            self._draw(steps)
+        return False
+
+    def _draw(self, steps: int) -> None:
         training, now = self._training, time.perf_counter()
         self._first = self._first or (now, steps)  # leaves compilation out of the rate
         rate = (steps - self._first[1]) / max(now - self._first[0], 1e-9)
-        total = training.last_step
+        total = last_step(training.config, training.clock)
         if training.config.episodes and training.clock.episodes:
             total = steps * training.config.episodes // training.clock.episodes
         # With no budget, all that is known is when the run would end if nothing improved.
-        end = total or training.expected_last_step
+        end = total or self._evaluation.expected_last_step
         seconds = math.ceil(max(end - steps, 0) / rate) if rate else 0
         parts = [f"{steps:,} steps", f"return {self._latest.get('return', math.nan):.4g}"]
         parts += [f"ε {self._latest.get('epsilon', 1):.2f}", f"{rate:,.0f}/s"]

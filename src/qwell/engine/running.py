@@ -1,21 +1,22 @@
 """One run, from its start or from its checkpoint to its end."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent
 from qwell.config import BATCH_LEARNERS, Config
 from qwell.engine import settings as user_settings
-from qwell.engine.concluding import conclude, score
+from qwell.engine.callbacks import Checkpointing, Logging, Monitoring, UserCallback
 from qwell.engine.fingerprint import Fingerprint, refusal
-from qwell.engine.session import Monitoring, run_to_end
+from qwell.engine.finishing import finish_run, score_agent
+from qwell.engine.progress import ProgressBar
+from qwell.engine.snapshots import Snapshots
 from qwell.envs.task import Task
 from qwell.errors import InputError, import_extra
-from qwell.loops.centring import restore_offsets
-from qwell.loops.checkpoint import load_checkpoint, save_checkpoint
-from qwell.loops.training import Training
+from qwell.evaluation.calibration import calibrate, is_calibrated
+from qwell.storage import tensors
 from qwell.storage.run_folder import (
     AGENT_FILE,
     CHECKPOINT_FILE,
@@ -23,6 +24,50 @@ from qwell.storage.run_folder import (
     RunFolder,
     require_unused,
 )
+from qwell.system import runtime
+from qwell.training.centring import restore_offsets
+from qwell.training.checkpoint import load_checkpoint, save_checkpoint
+from qwell.training.divergence import DivergenceCheck
+from qwell.training.evaluating import PeriodicEvaluation
+from qwell.training.loop import LoopCallback, Training
+
+
+def _train_and_score(
+    training: Training,
+    evaluation: PeriodicEvaluation,
+    folder: RunFolder | None,
+    monitoring: Monitoring,
+) -> Agent:
+    """Run the training loop, in training/loop.py, with its callbacks, and conclude the run."""
+    log = Logging(folder)
+    snapshots = Snapshots(training, folder.path) if folder else None
+    callbacks: list[LoopCallback] = [DivergenceCheck(training), evaluation, log]
+    had_finished = bool(snapshots and snapshots.had_finished and training.stop_reason(callbacks))
+    if snapshots and monitoring.report:
+        callbacks.append(snapshots)
+    if monitoring.callback:
+        callbacks.append(UserCallback(monitoring.callback, training))
+    with contextlib.ExitStack() as stack:
+        if folder and snapshots and training.config.learner not in BATCH_LEARNERS:
+            checkpointing = Checkpointing(training, evaluation, folder, snapshots)
+            callbacks.append(stack.enter_context(checkpointing))
+        if monitoring.progress:
+            callbacks.append(stack.enter_context(ProgressBar(training, evaluation, log.history)))
+        stop_reason = training.run(callbacks)
+
+    agent = evaluation.best_agent()
+    agent.history, agent.config = log.history, training.config
+    agent.stop_reason, agent.on_twin = stop_reason, training.on_twin
+    if folder and had_finished:  # nothing more was learnt, so the agent stays as it was shipped
+        stored = tensors.read(folder.path / AGENT_FILE, "agent")[0]
+        agent.parameters = runtime.placed(agent.parameters | stored, agent.q)
+    elif folder:  # so that it is not lost if the simulator fails while it is scored
+        agent.save(folder.path / AGENT_FILE)
+    final = score_agent(agent, training.task, training.budget, lambda: evaluation.envs)
+    if is_calibrated(training.config) and not had_finished:
+        calibrate(final)
+    evidence = snapshots.evidence() if snapshots else None
+    return finish_run(final, folder.path if folder else None, monitoring.report, evidence)
 
 
 @contextlib.contextmanager
@@ -51,32 +96,25 @@ def start_run(
             raise InputError("tensorboard logs go in the run folder. Give one, with out=.")
         import_extra("tensorboardX", "tensorboard", "TensorBoard logging")
     with _opened(env, given) as (task, chosen):
-        keep_fingerprint: Callable[[Any], Any] = contextlib.nullcontext
-        if out is not None:
-            keep_fingerprint = Fingerprint.of(task, chosen, before_training=True).kept_in
-        if chosen.learner in BATCH_LEARNERS:
-            from qwell.engine.batch import train_on_batch
-
-            agent = train_on_batch(task, chosen, out)
-            with keep_fingerprint(out):
-                return conclude(score(agent, task, chosen.steps), out, monitoring.report)
+        fingerprint = out and Fingerprint.of(task, chosen, before_training=True)
         training = Training(task, chosen)
+        evaluation = PeriodicEvaluation(training)
         if chosen.warm_start:
-            from qwell.loops.warm_start import feed
             from qwell.offline.logs import read_log
+            from qwell.training.warm_start import feed
 
             log = read_log(chosen.warm_start)
             task.layout.require_order(log.columns)
             feed(training, log.steps, log.layout)
-        if out is None:
-            return run_to_end(training, None, monitoring)
+        if out is None or not fingerprint:
+            return _train_and_score(training, evaluation, None, monitoring)
         with RunFolder(out) as folder:
             require_unused(folder.path)  # another process may have got there first
             folder.begin(training.config)
-            folder.enter_context(keep_fingerprint(out))
+            folder.enter_context(fingerprint.kept_in(out))
             if chosen.warm_start:  # or a resume would start without it
-                save_checkpoint(training, folder.path / CHECKPOINT_FILE)
-            return run_to_end(training, folder, monitoring)
+                save_checkpoint(training, evaluation, folder.path / CHECKPOINT_FILE)
+            return _train_and_score(training, evaluation, folder, monitoring)
 
 
 def continue_run(
@@ -96,12 +134,14 @@ def continue_run(
             if has_begun:
                 restore_offsets(task, path / CHECKPOINT_FILE)
             training = Training(task, chosen)
+            evaluation = PeriodicEvaluation(training)
             if has_begun:  # it names a changed setting or space, which says more than an edit does
-                load_checkpoint(training, path / CHECKPOINT_FILE)
+                load_checkpoint(training, evaluation, path / CHECKPOINT_FILE)
             if edits:
                 raise refusal(edits, path)
             if changed & {"steps", "episodes", "stop_at"}:
-                training.reopen()
+                training.extend()
+                evaluation.record.solved = False
             folder.begin(training.config, training.clock.steps)
             with fingerprint.kept_in(path):
-                return run_to_end(training, folder, monitoring)
+                return _train_and_score(training, evaluation, folder, monitoring)

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qwell.agent import Agent
+from qwell.config import FREE_SETTINGS
 from qwell.config.keywords import EnvSource
 from qwell.engine import settings as user_settings
+from qwell.engine.callbacks import Monitoring
 from qwell.engine.fingerprint import unchanged_seeds
 from qwell.engine.jobs import Job, Runner, failure
-from qwell.engine.session import Monitoring
 from qwell.errors import InputError
-from qwell.loops.checkpoint import FREE_SETTINGS
 from qwell.storage.run_folder import SEEDS_FILE, RunFolder, read_metrics, require_unused
 from qwell.storage.settings_file import read_settings, write_settings
 

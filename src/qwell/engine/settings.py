@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from qwell import presets
 from qwell.config import (
     ENV_ARGUMENTS,
     FIELDS,
     UNRECORDED,
     Config,
     checked,
+    code_name,
     is_code,
     is_neutral,
     is_whole_run,
@@ -27,6 +27,9 @@ from qwell.envs import sources
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.evaluation.collect import sample_of
+from qwell.presets import image_settings, resolving
+from qwell.presets.traits import Traits
+from qwell.presets.translation import GivenAlgorithm
 from qwell.storage.settings_file import read_with_version
 from qwell.system import runtime
 
@@ -37,7 +40,7 @@ def _file_settings(file: str | os.PathLike[str]) -> dict[str, Any]:
     table, version = read_with_version(file)
     stored = checked(table)
     if version <= 2 and not is_whole_run(stored):  # a tuning's, which kept what had no effect
-        unused = presets.ineffective(stored, presets.Traits(step_bytes=1))
+        unused = resolving.ineffective(stored, Traits(step_bytes=1))
         return {name: value for name, value in stored.items() if name not in unused}
     return stored
 
@@ -45,7 +48,9 @@ def _file_settings(file: str | os.PathLike[str]) -> dict[str, Any]:
 def gather(file: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Keywords over a file's settings. Code that only the file names is refused, not imported."""
     given, stored = checked(keywords), _file_settings(file) if file else {}
-    if "learner" in stored and given.get("algo", stored.get("algo")) != stored.get("algo"):
+    algos = (stored.get("algo"), given.get("algo", stored.get("algo")))
+    are_code = all(is_code("algo", each) for each in algos)
+    if "learner" in stored and algos[0] != algos[1] and not are_code:
         raise InputError(
             f"{file} spells out every part of {stored.get('algo')}, which would override those of "
             f"{given['algo']}. Give a file with only the settings that you want to keep."
@@ -113,10 +118,13 @@ def _require_no_code(recorded: str, role: str, flag: str) -> None:
 def open_task(env: Any, given: Mapping[str, Any]) -> Task:
     """The task to train on, with the one to evaluate on as its `held_out` if that is another."""
     source = environment(env, given.get("env"))
+    stated = with_code_loaded(given)
+    if isinstance(stated.get("algo"), GivenAlgorithm):
+        stated = stated["algo"].settings | stated
     names = ("max_episode_steps", "action_bins", "goal", "envs", "steps")
-    settings = {name: given.get(name) for name in names}
-    settings |= presets.screen(given, runtime.has_accelerator)
-    settings["features"] = with_code_loaded(given).get("features")
+    settings = {name: stated.get(name) for name in names}
+    settings |= image_settings.preprocessing_settings(stated, runtime.has_accelerator)
+    settings["features"] = stated.get("features")
     with contextlib.ExitStack() as on_error:
         task = on_error.enter_context(Task(source, given.get("env_args"), **settings))
         if given.keys() & {"eval_env", "eval_env_args"}:
@@ -178,13 +186,15 @@ def _require_suitable(task: Task, held_out: Task) -> None:
 
 
 def with_code_loaded(given: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: sources.load_object(value)
-        if isinstance(value, str) and FIELDS[name].metadata["code"] and is_code(name, value)
-        else value
-        for name, value in given.items()
-        if name in FIELDS
-    }
+    loaded = dict(given)
+    for name, value in given.items():
+        if not (FIELDS[name].metadata["code"] and is_code(name, value)):
+            continue
+        if isinstance(value, str):
+            loaded[name] = sources.load_object(value)
+        if name == "algo" and not isinstance(value, GivenAlgorithm):
+            loaded[name] = GivenAlgorithm(loaded[name], code_name(value))
+    return loaded
 
 
 def config_for(
@@ -206,13 +216,14 @@ def config_for(
     recorded["picture_size"] = task.layout.observations.picture_size
     if task.held_out and "eval_env" in given:
         recorded |= {"eval_env": task.held_out.name, "eval_env_args": task.held_out.env_args}
-    recorded["life_loss"] = task.game.life_loss if task.game else None
+    atari = task.adapter.preprocessing
+    recorded["life_loss"] = atari.life_loss if atari else None
     for name in given.keys() & {"picture_size", "life_loss"}:
         if recorded[name] is None and not is_neutral(name, given[name]):
             raise InputError(f"{name} does not apply to {task.name}. Leave it unset.")
     defaults = {**(defaults or {}), **recorded}
     own = {name: value for name, value in with_code_loaded(given).items() if name not in recorded}
-    return presets.resolve(own, _traits(task, defaults | own), defaults)
+    return resolving.resolve(own, _traits(task, defaults | own), defaults)
 
 
 def settings_of_variants(
@@ -241,9 +252,9 @@ def settings_of_variants(
             k: asked[k] for k in own.keys() & asked.keys() if _asks_for_nothing(k, own[k])
         }:
             with_parts = merged[name] | parts
-            merged[name]["learner"] = presets.learner_for(with_parts, _traits(task, with_parts))
+            merged[name]["learner"] = resolving.learner_for(with_parts, _traits(task, with_parts))
     unused = {
-        name: presets.ineffective(with_code_loaded(each), _traits(task, each)).keys()
+        name: resolving.ineffective(with_code_loaded(each), _traits(task, each)).keys()
         - (variants[name].keys() if is_new else set())
         for name, each in merged.items()
     }
@@ -267,15 +278,9 @@ def _asks_for_nothing(name: str, value: Any) -> bool:
     return value is None or is_neutral(name, value)
 
 
-def _steps_in_python(task: Task) -> bool:
-    """Whether it has copies that worker processes could step."""
-    batched = task.game and not task.layout.observations.function
-    return not (batched or task.jax_env or task.is_given)
-
-
 def _unmet_needs(task: Task, compiled: bool) -> dict[str, str]:
     needs = {}
-    if not any(_steps_in_python(each) for each in (task, task.held_out) if each):
+    if not any(each.adapter.can_use_workers for each in (task, task.held_out) if each):
         needs["workers"] = (
             "a Python environment that can be copied, unlike an instance, a vector environment, "
             "a JAX environment or Atari"
@@ -285,12 +290,12 @@ def _unmet_needs(task: Task, compiled: bool) -> dict[str, str]:
     return needs
 
 
-def _traits(task: Task, given: Mapping[str, Any]) -> presets.Traits:
+def _traits(task: Task, given: Mapping[str, Any]) -> Traits:
     @cache
     def longest_episode() -> int:
         if task.time_limit:
             return task.time_limit
-        ends = np.flatnonzero(sample_of(task, given.get("seed", 0)).ended)
+        ends = np.flatnonzero(sample_of(task, given.get("seed", 0)).is_last)
         return 3 * int(np.diff(ends, prepend=-1).max())
 
     layout, seen = task.layout, task.layout.observations
@@ -300,7 +305,7 @@ def _traits(task: Task, given: Mapping[str, Any]) -> presets.Traits:
     cells = math.prod(sizes) * layout.actions.count if sizes else None
     if layout.masked and not compilable and layout.actions.count > MOST_MASKED_ACTIONS:
         cells = None  # `counts` keeps a state apart for each mask that it has had
-    return presets.Traits(
+    return Traits(
         step_bytes=layout.step_bytes(),
         table_cells=cells,
         single_index=bool(cells and sizes and len(sizes) == 1 and seen.categories[0]),
@@ -310,7 +315,7 @@ def _traits(task: Task, given: Mapping[str, Any]) -> presets.Traits:
         longest_episode=longest_episode,
         frame_step_bytes=layout.step_bytes(as_frames=True),
         picture_side=max(each.side for each in seen.pictures) if seen.is_visual else 0,
-        atari=task.game is not None,
+        atari=task.adapter.preprocessing is not None,
         accelerator=seen.is_visual and runtime.has_accelerator(),
         unmet_needs=_unmet_needs(task, compiled),
     )

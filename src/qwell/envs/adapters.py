@@ -124,12 +124,12 @@ class EnvAdapter:
     def _borrow(self, env: GymEnv) -> VectorEnv:
         return SerialVectorEnv([env], self.layout, self._imposed_limit, owned=False)
 
-    def make_vector_env(self, num_envs: int, workers: int | None, in_step: bool) -> VectorEnv:
-        if in_step and num_envs == 1 and not workers:
+    def make_vector_env(self, num_envs: int, workers: int | None, for_training: bool) -> VectorEnv:
+        if for_training and num_envs == 1 and not workers:
             return self.first_env()
         # Training gets dependent instances if it asks for them, since no score rests on it.
         keeps_to_one = self.fixed_num_envs or self.dependence
-        if self._make is None or (keeps_to_one and not in_step):
+        if self._make is None or (keeps_to_one and not for_training):
             return self.first_env()
         if self.dependence in (Dependence.DISTURB, Dependence.SINGLE):
             if workers is not None and workers < num_envs:
@@ -259,8 +259,8 @@ class VectorAdapter(EnvAdapter):
     def first_env(self) -> VectorEnv:
         return GymnasiumVectorEnv(self.env, self.layout)
 
-    def make_vector_env(self, num_envs: int, workers: int | None, in_step: bool) -> VectorEnv:
-        if not in_step and self._sub_envs and self.dependence:
+    def make_vector_env(self, num_envs: int, workers: int | None, for_training: bool) -> VectorEnv:
+        if not for_training and self._sub_envs and self.dependence:
             return self._borrow(self._sub_envs[0])
         return self.first_env()
 
@@ -288,7 +288,7 @@ class JaxAdapter(EnvAdapter):
         if not self.layout.observations.function:
             self._jax_env.observations.set_offsets(offsets)
 
-    def make_vector_env(self, num_envs: int, workers: int | None, in_step: bool) -> VectorEnv:
+    def make_vector_env(self, num_envs: int, workers: int | None, for_training: bool) -> VectorEnv:
         from qwell.envs.compiled.jax_envs import PythonView
         from qwell.envs.vector.jax_vector import JaxVectorEnv
 
@@ -315,10 +315,10 @@ class AtariAdapter(EnvAdapter):
     def can_use_workers(self) -> bool:
         return bool(self.layout.observations.function) and not self.is_given
 
-    def make_vector_env(self, num_envs: int, workers: int | None, in_step: bool) -> VectorEnv:
+    def make_vector_env(self, num_envs: int, workers: int | None, for_training: bool) -> VectorEnv:
         if self.layout.observations.function:
-            return super().make_vector_env(num_envs, workers, in_step)
-        group_sizes = [num_envs] if in_step else [1] * num_envs
+            return super().make_vector_env(num_envs, workers, for_training)
+        group_sizes = [num_envs] if for_training else [1] * num_envs
         envs = AleVectorEnv(self.env, group_sizes, self._imposed_limit)
         self.cleanup.callback(envs.close)
         return envs

@@ -22,7 +22,7 @@ StepResult: TypeAlias = tuple[UserValue, UserValue, UserValue, UserValue, dict[s
 LAST = 2  # the step type that closes an episode
 
 
-class Adapter(GymEnv):
+class ProtocolWrapper(GymEnv):
     """The base of the wrappers that give another protocol Gymnasium's interface."""
 
     def __init__(self, env: UserValue, observation_space: Space, action_space: Space) -> None:
@@ -52,7 +52,7 @@ class Adapter(GymEnv):
             self.env.close()
 
 
-class LooseGym(Adapter):
+class LooseGym(ProtocolWrapper):
     """UserValue mix of the old and the new Gym conventions, with or without a base class."""
 
     def __init__(self, env: UserValue) -> None:
@@ -102,7 +102,7 @@ def five_values(result: object) -> StepResult:
     return observation, reward, bool(done) and not truncated, truncated, info
 
 
-class TimeSteps(Adapter):
+class TimeSteps(ProtocolWrapper):
     """dm_env and TF-Agents. `terminated` is 1 − discount, which keeps a mid-episode discount."""
 
     def __init__(self, env: UserValue) -> None:

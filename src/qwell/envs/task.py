@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -59,9 +59,6 @@ class Task:
         self.reopen = self.adapter.reopen
         self.on_close = self.adapter.cleanup.callback
         self.close = self.adapter.cleanup.close
-        self.is_vector = not self.adapter.can_step_one_env
-        self.jax_env: Any = self.adapter.compiled_env
-        self.game: Any = self.env if self.adapter.preprocessing else None
 
     @property
     def env(self) -> GymEnv:
@@ -173,19 +170,19 @@ class Task:
         return self.adapter.can_reopen
 
     def make_vector_env(
-        self, num_envs: int, workers: int | None = 0, in_step: bool = False
+        self, num_envs: int, workers: int | None = 0, for_training: bool = False
     ) -> VectorEnv:
         """New instances, or the only ones. With `workers` None, slow ones get a process per core.
 
-        `in_step` is for training, which never skips an environment's step.
+        `for_training` is for training, which never skips an environment's step.
         """
-        return self.adapter.make_vector_env(num_envs, workers, in_step)
+        return self.adapter.make_vector_env(num_envs, workers, for_training)
 
     def single_env(self) -> VectorEnv:
         """A vector env for playing one episode at a time, while nothing else is played."""
         return self.make_vector_env(1) if self.adapter.has_own_batching else self.first_env()
 
-    def wave(self, usual: int) -> int:
+    def max_parallel_episodes(self, usual: int) -> int:
         """The most episodes that are worth playing at once, given the number for Python envs."""
         is_light = self.adapter.compiled_env and not self.layout.observations.is_visual
         return 10 * usual if is_light else usual

@@ -12,11 +12,11 @@ import numpy as np
 from qwell.agent import Agent
 from qwell.config import Config
 from qwell.evaluation.final import FinalEvaluation
-from qwell.maths.values import Units
-from qwell.models.network import NetworkQ
+from qwell.maths.returns import episode_returns
+from qwell.parts.values import Units
 from qwell.score import standard_error
 from qwell.system import programs, runtime
-from qwell.types import Array, Trajectory
+from qwell.types import Array
 
 ROWS = 2048  # that are fitted, so that there is one small program
 START_SHARE = 0.4  # of the weight; the start is where forecasts are most often read
@@ -27,29 +27,11 @@ CONFIDENCE = 1.5  # standard errors by which the fit must help on episodes that 
 START_CONFIDENCE = 2.5  # or else by which the first states' forecasts must be off
 
 
-class Returns(NamedTuple):
-    """For each step of some episodes."""
-
-    earned: Array  # the discounted rewards up to the episode's last step
-    beyond: Array  # the discount on whatever follows that; 0 unless it was cut short
-    last: Array  # that last step's index
-
-
-def returns_of(steps: Trajectory, gamma: float) -> Returns:
-    discounts = (gamma * (1 - steps.terminated)).tolist()
-    earned, beyond = steps.reward.tolist(), list(discounts)
-    for index in np.flatnonzero(~steps.ended)[::-1].tolist():
-        earned[index] += discounts[index] * earned[index + 1]
-        beyond[index] *= beyond[index + 1]
-    ends = np.flatnonzero(steps.ended)
-    return Returns(np.array(earned), np.array(beyond), np.repeat(ends, np.diff(ends, prepend=-1)))
-
-
 def is_calibrated(config: Config) -> bool:
     """Named presets keep the values that they learn, and so do parts that bend them on purpose."""
     bent = config.munchausen or config.clip_rewards or config.rescale_values or config.life_loss
     plain = config.distribution == "scalar" and config.loss in ("squared", "huber")
-    stateless = config.frame_stack == 1 and not config.recurrent
+    stateless = config.frame_stack == 1 and not (config.recurrent or config.curiosity)
     built_in = config.algo == "auto" and config.learner == "network" and not config.network
     return built_in and plain and stateless and not bent
 
@@ -91,7 +73,9 @@ def _read(agent: Agent, observations: Array, masks: Array | None) -> tuple[Array
     """The last hidden layer with a constant, and the best legal action's value."""
     padded = np.resize(observations.astype(np.float32), (ROWS, observations.shape[1]))
     with runtime.full_precision():
-        outputs = programs.shared(NetworkQ.features_and_values, agent.q)(agent.parameters, padded)
+        outputs = programs.shared(type(agent.q).features_and_values, agent.q)(
+            agent.parameters, padded
+        )
     features, values = (np.asarray(each, float)[: len(observations)] for each in outputs)
     values = values if masks is None else np.where(masks, values, -np.inf)
     return np.c_[features, np.ones(len(features))], values.max(-1)
@@ -106,9 +90,9 @@ def best_values(agent: Agent, observations: Array, masks: Array | None) -> Array
 def calibrate(evaluation: FinalEvaluation) -> None:
     """On the episodes of the agent's score, whose forecasts change with its values."""
     agent, steps = evaluation.agent, evaluation.steps
-    score, returns = agent.score, returns_of(steps, agent.origin.gamma)
+    score, returns = agent.score, episode_returns(steps, agent.origin.gamma)
     assert score is not None
-    starts = np.flatnonzero(np.roll(steps.ended, 1))[: ROWS // 4]
+    starts = np.flatnonzero(np.roll(steps.is_last, 1))[: ROWS // 4]
     if len(starts) < FOLDS:
         return
     ends = returns.last[starts]
@@ -138,7 +122,9 @@ def calibrate(evaluation: FinalEvaluation) -> None:
         return
 
     parameters = {name: np.array(each) for name, each in agent.parameters.items()}
-    last_layer = parameters["weights"][agent.q.output_weights[0]].reshape(len(change), -1)
+    flattening = agent.q.flattening
+    span = flattening.span(flattening.template[0].head.layers[-1])
+    last_layer = parameters["weights"][span].reshape(len(change), -1)
     last_layer += change[:, None] / Units(*parameters["units"]).value
     evaluation.revalue(parameters)
     predicted = score.predicted.astype(float)

@@ -10,20 +10,24 @@ import numpy as np
 from qwell.agent import Agent
 from qwell.envs.layout.rows import VectorEnv
 from qwell.envs.task import Task
-from qwell.evaluation.baselines import constant_policies
-from qwell.evaluation.collect import RandomPolicy, Recorder
-from qwell.evaluation.episodes import (
-    LONGEST_EPISODE,
+from qwell.evaluation.collect import Recorder
+from qwell.evaluation.episode_policies import (
     FunctionPolicy,
     GreedyPolicy,
     Policy,
+    RandomPolicy,
+    constant_policies,
+)
+from qwell.evaluation.episodes import (
+    LONGEST_EPISODE,
     StepRecord,
+    Stream,
     episode_seeds,
     play,
     play_independent,
 )
-from qwell.loops.judge import FINAL_SCORE, FRESH_EPISODES
-from qwell.score import ENOUGH_EVENTS, Lead, Score, Standing, Tail, joined, standard_error
+from qwell.evaluation.significance import FRESH_EPISODES
+from qwell.score import ENOUGH_EVENTS, Lead, Score, ScoreSummary, Tail, joined, standard_error
 from qwell.system import runtime
 from qwell.types import Parameters, Trajectory
 
@@ -124,7 +128,7 @@ class FinalEvaluation:
         if self._make_envs:
             return self._make_envs()
         workers = self.agent.config.workers if self.agent.config else None
-        return self.task.make_vector_env(self.task.wave(NUM_ENVS), workers)
+        return self.task.make_vector_env(self.task.max_parallel_episodes(NUM_ENVS), workers)
 
     @cached_property
     def greedy(self) -> GreedyPolicy:
@@ -138,16 +142,16 @@ class FinalEvaluation:
         del self.greedy
 
     def _random_policy(self) -> Policy:
-        return RandomPolicy(self.task.layout, np.random.default_rng([self.seed, FINAL_SCORE, 1]))
+        return RandomPolicy(self.task.layout, np.random.default_rng([self.seed, Stream.FINAL, 1]))
 
     def _play(
         self, policy: Policy, episodes: range, cap: int, recorder: Recorder | None = None
     ) -> Score:
         """An episode's number decides its seed, so that every policy meets the same episodes."""
-        seeds = episode_seeds([self.seed, FINAL_SCORE], episodes.stop)[episodes.start :]
+        seeds = episode_seeds([self.seed, Stream.FINAL], episodes.stop)[episodes.start :]
         gamma = self.agent.origin.gamma
         if isinstance(policy, Rule):
-            return play(policy.env, policy.layout, policy, seeds, cap, gamma, wave=1)
+            return play(policy.env, policy.layout, policy, seeds, cap, gamma, batch_size=1)
         return play_independent(
             self.task, self._envs, policy, seeds, cap, gamma, recorder, first=episodes.start
         )
@@ -249,12 +253,12 @@ class FinalEvaluation:
     def is_decided(self) -> bool:
         return all(_is_decided(self.score, each) for each in self.baselines.values())
 
-    def baseline_summaries(self) -> list[Standing]:
+    def baseline_summaries(self) -> list[ScoreSummary]:
         summaries = []
         for name, score in self.baselines.items():
             is_unknown = self._is_cut_short(score) and score.mean <= self.score.mean
             lead = None if is_unknown else lead_over(self.score, score)
-            summaries.append(dataclasses.replace(Standing.of(name, score), lead=lead))
+            summaries.append(dataclasses.replace(ScoreSummary.of(name, score), lead=lead))
         return summaries
 
     def affordable(self, episodes: int) -> int:

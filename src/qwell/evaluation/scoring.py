@@ -6,11 +6,17 @@ from typing import Any
 
 from qwell.agent import Agent
 from qwell.envs.task import Task
-from qwell.evaluation import episodes as playing
-from qwell.evaluation.episodes import LONGEST_EPISODE
+from qwell.evaluation.episode_policies import FunctionPolicy, GreedyPolicy, constant_policies
+from qwell.evaluation.episodes import (
+    LONGEST_EPISODE,
+    StepRecord,
+    episode_seeds,
+    play,
+    play_independent,
+)
 from qwell.score import Score, Tail
 
-MOST_COPIES = 25
+MOST_ENVS = 25
 
 
 def score_on(
@@ -19,16 +25,22 @@ def score_on(
     episodes: int,
     seed: Any,
     workers: int | None = None,
-    watch: Callable[[playing.StepRecord], None] | None = None,
+    watch: Callable[[StepRecord], None] | None = None,
 ) -> Score:
     layout, cap = task.layout, task.time_limit or LONGEST_EPISODE
-    seeds = playing.episode_seeds(seed, episodes)
+    seeds = episode_seeds(seed, episodes)
     if not isinstance(policy, Agent):
-        copy, choose = task.single_env(), playing.FunctionPolicy(policy, layout)
-        return playing.play(copy, layout, choose, seeds, cap, 1.0, wave=1, watch=watch)
-    count = min(episodes, task.wave(MOST_COPIES))
-    copies = task.make_vector_env(count, workers) if count > 1 or workers else task.single_env()
-    greedy = playing.GreedyPolicy(policy.q, policy.parameters, layout, policy.layout)
+        env, rule = task.single_env(), FunctionPolicy(policy, layout)
+        return play(env, layout, rule, seeds, cap, 1.0, batch_size=1, watch=watch)
+    count = min(episodes, task.max_parallel_episodes(MOST_ENVS))
+    envs = task.make_vector_env(count, workers) if count > 1 or workers else task.single_env()
+    greedy = GreedyPolicy(policy.q, policy.parameters, layout, policy.layout)
     gamma, tails = policy.origin.gamma, [Tail(*each) for each in policy.origin.tails]
-    score = playing.play_independent(task, copies, greedy, seeds, cap, gamma, watch)
+    score = play_independent(task, envs, greedy, seeds, cap, gamma, watch)
     return dataclasses.replace(score, tails=tails)
+
+
+def constant_scores(task: Task, episodes: int, seed: Any, cap: int) -> dict[str, Score]:
+    envs, seeds = task.make_vector_env(min(episodes, 20)), episode_seeds(seed, episodes)
+    policies = constant_policies(task.layout).items()
+    return {name: play(envs, task.layout, each, seeds, cap, 1.0) for name, each in policies}

@@ -1,4 +1,4 @@
-"""A sliding-window UCB bandit over a family's members (Badia et al. 2020, Agent57)."""
+"""A sliding-window UCB bandit over a family of policies (Badia et al. 2020, Agent57)."""
 
 from typing import NamedTuple
 
@@ -17,24 +17,29 @@ class Bandit(NamedTuple):
     arms: Array  # [window]: a ring, with −1 where it is still empty
     returns: Array
     head: Array
-    running: Array  # [copy]: the return of the episode under way
+    running: Array  # [env]: the return of the episode under way
 
 
-def empty_bandit(copies: int, window: int = WINDOW) -> Bandit:
-    zeros = (np.zeros(size, np.float32) for size in (window, copies))
-    return Bandit(np.full(window, -1, np.int32), next(zeros), np.zeros((), np.int32), next(zeros))
+def empty_bandit(num_envs: int, window: int = WINDOW) -> Bandit:
+    return Bandit(
+        arms=np.full(window, -1, np.int32),
+        returns=np.zeros(window, np.float32),
+        head=np.zeros((), np.int32),
+        running=np.zeros(num_envs, np.float32),
+    )
 
 
-def record(bandit: Bandit, arms: Array, reward: Array, begun: Array, ended: Array) -> Bandit:
-    """Take in steps of shape [time, copy]."""
+def record(bandit: Bandit, arms: Array, reward: Array, is_first: Array, is_last: Array) -> Bandit:
+    """Take in steps of shape [time, env]."""
 
     def add(running: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-        running = jnp.where(row[1] > 0, running, 0) + row[0]
+        reward, is_first = row
+        running = jnp.where(is_first, 0, running) + reward
         return running, running
 
-    running, returns = jax.lax.scan(add, bandit.running, (reward, begun))
-    window, order = len(bandit.arms), jnp.cumsum(ended.ravel(), dtype=jnp.int32)
-    kept = ended.ravel() & (order > order[-1] - window)
+    running, returns = jax.lax.scan(add, bandit.running, (reward, is_first))
+    window, order = len(bandit.arms), jnp.cumsum(is_last.ravel(), dtype=jnp.int32)
+    kept = is_last.ravel() & (order > order[-1] - window)
     places = jnp.where(kept, (bandit.head + order - 1) % window, window)
     return Bandit(
         jnp.asarray(bandit.arms).at[places].set(arms.ravel().astype(jnp.int32), mode="drop"),

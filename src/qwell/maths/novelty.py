@@ -19,23 +19,23 @@ ERRORS_AVERAGED = 5000  # or the predictor's first errors would make all later o
 
 
 class Episodic(NamedTuple):
-    places: Array  # [copy, size, embedding]: a ring
-    visits: Array  # [copy]: so far in this episode
+    embeddings: Array  # [env, size, embedding]: a ring
+    visits: Array  # [env]: so far in this episode
     mean_distance: Array  # squared, to the neighbours
     distances: Array  # that went into it
 
 
-def empty_episodic(copies: int, size: int, width: int) -> Episodic:
-    places, zero = np.zeros((copies, size, width), np.float32), np.zeros((), np.float32)
-    return Episodic(places, np.zeros(copies, np.int32), zero, zero.copy())
+def empty_episodic(num_envs: int, size: int, width: int) -> Episodic:
+    embeddings, zero = np.zeros((num_envs, size, width), np.float32), np.zeros((), np.float32)
+    return Episodic(embeddings, np.zeros(num_envs, np.int32), zero, zero.copy())
 
 
 def _visit(memory: Episodic, row: tuple[Array, Array, Array]) -> tuple[Episodic, Array]:
-    here, reached, begun = row
-    copies, size = np.arange(len(here)), memory.places.shape[1]
-    visits = jnp.where(begun > 0, memory.visits, 0)
-    places = memory.places.at[copies, visits % size].set(here)
-    squares = ((places - reached[:, None]) ** 2).sum(-1)
+    here, reached, is_first = row
+    envs, size = np.arange(len(here)), memory.embeddings.shape[1]
+    visits = jnp.where(is_first, 0, memory.visits)
+    embeddings = memory.embeddings.at[envs, visits % size].set(here)
+    squares = ((embeddings - reached[:, None]) ** 2).sum(-1)
     squares = jnp.where(jnp.arange(size) <= visits[:, None], squares, jnp.inf)
     nearest = -jax.lax.top_k(-squares, min(NEIGHBOURS, size))[0]
     found = nearest < jnp.inf
@@ -44,14 +44,14 @@ def _visit(memory: Episodic, row: tuple[Array, Array, Array]) -> tuple[Episodic,
     apart = jnp.maximum(nearest / jnp.maximum(mean, 1e-20) - CLUSTER_DISTANCE, 0)
     similarity = jnp.sqrt((KERNEL_EPSILON / (apart + KERNEL_EPSILON)).sum(-1)) + PSEUDO_COUNT
     reward = jnp.where(similarity > MOST_SIMILARITY, 0, 1 / similarity)
-    return Episodic(places, visits + 1, mean, jnp.minimum(count, DISTANCES_AVERAGED)), reward
+    return Episodic(embeddings, visits + 1, mean, jnp.minimum(count, DISTANCES_AVERAGED)), reward
 
 
 def episodic_rewards(
-    memory: Episodic, here: Array, reached: Array, begun: Array
+    memory: Episodic, here: Array, reached: Array, is_first: Array
 ) -> tuple[Episodic, Array]:
     """1 / (√Σ K(x, neighbour) + c) for each step's next state, among its episode's earlier ones."""
-    return jax.lax.scan(_visit, memory, (here, reached, begun))
+    return jax.lax.scan(_visit, memory, (here, reached, is_first))
 
 
 class Moments(NamedTuple):

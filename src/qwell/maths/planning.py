@@ -1,13 +1,15 @@
 """Value iteration on a sparse model, and the numbering of its states."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from qwell.types import Array
+from qwell.types import Array, Trajectory
 
 TOLERANCE = 1e-9  # of the largest value
 LEAP_EVERY = 20
+MOST_TABLE_STATES = 1_000_000
 
 
 class Sweeps(NamedTuple):
@@ -76,6 +78,21 @@ def value_iteration(
         if settled := change <= tolerance * np.abs(values).max(initial=0):
             break
     return Sweeps(q, values, change, bool(settled))
+
+
+def below(value: Array) -> Array:
+    """A little less, at any scale."""
+    return value - 0.01 * abs(value) - 1e-9
+
+
+def whole_range(steps: Trajectory) -> tuple[Array, tuple[int, ...]] | None:
+    """The lowest values and the sizes of a table that holds the observations, if one can."""
+    seen = (steps.observation, steps.next_observation)
+    if not all((part == np.floor(part)).all() for part in seen):
+        return None
+    lowest = np.minimum(*(part.min(0) for part in seen))
+    sizes = tuple(map(int, np.maximum(*(part.max(0) for part in seen)) - lowest + 1))
+    return (lowest, sizes) if math.prod(sizes) <= MOST_TABLE_STATES else None
 
 
 def state_numbers(observations: Array, lowest: Array, sizes: tuple[int, ...]) -> Array:

@@ -7,7 +7,7 @@ last axis, and a mask of None allows them all.
 import jax
 import jax.numpy as jnp
 
-from qwell.types import Array, Dice
+from qwell.types import Array, ExplorationNoise
 
 LOWEST = -3e38
 
@@ -49,12 +49,14 @@ def softmax(values: Array, mask: Array | None, temperature: Array) -> tuple[Arra
     return jnp.where(allowed, jnp.exp(logs), 0.0), logs
 
 
-def behave(values: Array, mask: Array | None, dice: Dice) -> tuple[Array, Array]:
-    """An ε-greedy action with ties broken at random, and whether it is a greedy one."""
-    best = _best(values, mask)
-    candidates = jnp.where(dice.explore[..., None] > 0, _allowed(values, mask), best)
-    action = any_of(candidates, dice.pick)
-    return action, pick(best, action)
+def sample_epsilon_greedy(values: Array, mask: Array | None, noise: ExplorationNoise) -> Array:
+    """Ties are broken at random."""
+    explores = noise.explore[..., None] > 0
+    return any_of(jnp.where(explores, _allowed(values, mask), _best(values, mask)), noise.uniform)
+
+
+def is_greedy(values: Array, mask: Array | None, action: Array) -> Array:
+    return pick(_best(values, mask), action)
 
 
 def any_of(candidates: Array, uniform: Array) -> Array:

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from qwell.findings import Finding
-from qwell.offline.deep import DeepFit, values_at
+from qwell.offline.deep_fit import DeepFit, values_at
 from qwell.types import Parameters, Trajectory
 
 HELD_OUT = 0.15
@@ -42,11 +42,11 @@ class Estimate:
 
 def split(steps: Trajectory, seed: int) -> tuple[Trajectory, Trajectory]:
     """The steps to fit to, and those held out."""
-    if steps.ended.sum() < LEAST_EPISODES:
+    if steps.is_last.sum() < LEAST_EPISODES:
         stretch = max(len(steps.reward) // (2 * LEAST_EPISODES), 1)
         cuts = np.arange(1, len(steps.reward) + 1) % stretch == 0
-        steps = steps._replace(truncated=steps.truncated | cuts)
-    episode = np.cumsum(steps.ended) - steps.ended
+        steps = steps._replace(is_last=steps.is_last | cuts)
+    episode = np.cumsum(steps.is_last) - steps.is_last
     order = np.random.default_rng(seed).permutation(episode[-1] + 1)
     held = order[episode] < max(HELD_OUT * len(order), 1)
     return jax.tree.map(lambda x: x[~held], steps), jax.tree.map(lambda x: x[held], steps)
@@ -57,14 +57,14 @@ def estimate(
 ) -> Estimate:
     action = values_at(q, parameters, held.observation, held.mask).argmax(-1)
     next_action = values_at(q, parameters, held.next_observation, held.next_mask).argmax(-1)
-    logged_next = np.where(held.ended, held.action, np.roll(held.action, -1))
-    first = np.flatnonzero(np.roll(held.ended, 1))
+    logged_next = np.where(held.is_last, held.action, np.roll(held.action, -1))
+    first = np.flatnonzero(np.roll(held.is_last, 1))
 
     def value_of(actions: np.ndarray, next_actions: np.ndarray) -> float:
-        next_mask = next_actions[:, None] == np.arange(critic.learner.q.actions)
-        steps = held._replace(on_policy=actions == held.action)
+        next_mask = next_actions[:, None] == np.arange(critic.q.actions)
+        steps = held._replace(is_greedy=actions == held.action)
         fitted, _ = critic.values(steps, next_mask, updates)
-        values = values_at(critic.learner.q, fitted, held.observation[first], None)
+        values = values_at(critic.q, fitted, held.observation[first], None)
         return float(values[np.arange(len(first)), actions[first]].mean())
 
     matches = action == held.action

@@ -15,9 +15,8 @@ from gymnasium.envs.registration import EnvSpec
 
 from qwell.envs.layout.actions import MOST_ACTIONS, Actions
 from qwell.envs.layout.observations import LARGEST_NUMBER, Observations
-from qwell.envs.layout.rows import Layout
+from qwell.envs.layout.rows import Layout, known_mask
 from qwell.errors import InputError, import_extra, suggestion
-from qwell.loops.chunk import known_mask
 from qwell.offline.columns import TableReader
 from qwell.spreadsheet import tidy
 from qwell.storage.outputs import LOG
@@ -176,10 +175,10 @@ def _transitions(
         observation=observation,
         mask=mask,
         action=take("action", current).astype(np.int64),
-        on_policy=np.zeros(len(current), bool),
+        is_greedy=np.zeros(len(current), bool),
         reward=take("reward", current).astype(np.float32),
-        terminated=terminated[used].astype(np.float32),
-        truncated=is_cut[used] & continues,
+        discount=1 - terminated[used].astype(np.float32),
+        is_last=is_cut[used] | ~continues,
         next_observation=next_observation,
         next_mask=known_mask(next_mask, mask),
     )
@@ -265,10 +264,10 @@ def _from_minari(path: Path) -> Log:
             observation=rows[:-1],
             mask=None,
             action=np.array([actions.index(each) for each in distinct], np.int32)[inverse.ravel()],
-            on_policy=np.zeros(count, bool),
+            is_greedy=np.zeros(count, bool),
             reward=np.asarray(episode.rewards, np.float32),
-            terminated=terminated,
-            truncated=(np.arange(count) == count - 1) & (terminated == 0),
+            discount=1 - terminated,
+            is_last=(np.arange(count) == count - 1) | (terminated == 1),
             next_observation=rows[1:],
             next_mask=None,
         )
@@ -279,7 +278,7 @@ def _from_minari(path: Path) -> Log:
     return Log(_centred(steps, observations), layout, **_registered_task(dataset.spec.env_spec))
 
 
-def log_writer(path: Path) -> Callable[[object, Path], None]:
+def require_log_writer(path: Path) -> Callable[[object, Path], None]:
     """Call this before playing, so that a bad path or a missing extra wastes no episodes."""
     if path.exists():
         raise InputError(f"{path} already exists, and a log is never overwritten. Choose another.")
@@ -303,9 +302,9 @@ def _exact_columns(rows: np.ndarray, observations: Observations) -> list[np.ndar
 
 def write_log(path: Path, steps: Trajectory, layout: Layout) -> None:
     """A Discrete action is written as itself, and any other as its index."""
-    write = log_writer(path)
+    write = require_log_writer(path)
     observations = layout.observations
-    columns = {"episode": np.cumsum(steps.ended) - steps.ended}
+    columns = {"episode": np.cumsum(steps.is_last) - steps.is_last}
 
     def add(role: str, values: Sequence[np.ndarray] | np.ndarray) -> None:
         names = [role] if len(values) == 1 else [f"{role}_{i}" for i in range(len(values))]
@@ -313,7 +312,7 @@ def write_log(path: Path, steps: Trajectory, layout: Layout) -> None:
 
     add("obs", _exact_columns(steps.observation, observations))
     columns |= {"action": steps.action + layout.actions.first, "reward": steps.reward}
-    columns |= {"terminated": np.int8(steps.terminated == 1), "truncated": np.int8(steps.truncated)}
+    columns |= {"terminated": np.int8(steps.terminated), "truncated": np.int8(steps.truncated)}
     add("next_obs", _exact_columns(steps.next_observation, observations))
     if steps.mask is not None:
         add("mask", np.array(steps.mask, np.int8).T)

@@ -1,27 +1,26 @@
 """Fits whichever kind of Q-function a config names to a data set."""
 
-import dataclasses
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from qwell import presets
+from qwell.algorithms.batch_fitting import BatchFit
+from qwell.algorithms.counting import Counts
 from qwell.config import EXPLORATION, Config, is_whole_run, without_unused
 from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError
-from qwell.learners.build import linear_q
-from qwell.learners.counting import Counts
-from qwell.maths.planning import state_numbers
-from qwell.models.linear import LinearQ, table_of
-from qwell.offline.deep import DeepFit
-from qwell.system.machine import require_memory
-from qwell.types import Array, Parameters, Trajectory
+from qwell.maths.planning import state_numbers, whole_range
+from qwell.offline.deep_fit import DeepFit
+from qwell.presets import resolving
+from qwell.presets.traits import Traits
+from qwell.presets.translation import GivenAlgorithm, build_algorithm
+from qwell.q_functions.linear import table_of
+from qwell.types import Parameters, Trajectory
 
-ROUND_UPDATES = 10
+ROLLOUT_UPDATES = 10
 # A network's schedules count a step for each update.
-FOR_NETWORKS: dict[str, Any] = {"learner": "network", "envs": 1, "rollout": ROUND_UPDATES}
+FOR_NETWORKS: dict[str, Any] = {"learner": "network", "envs": 1, "rollout": ROLLOUT_UPDATES}
 FOR_NETWORKS |= {"train_every": 1.0, "warmup": 0}
 FOR_NETWORKS |= {"prioritized": False, "noisy": False, "hold_actions": False}
 NOT_FOR_LOGS: tuple[str, ...] = ("prioritized", "noisy", "trace_decay", "clip_rewards")
@@ -30,28 +29,20 @@ NOT_FOR_LOGS += ("seeds", "ray")
 # How a run plays. A training run's config.toml lists these, and may still serve a fit.
 PLAYING = {*EXPLORATION, "envs", "rollout", "train_every", "warmup", "replay_size", "twin"}
 PLAYING |= {"evaluate_every", "checkpoint_every", "workers", "goal", "picture_size", "life_loss"}
-MOST_TABLE_STATES = 1_000_000
 ENOUGH_TRIES = 30  # for each pair in the log, on average, before `auto` trusts a table
 
 
-class Fitted(NamedTuple):
+class LogFit(NamedTuple):
     q: Any
     parameters: Parameters
     history: list[dict[str, float]]
 
 
-def whole_range(steps: Trajectory) -> tuple[Array, tuple[int, ...]] | None:
-    """The lowest values and the sizes of a table that holds the observations, if one can."""
-    seen = (steps.observation, steps.next_observation)
-    if not all((part == np.floor(part)).all() for part in seen):
-        return None
-    lowest = np.minimum(*(part.min(0) for part in seen))
-    sizes = tuple(map(int, np.maximum(*(part.max(0) for part in seen)) - lowest + 1))
-    return (lowest, sizes) if math.prod(sizes) <= MOST_TABLE_STATES else None
-
-
 def config_for_log(given: Mapping[str, Any], steps: Trajectory, layout: Layout) -> Config:
     """A step is an update here, and the parts that only help to explore are left out."""
+    if isinstance(given.get("algo"), GivenAlgorithm):
+        stated = {k: v for k, v in given["algo"].settings.items() if v is not None}
+        without_unused(stated, NOT_FOR_LOGS, "a log")
     given = without_unused(given, NOT_FOR_LOGS, "a log")
     config = _resolved({k: v for k, v in given.items() if k not in PLAYING}, steps, layout)
     if not is_whole_run(given):
@@ -72,7 +63,7 @@ def _resolved(given: Mapping[str, Any], steps: Trajectory, layout: Layout) -> Co
         pairs = len(np.unique(states * layout.actions.count + steps.action))
         cells = 1 if layout.width == 1 or count >= ENOUGH_TRIES * pairs else None
     algo = given.get("algo", "auto")
-    chosen = presets.resolve(given, presets.Traits(1, cells))
+    chosen = resolving.resolve(given, Traits(1, cells))
     if chosen.learner == "linear" or (chosen.learner == "network" and not chosen.replay):
         raise InputError(
             f"{algo} with these settings learns as it plays, so it cannot use a log. Use auto, "
@@ -80,8 +71,8 @@ def _resolved(given: Mapping[str, Any], steps: Trajectory, layout: Layout) -> Co
         )
     if chosen.keeps_frames:
         raise InputError(
-            "A fit to a log takes each row as the whole state, so it has no recurrent, frame_stack "
-            "or convolutions. Use auto or a preset of the DQN family."
+            "A fit to a log takes each row as the whole state, so it has no recurrent, "
+            "frame_stack, curiosity or convolutions. Use auto or a preset of the DQN family."
         )
     if chosen.learner != "network":
         return chosen
@@ -93,7 +84,7 @@ def _resolved(given: Mapping[str, Any], steps: Trajectory, layout: Layout) -> Co
         "target_every": max(round(chosen.target_every / chosen.train_every), 1),
         "average_over": 100 * (chosen.average_over > 0),
     }
-    return presets.resolve(given, presets.Traits(1), fitted | FOR_NETWORKS)
+    return resolving.resolve(given, Traits(1), fitted | FOR_NETWORKS)
 
 
 def categories_for(steps: Trajectory, layout: Layout) -> tuple[int, ...]:
@@ -104,45 +95,23 @@ def categories_for(steps: Trajectory, layout: Layout) -> tuple[int, ...]:
     return layout.observations.categories
 
 
-def fit_steps(config: Config, steps: Trajectory, layout: Layout, support: float) -> Fitted:
-    actions, gamma = layout.actions.count, config.gamma
+def fit_steps(config: Config, steps: Trajectory, layout: Layout, support: float) -> LogFit:
+    actions = layout.actions.count
     if config.learner == "network":
         fit = DeepFit(config, categories_for(steps, layout), actions)
-        return Fitted(*fit.policy(steps, support))
-    table = whole_range(steps)
+        return LogFit(*fit.policy(steps, support))
     if config.learner == "counts":
+        table = whole_range(steps)
         assert table is not None
-        counts = Counts(table[1], table[0], actions, gamma)
+        lowest, sizes = table
+        counts = Counts(sizes, lowest, actions)
         counts.add(steps)
-        sweeps = counts.solve(hopeful=False, effort=100)
-        q, parameters = table_of(counts.table(sweeps), *table, "grid")
+        sweeps = counts.solve(config.gamma, optimistic=False, effort=100)
+        q: Any
+        q, parameters = table_of(counts.table(sweeps), lowest, sizes, "grid")
         losses = [0.5 * sweeps.change**2]
-    elif config.learner == "lspi":
-        from qwell.offline.least_squares import fit_lspi
-
-        q, placement = _linear(config, steps, layout, table)
-        if not q.basis.sparse:
-            size = 32 * len(steps.reward) * q.basis.size + 40 * (actions * q.basis.size) ** 2
-            require_memory(size, "lspi with these features", "Use fewer features or steps.")
-        bootstrap = config.bootstrap != "none"
-        parameters, losses = fit_lspi(q, placement, steps, actions, gamma, bootstrap)
     else:
-        from qwell.offline.fitted_q import fit_fitted_q
-
-        q, parameters, losses = fit_fitted_q(steps, actions, gamma, config.regressor, config.seed)
-    return Fitted(q, parameters, [{"step": len(steps.reward), "loss": loss} for loss in losses])
-
-
-def _linear(
-    config: Config, steps: Trajectory, layout: Layout, table: Any
-) -> tuple[LinearQ, Parameters]:
-    """Unless told otherwise: a table for whole numbers, and smooth features for the rest."""
-    binned = config.bins or config.grid_step
-    if config.features in (None, "one-hot") and not binned and not layout.observations.sizes:
-        if table:
-            q = LinearQ("grid", table[1])
-            return q, q.placement(table[0] - 0.5, table[0] - 0.5 + table[1])
-        if config.features is None:
-            smooth: Any = "rbf" if layout.width <= 2 else "polynomial"
-            config = dataclasses.replace(config, features=smooth)
-    return linear_q(config, layout, lambda needed: steps.observation)
+        algorithm = build_algorithm(config)
+        assert isinstance(algorithm, BatchFit)
+        q, parameters, losses = algorithm.fit(steps, layout)
+    return LogFit(q, parameters, [{"step": len(steps.reward), "loss": loss} for loss in losses])

@@ -51,13 +51,13 @@ def _registry(by_value: Container[str]) -> dict[str, EnvSpec]:
     return specs
 
 
-def pack(work: Callable[[], object], code: Iterable[object], afar: bool) -> bytes:
-    """Pickle `work`, for another machine if `afar`.
+def pack(work: Callable[[], object], code: Iterable[object], remote: bool) -> bytes:
+    """Pickle `work`, for another machine if `remote`.
 
     `code` holds the environment and the user's own parts, which may be named by their files.
     """
-    carried = sources.gather_code(code) if afar else {}
-    modules = _own_modules([Path.cwd(), *sources.imported_folders]) if afar else []
+    carried = sources.gather_code(code) if remote else {}
+    modules = _own_modules([Path.cwd(), *sources.imported_folders]) if remote else []
     registry = _registry({"__main__", *(module.__name__ for module in modules)})
     with contextlib.ExitStack() as registered:
         for module in modules:

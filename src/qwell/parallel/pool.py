@@ -34,8 +34,8 @@ class Pool:
     def _run(self, job: bytes) -> Any:
         index = self._idle.get()
         try:
-            self._workers[index].tell(job)
-            return pickle.loads(self._workers[index].hear(REMEDY))
+            self._workers[index].send(job)
+            return pickle.loads(self._workers[index].receive(REMEDY))
         except WorkerError as error:
             with self._replacing:
                 if not self._closed:
@@ -55,7 +55,7 @@ class Pool:
             self._closed = True
         self._threads.shutdown(wait=False, cancel_futures=True)
         for worker in self._workers:
-            worker.tell(STOP)  # on Windows, `terminate` would give it no time to save
+            worker.send(STOP)  # on Windows, `terminate` would give it no time to save
         deadline = time.monotonic() + SAVING_SECONDS
         for worker in self._workers:
             worker.close(max(deadline - time.monotonic(), 0.1))

@@ -1,8 +1,3 @@
-"""From an algorithm's name and a task's traits to a whole config."""
+"""The named algorithms, and the front end that turns keywords into algorithms."""
 
-from qwell.presets.fitting import ineffective, learner_for, resolve
-from qwell.presets.named import PRESETS
-from qwell.presets.pixels import screen
-from qwell.presets.traits import Traits
-
-__all__ = ["PRESETS", "Traits", "ineffective", "learner_for", "resolve", "screen"]
+from qwell.presets.named import *

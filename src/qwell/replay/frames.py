@@ -16,24 +16,24 @@ SPARE_SHARE, SPARE_BYTES = 0.04, 2**27
 class FrameStore(NamedTuple):
     parts: tuple[Array, ...]  # each [capacity, values]
     written: Array  # frames so far; the next one's serial number
-    latest: Array  # [copy, stack]: what each copy sees now
+    latest: Array  # [env, stack]: what each environment sees now
 
 
-def capacity(steps: int, round_steps: int, copies: int, stack: int, frame_bytes: int) -> int:
-    spare = max(int(SPARE_SHARE * steps), min(steps, SPARE_BYTES // frame_bytes), round_steps)
-    return steps + spare + 2 * copies * stack
+def capacity(steps: int, rollout_steps: int, num_envs: int, stack: int, frame_bytes: int) -> int:
+    spare = max(int(SPARE_SHARE * steps), min(steps, SPARE_BYTES // frame_bytes), rollout_steps)
+    return steps + spare + 2 * num_envs * stack
 
 
-def empty_store(example: tuple[Array, ...], size: int, copies: int, stack: int) -> FrameStore:
+def empty_store(example: tuple[Array, ...], size: int, num_envs: int, stack: int) -> FrameStore:
     parts = tuple(np.zeros((size, part.shape[-1]), part.dtype) for part in example)
-    return FrameStore(parts, np.zeros((), np.int32), np.zeros((copies, stack), np.int32))
+    return FrameStore(parts, np.zeros((), np.int32), np.zeros((num_envs, stack), np.int32))
 
 
 def add(
-    store: FrameStore, now: tuple[Array, ...], following: tuple[Array, ...], begun: Array
+    store: FrameStore, now: tuple[Array, ...], following: tuple[Array, ...], first: Array
 ) -> tuple[FrameStore, Array, Array]:
-    """Take in a round's frames, [time, copy, values], and give the stacks before and after."""
-    first, size = begun == 0, len(store.parts[0])
+    """Take in a rollout's frames, [time, env, values], and give the stacks before and after."""
+    size = len(store.parts[0])
     last = store.written - 1 + jnp.cumsum(1 + first.ravel(), dtype=jnp.int32).reshape(first.shape)
 
     def push(stack: Array, row: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
@@ -61,7 +61,7 @@ def fetch(store: FrameStore | None, stacks: Array) -> Any:
 
 def usable(store: FrameStore | None, steps: Trajectory) -> Array:
     """Which stored steps were really taken, and still have their frames."""
-    taken = True if steps.idle is None else ~steps.idle
+    taken = True if steps.is_padding is None else ~steps.is_padding
     if store is None:
         return taken
     return taken & (store.written - steps.observation[..., 0] <= len(store.parts[0]))

@@ -17,7 +17,7 @@ from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.evaluation.episodes import StepRecord, play
 from qwell.evaluation.final import FinalEvaluation
-from qwell.report.screens import FrameWriter, gif
+from qwell.report.video import FrameWriter, gif
 from qwell.score import Score
 
 PANEL_WIDTH = 180
@@ -62,7 +62,7 @@ def _renderer(task: Task) -> Any:
     mode = getattr(owner, "render_mode", None)
     modes = getattr(owner, "metadata", {}).get("render_modes", ())
     draws = mode == "rgb_array" or (mode is None and "rgb_array" in modes)
-    return owner if draws and not task.is_vector else None
+    return owner if draws and task.adapter.can_step_one_env else None
 
 
 @contextlib.contextmanager
@@ -174,7 +174,7 @@ def play_and_render(
     gamma = evaluation.agent.origin.gamma
     with _rendering(renderer) if renderer else contextlib.nullcontext():
         env = task.first_env()
-        return play(env, task.layout, policy, seeds, cap, gamma, wave=1, watch=after_step)
+        return play(env, task.layout, policy, seeds, cap, gamma, batch_size=1, watch=after_step)
 
 
 def short_clip(evaluation: FinalEvaluation) -> bytes | None:
@@ -183,7 +183,7 @@ def short_clip(evaluation: FinalEvaluation) -> bytes | None:
     if _has_display() or not _renderer(evaluation.task):
         return None
     steps = evaluation.steps
-    stride = math.ceil(min(len(steps.reward) / steps.ended.sum(), CLIP_STEPS) / CLIP_FRAMES)
+    stride = math.ceil(min(len(steps.reward) / steps.is_last.sum(), CLIP_STEPS) / CLIP_FRAMES)
     cap = min(evaluation.cap, stride * CLIP_FRAMES * 6 // 5)
     file = io.BytesIO()
     try:

@@ -9,12 +9,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from qwell.display.charts import History
 from qwell.evaluation.final import AGENT, RANDOM, FinalEvaluation
+from qwell.evaluation.significance import FRESH_EPISODES
 from qwell.findings import Finding
-from qwell.loops.judge import FRESH_EPISODES
 from qwell.report import env_checks, reward_hacking
-from qwell.report.charts import History
-from qwell.score import Score, Standing, beats, standard_error
+from qwell.score import Score, ScoreSummary, beats, standard_error
 from qwell.types import Trajectory
 
 # Findings that explain the score, and cast no doubt on the agent.
@@ -35,7 +35,9 @@ def diagnose(evaluation: FinalEvaluation, is_optimal: Callable[[], bool]) -> lis
     checks: list[Callable[[], Finding | None]] = []
     if goal and random:
         checks.append(lambda: reward_hacking.against_goal(goal, score, random, agent.history))
-    checks.append(lambda: worse_than_baseline(Standing.of(AGENT, score), agent.baselines, gamma))
+    checks.append(
+        lambda: worse_than_baseline(ScoreSummary.of(AGENT, score), agent.baselines, gamma)
+    )
     if agent.stop_reason != "threshold":
         checks += [
             lambda: no_better_than_random(score, random) if random else None,
@@ -87,10 +89,10 @@ def _hidden_time_limit(evaluation: FinalEvaluation) -> Finding | None:
     return env_checks.hidden_time_limit(evaluation.record_random(episodes))
 
 
-def clearly_ahead(score: Standing, baselines: list[Standing]) -> Standing | None:
+def clearly_ahead(score: ScoreSummary, baselines: list[ScoreSummary]) -> ScoreSummary | None:
     """The best of the baselines that clearly earn more than the agent."""
 
-    def is_ahead(baseline: Standing) -> bool:
+    def is_ahead(baseline: ScoreSummary) -> bool:
         if baseline.lead is None or baseline.lead.high >= -1e-9 * abs(baseline.mean):
             return False
         slight = -baseline.lead.mean <= TOLERATED_LOSS * abs(baseline.mean)
@@ -99,7 +101,9 @@ def clearly_ahead(score: Standing, baselines: list[Standing]) -> Standing | None
     return max(filter(is_ahead, baselines), key=lambda each: each.mean, default=None)
 
 
-def worse_than_baseline(score: Standing, baselines: list[Standing], gamma: float) -> Finding | None:
+def worse_than_baseline(
+    score: ScoreSummary, baselines: list[ScoreSummary], gamma: float
+) -> Finding | None:
     ahead = clearly_ahead(score, baselines)
     if ahead is None:
         return None

@@ -11,9 +11,10 @@ from gymnasium.utils import env_checker
 from qwell.envs.independence import Dependence
 from qwell.envs.layout.observations import MASK_KEY
 from qwell.envs.layout.rows import REWARD, ended
-from qwell.envs.protocols import Adapter, split_reset
+from qwell.envs.protocols import ProtocolWrapper, split_reset
 from qwell.envs.task import Task
-from qwell.evaluation.collect import RandomPolicy, Recorder
+from qwell.evaluation.collect import Recorder
+from qwell.evaluation.episode_policies import RandomPolicy
 from qwell.evaluation.episodes import play
 from qwell.findings import Finding
 from qwell.score import Score
@@ -59,16 +60,16 @@ def space_findings(task: Task, steps: Trajectory) -> Iterator[Finding]:
 
 def hidden_time_limit(steps: Trajectory) -> Finding | None:
     """Episodes terminate at one fixed step, though nothing in the observations predicts it."""
-    last = np.flatnonzero(steps.ended)
+    last = np.flatnonzero(steps.is_last)
     lengths = np.diff(last, prepend=-1)
     limit = lengths.max()
-    terminated = steps.terminated[last] == 1
+    terminated = steps.terminated[last]
     at_limit = last[(lengths == limit) & terminated]
     too_few = len(at_limit) < max(LEAST_EPISODES_AT_LIMIT, 0.2 * terminated.sum())
     if too_few or limit < SHORTEST_TIME_LIMIT:
         return None
     final = steps.observation[at_limit]
-    earlier = steps.observation[~steps.ended]
+    earlier = steps.observation[~steps.is_last]
     # On a board that fills up, for example, the observation's sum counts the steps.
     counted = np.ptp(final.sum(-1)) == 0 and final[0].sum() not in earlier.sum(-1)
     shown = _stands_apart(steps.next_observation[at_limit], steps.observation)
@@ -143,7 +144,7 @@ def _is_repeatable(task: Task) -> bool:
     def record() -> np.ndarray:
         recorder = Recorder(task.layout)
         play(env, task.layout, _random_policy(task), [1, 2, 3], cap=10, gamma=1.0, watch=recorder)
-        steps = recorder.ticks()
+        steps = recorder.records()
         return np.hstack([steps.views, steps.outcomes])
 
     return np.array_equal(record(), record(), equal_nan=True)
@@ -154,7 +155,7 @@ def dependent_envs(task: Task) -> Finding | None:
         return None
     kind = "dependent-copies"
     remedy = "So Qwell uses one, or keeps them apart, which is slower."
-    if task.is_vector and task.dependence is Dependence.DISTURB:
+    if not task.adapter.can_step_one_env and task.dependence is Dependence.DISTURB:
         kind = "shared-state"
         remedy = "In a vector they cannot be kept apart: give a single one."
     return Finding(
@@ -220,7 +221,7 @@ def protocol_findings(task: Task, *, in_bounds: bool) -> Iterator[Finding]:
             "reset(seed=...) with the same actions gave different episodes, so runs cannot be "
             "repeated. Call super().reset(seed=seed), and draw only from self.np_random.",
         )
-    if task.is_vector or task.jax_env:
+    if not task.adapter.can_step_one_env or task.adapter.compiled_env:
         return
     _, info = split_reset(task.env.reset(seed=0), task.layout.observations.space)
     for key, value in info.items():
@@ -238,7 +239,7 @@ def protocol_findings(task: Task, *, in_bounds: bool) -> Iterator[Finding]:
             "tools will store garbage: return a copy.",
         )
     # Gymnasium's checker knows no other protocol, ignores masks, and would report the bounds again.
-    if in_bounds and not (isinstance(task.env, Adapter) or task.layout.masked):
+    if in_bounds and not (isinstance(task.env, ProtocolWrapper) or task.layout.masked):
         yield from _gymnasium_findings(task)
 
 

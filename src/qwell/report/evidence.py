@@ -8,7 +8,7 @@ import msgspec
 
 from qwell.errors import InputError
 from qwell.findings import Finding
-from qwell.score import Standing
+from qwell.score import ScoreSummary
 from qwell.storage import tensors
 
 EVIDENCE_FILE = "evidence.safetensors"
@@ -23,7 +23,7 @@ class Axis:
 
 
 @dataclass
-class StateMap:
+class ValueGrid:
     """The best value and action of each cell, row after row, from the top."""
 
     step: int
@@ -35,7 +35,7 @@ class StateMap:
 
 
 @dataclass
-class ExactError:
+class ValueErrors:
     """Root mean square errors of the learnt values against the optimal ones."""
 
     step: int
@@ -57,7 +57,7 @@ def _migrated(record: dict[str, Any]) -> dict[str, Any]:
 
 
 @dataclass
-class Evidence:
+class RunResults:
     steps: int = 0
     finished: bool = False
     stop_reason: str | None = None
@@ -65,23 +65,23 @@ class Evidence:
     on_twin: bool = False
     optimal: bool = False  # every action in the scored episodes was optimal by the task's model
     threshold: float | None = None
-    score: Standing | None = None
+    score: ScoreSummary | None = None
     scored_on: str = ""  # the task, where it is not the one that was trained on
     estimate: str | None = None  # of the discounted return, for an agent fitted to a log
     findings: list[Finding] = field(default_factory=list)
-    baselines: list[Standing] = field(default_factory=list)  # on the score's first episodes
+    baselines: list[ScoreSummary] = field(default_factory=list)  # on the score's first episodes
     untried: list[str] = field(default_factory=list)  # baselines that the budget did not reach
     action_names: list[str] = field(default_factory=list)
     action_shares: list[float] = field(default_factory=list)
     predicted: list[float] = field(default_factory=list)
     realised: list[float] = field(default_factory=list)
-    maps: list[StateMap] = field(default_factory=list)
-    errors: list[ExactError] = field(default_factory=list)
+    maps: list[ValueGrid] = field(default_factory=list)
+    errors: list[ValueErrors] = field(default_factory=list)
     coverage: tuple[str, int, int] | None = None  # what was counted, how many, and of how many
     clip: bytes | None = None  # a GIF
 
     @property
-    def standings(self) -> list[Standing]:
+    def summaries(self) -> list[ScoreSummary]:
         """The agent's score and then its baselines', or nothing if it was compared with none."""
         return [self.score, *self.baselines] if self.score and self.baselines else []
 
@@ -89,7 +89,7 @@ class Evidence:
         tensors.write(folder / EVIDENCE_FILE, "evidence", {}, msgspec.to_builtins(self))
 
     @classmethod
-    def read(cls, folder: Path) -> "Evidence":
+    def read(cls, folder: Path) -> "RunResults":
         """What the run in `folder` stored, or an empty record if it stored nothing."""
         path = folder / EVIDENCE_FILE
         if not path.is_file():

@@ -9,9 +9,9 @@ import numpy as np
 from markupsafe import Markup
 from PIL import Image, ImageColor
 
-from qwell.report import charts
-from qwell.report.charts import number, rounded
-from qwell.report.evidence import StateMap
+from qwell.display import charts
+from qwell.display.charts import number, rounded
+from qwell.report.evidence import ValueGrid
 
 RAMP = np.array([[38, 30, 92], [38, 110, 160], [60, 175, 150], [170, 215, 110], [252, 235, 130]])
 BLANK = (236, 239, 243)
@@ -23,7 +23,7 @@ def _ramp(share: np.ndarray) -> np.ndarray:
     return np.stack([np.interp(share, stops, channel) for channel in RAMP.T], -1)
 
 
-def _draw(grid: StateMap, colours: np.ndarray, labels: Sequence[str], name: str) -> Markup:
+def _draw(grid: ValueGrid, colours: np.ndarray, labels: Sequence[str], name: str) -> Markup:
     columns = grid.columns
     rows = math.ceil(len(colours) / columns)
     pixels = np.full((rows * columns, 3), BLANK, np.uint8)
@@ -59,7 +59,7 @@ def _draw(grid: StateMap, colours: np.ndarray, labels: Sequence[str], name: str)
     return charts.svg(parts, name, height + 22)
 
 
-def value_map(grid: StateMap, *, as_cost: bool) -> Markup:
+def value_map(grid: ValueGrid, *, as_cost: bool) -> Markup:
     """`as_cost` negates the values, to show the cost-to-go."""
     values = np.array(grid.values) * (-1.0 if as_cost else 1.0) + 0.0  # adding 0 turns −0 into 0
     values[abs(values) < 1e-6 * abs(values[np.isfinite(values)]).max(initial=0)] = 0
@@ -76,7 +76,7 @@ def value_map(grid: StateMap, *, as_cost: bool) -> Markup:
     return _draw(grid, colours, labels, "value of each state") + charts.legend(key)
 
 
-def policy_map(grid: StateMap, names: Sequence[str]) -> Markup:
+def policy_map(grid: ValueGrid, names: Sequence[str]) -> Markup:
     palette = np.array([ImageColor.getrgb(shade) for shade in charts.COLOURS])
     actions = np.array(grid.actions)
     named = {each: names[each] if each < len(names) else str(each) for each in set(grid.actions)}

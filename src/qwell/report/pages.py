@@ -5,8 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from qwell.display.charts import number
 from qwell.errors import InputError
-from qwell.report.charts import number
 from qwell.storage.outputs import PAGE, STUDY_RESULTS
 from qwell.storage.tensors import FORMAT_VERSION
 

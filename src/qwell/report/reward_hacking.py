@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qwell.display.charts import History
 from qwell.evaluation.final import FinalEvaluation
 from qwell.findings import Finding
-from qwell.report.charts import History
 from qwell.score import Score, beats, standard_error
 from qwell.types import Trajectory
 
@@ -59,7 +59,7 @@ class Cycle(NamedTuple):
 
 def paying_cycle(steps: Trajectory) -> Cycle | None:
     """The shortest cycle of observations that has a positive reward and fills half the steps."""
-    episode = np.cumsum(steps.ended) - steps.ended
+    episode = np.cumsum(steps.is_last) - steps.is_last
     earned = np.cumsum(steps.reward) - steps.reward
     observations = steps.observation.round(4)
     total = len(observations)
@@ -78,7 +78,7 @@ def _has_terminal_reward(evaluation: FinalEvaluation) -> bool:
         reward, ends = model.outcomes["reward"], model.outcomes["ends"]
     else:
         steps = evaluation.record_random(max(evaluation.affordable(RANDOM_EPISODES), 1))
-        reward, ends = steps.reward, steps.terminated == 1
+        reward, ends = steps.reward, steps.terminated
     return bool(ends.any() and not ends.all() and reward[ends].max() > np.median(reward[~ends]))
 
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from qwell.report import charts
-from qwell.report.charts import GREY, Series, colour, logged, plot
-from qwell.report.evidence import Evidence
+from qwell.display import charts
+from qwell.display.charts import GREY, Series, colour, logged, plot
+from qwell.report.evidence import RunResults
 from qwell.report.heatmaps import policy_map, value_map
 from qwell.report.pages import write_page
 from qwell.report.verdict import verdict
-from qwell.score import Standing
+from qwell.score import ScoreSummary
 
 MOST_BARS = 12
 MOST_CONSTANT_POLICIES = 3
@@ -25,7 +25,7 @@ class Run(NamedTuple):
     name: str
     settings: dict[str, Any]
     history: list[dict[str, Any]]
-    evidence: Evidence
+    evidence: RunResults
     note: str = ""  # why the agent was not played again
 
 
@@ -56,14 +56,14 @@ def _curves(run: Run) -> dict[str, Markup]:
     }
 
 
-def _clip(evidence: Evidence) -> Markup:
+def _clip(evidence: RunResults) -> Markup:
     if not evidence.clip:
         return Markup()
     image = Markup('<img alt="The agent at play" src="data:image/gif;base64,{}">')
     return image.format(base64.b64encode(evidence.clip).decode())
 
 
-def _forecasts(evidence: Evidence) -> Markup:
+def _forecasts(evidence: RunResults) -> Markup:
     if not evidence.predicted:
         return Markup()
     ends = [min(evidence.realised), max(evidence.realised)]
@@ -72,25 +72,25 @@ def _forecasts(evidence: Evidence) -> Markup:
     return plot([dots, diagonal], "discounted return that followed")
 
 
-def _actions(evidence: Evidence) -> Markup:
+def _actions(evidence: RunResults) -> Markup:
     commonest = sorted(np.argsort(evidence.action_shares)[-MOST_BARS:])
     names = [f"action {evidence.action_names[index]}" for index in commonest]
     shares = [evidence.action_shares[index] for index in commonest]
     return charts.bars(names, shares, "share of each action")
 
 
-def _coverage(evidence: Evidence) -> Markup:
+def _coverage(evidence: RunResults) -> Markup:
     if not evidence.coverage:
         return Markup()
     _, count, total = evidence.coverage
     return charts.bars(["visited"], [count / max(total, 1)], "share of the table visited")
 
 
-def _baseline_rows(evidence: Evidence) -> list[tuple[Standing, Markup]]:
+def _baseline_rows(evidence: RunResults) -> list[tuple[ScoreSummary, Markup]]:
     """The agent and then its baselines, each with a drawing of its confidence interval."""
     constants = [each for each in evidence.baselines if each.name.startswith("always")]
     dropped = sorted(constants, key=lambda each: -each.mean)[MOST_CONSTANT_POLICIES:]
-    shown = [each for each in evidence.standings if each not in dropped]
+    shown = [each for each in evidence.summaries if each not in dropped]
     if not shown:
         return []
     shades = [colour(0)] + [GREY] * (len(shown) - 1)

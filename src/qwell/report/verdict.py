@@ -2,10 +2,10 @@
 
 from typing import Literal, NamedTuple
 
-from qwell.report.charts import number
+from qwell.display.charts import number
 from qwell.report.diagnosis import ENOUGH_EPISODES, NOTES, clearly_ahead
-from qwell.report.evidence import Evidence
-from qwell.score import Standing
+from qwell.report.evidence import RunResults
+from qwell.score import ScoreSummary
 
 # Findings that decide the verdict, the most serious first.
 GRAVE = {
@@ -24,7 +24,7 @@ class Verdict(NamedTuple):
     sentence: str
 
 
-def verdict(evidence: Evidence) -> Verdict:
+def verdict(evidence: RunResults) -> Verdict:
     kinds = {finding.kind for finding in evidence.findings} - NOTES
     score, threshold = evidence.score, evidence.threshold
     for kind, sentence in GRAVE.items():
@@ -64,7 +64,7 @@ def verdict(evidence: Evidence) -> Verdict:
     return success(beats)
 
 
-def _doubt(score: Standing, baselines: list[Standing]) -> str | None:
+def _doubt(score: ScoreSummary, baselines: list[ScoreSummary]) -> str | None:
     """Why the agent cannot be said to beat every baseline, or None if it can."""
     if not baselines:
         return "The agent was scored, but not compared with simpler policies."

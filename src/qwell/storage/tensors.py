@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from qwell.errors import InputError
 from qwell.types import Parameters
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @contextlib.contextmanager

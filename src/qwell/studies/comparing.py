@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from qwell.config import BATCH_LEARNERS, Config, recorded
-from qwell.config.keywords import Algorithm, EnvSource, PathLike, Settings
+from qwell.config.keywords import EnvSource, OwnAlgorithm, PathLike, Settings
 from qwell.engine import settings as user_settings
 from qwell.engine.fingerprint import unchanged_seeds
 from qwell.engine.jobs import Job, Runner, failure
@@ -28,7 +28,7 @@ REMEDY = "Run the same command with --out {} to continue."
 
 def compare(
     env: EnvSource,
-    algos: Sequence[str] | Mapping[str, Mapping[str, object] | str | Algorithm],
+    algos: Sequence[str] | Mapping[str, "Mapping[str, object] | OwnAlgorithm"],
     seeds: int | None = None,
     *,
     out: PathLike | None = None,

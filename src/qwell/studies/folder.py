@@ -11,7 +11,7 @@ import msgspec
 
 from qwell.config import FIELDS, is_neutral
 from qwell.errors import InputError
-from qwell.report.evidence import Evidence
+from qwell.report.evidence import RunResults
 from qwell.storage.run_folder import CONFIG_FILE, STUDY_FILE, read_metrics
 from qwell.storage.settings_file import read_settings
 from qwell.storage.tensors import FORMAT_VERSION, replace_file, require_known_version
@@ -100,7 +100,7 @@ def with_earlier_choices(variants: Variants, given: Mapping[str, Any], folder: P
 
 def read_result(path: Path) -> RunResult | None:
     """The result in a run's folder, or None until the run has finished."""
-    evidence = Evidence.read(path)
+    evidence = RunResults.read(path)
     if evidence.score is None:
         return None
     return RunResult.of(evidence.score, read_metrics(path), evidence.findings)

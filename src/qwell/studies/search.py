@@ -69,7 +69,7 @@ def search_space(config: Config, fixed: Collection[str]) -> SearchSpace:
         space["train_every"] = _around(config.train_every, 3)
         if config.convolutions == "none":
             space["hidden"] = list(WIDTHS)
-        space["target_every"] = _around(config.target_every, 8, least=config.round_steps)
+        space["target_every"] = _around(config.target_every, 8, least=config.rollout_steps)
     if config.curiosity:
         space["curiosity"] = _around(config.curiosity, 5)
     space["tilings"] = [4, 8, 16, 32]

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qwell.config.keywords import PathLike
+from qwell.display import charts
 from qwell.findings import Finding
-from qwell.report import charts
 from qwell.report.pages import destination, number, render, write_page
-from qwell.score import Score, Standing
+from qwell.score import Score, ScoreSummary
 from qwell.spreadsheet import as_text
 from qwell.storage.table_file import write_csv
 from qwell.studies import statistics
@@ -45,7 +45,7 @@ class RunResult(NamedTuple):
     @classmethod
     def of(
         cls,
-        score: Score | Standing | None,
+        score: Score | ScoreSummary | None,
         history: list[dict[str, Any]],
         findings: Iterable[Finding],
     ) -> "RunResult":

@@ -38,6 +38,11 @@ def variants_of(algos: Sequence[str] | Mapping[str, object]) -> Variants:
 
 def ablations(config: Config) -> Variants:
     """The whole algorithm, then a variant without each part. None unsets a user's setting."""
+    if config.algorithm:
+        raise InputError(
+            "ablate switches off the parts of a preset. For an algorithm of your own, give "
+            "`compare` a copy without each part."
+        )
     variants: Variants = {}
     for name in sorted(FIELDS, key=lambda name: name != "replay"):  # replay comes first
         field = FIELDS[name]

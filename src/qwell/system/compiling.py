@@ -18,6 +18,7 @@ import jax.monitoring
 import platformdirs
 from jax.experimental.compilation_cache import compilation_cache
 
+from qwell.lazy import collection_paused
 from qwell.system.runtime import jax_options
 
 COMPILE_EVENT = "/jax/core/compile/backend_compile_duration"
@@ -42,7 +43,8 @@ def marked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     """`function`, under a name that tells its compilations from the user's."""
 
     def program(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        return function(*arguments, **keywords)
+        with collection_paused():
+            return function(*arguments, **keywords)
 
     name = getattr(function.func if isinstance(function, partial) else function, "__name__", "")
     program.__name__ = program.__qualname__ = PREFIX + name.strip("_<>")

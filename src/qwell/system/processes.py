@@ -37,14 +37,14 @@ class Worker:
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # Windows's way
         )
-        self.tell(sys.path)
+        self.send(sys.path)
 
-    def tell(self, message: object) -> None:
+    def send(self, message: object) -> None:
         # A dead worker is reported when its answer is missing. On Windows the error is EINVAL.
         with contextlib.suppress(OSError):
             send(self.process.stdin, message)
 
-    def hear(self, remedy: str) -> Any:
+    def receive(self, remedy: str) -> Any:
         assert self.process.stdout is not None
         try:
             return pickle.load(self.process.stdout)

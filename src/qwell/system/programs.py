@@ -24,12 +24,25 @@ def shared(
     The user's code may read a global that has since changed, so whatever holds some is equal only
     to itself. `env` is a compiled environment that the program will be called with.
     """
-    owners = tuple(id(each) for each in fixed if getattr(each, "has_user_code", False))
-    return _shared(function, fixed, donate, owners, jax.tree.structure(env))
+    return _shared(function, tuple(map(_Key, fixed)), donate, jax.tree.structure(env))
+
+
+class _Key:
+    def __init__(self, value: Hashable) -> None:
+        self.value = value
+        self._identity = id(value) if getattr(value, "has_user_code", False) else value
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Key) and (
+            self.value is other.value or self._identity == other._identity
+        )
 
 
 @lru_cache(maxsize=KEPT)
 def _shared(
-    function: Callable[..., Any], fixed: tuple[Any, ...], donate: int | tuple[()], *key: Any
+    function: Callable[..., Any], fixed: tuple[_Key, ...], donate: int | tuple[()], env: Any
 ) -> Callable[..., Any]:
-    return jit(partial(function, *fixed), donate)
+    return jit(partial(function, *(key.value for key in fixed)), donate)

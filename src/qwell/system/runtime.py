@@ -57,9 +57,9 @@ def host() -> Any:
     return jax.devices("cpu")[0] if has_accelerator() and "cpu" in allowed else None
 
 
-def device_for(q: Any, compiled_copies: int = 0) -> Any:
+def device_for(q: Any, compiled_envs: int = 0) -> Any:
     """The CPU for a small Q-function; else None, which is JAX's own first choice."""
-    large = getattr(q, "convolutions", "none") != "none" or compiled_copies >= LEAST_COMPILED_ENVS
+    large = getattr(q, "has_convolutions", False) or compiled_envs >= LEAST_COMPILED_ENVS
     return None if large or getattr(q, "weight_count", 0) >= LEAST_WEIGHTS else host()
 
 

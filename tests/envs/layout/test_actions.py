@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
-from probes import Scripted, one_round, training_of
+from probes import Scripted, one_rollout, training_of
 
 import qwell
 from qwell.envs.layout.actions import Actions
@@ -19,7 +19,7 @@ from qwell.envs.layout.actions import Actions
 def test_the_environment_receives_its_own_actions(space, bins, expected):
     received = []
     env = Scripted(lambda t, a: (received.append(a) or [0.0], 0, False, False, {}), None, space)
-    one_round(training := training_of(env, algo="dqn", hidden=[4], action_bins=bins))
+    one_rollout(training := training_of(env, algo="dqn", hidden=[4], action_bins=bins))
     taken = [action for action in received if action is not None]
     assert all(map(space.contains, [*taken, training.agent().act([0.0])]))
     assert {tuple(np.ravel(action)) for action in taken} == expected

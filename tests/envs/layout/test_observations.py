@@ -9,7 +9,7 @@ from probes import Scripted, training_of
 import qwell
 from qwell.envs.layout.observations import Observations
 from qwell.envs.layout.spaces import describe, rebuild
-from qwell.models.senses import input_width
+from qwell.types import input_width
 
 LEAVES = st.sampled_from(
     [

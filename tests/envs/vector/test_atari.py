@@ -147,6 +147,6 @@ def test_a_users_id_plays_the_game_that_gymnasium_makes(own_id, own):
 
 def test_a_users_id_reaches_a_worker_process(own_id):
     name = own_id(game="freeway", mode=3)
-    work = pickling.pack(lambda: gymnasium.spec(name).kwargs, [name], afar=False)
+    work = pickling.pack(lambda: gymnasium.spec(name).kwargs, [name], remote=False)
     del gymnasium.registry[name]
     assert pickling.unpack(work)["mode"] == 3

@@ -3,7 +3,7 @@ import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
-from probes import Scripted, one_round, stored, training_of
+from probes import Scripted, one_rollout, stored, training_of
 
 import qwell
 
@@ -37,7 +37,7 @@ def masked_in(convention):
 
 @pytest.mark.parametrize("convention", ["info", "method", "observation"])
 def test_masks_in_every_convention(convention):
-    one_round(training := training_of(masked_in(convention), algo="dqn", hidden=[4]))
+    one_rollout(training := training_of(masked_in(convention), algo="dqn", hidden=[4]))
     steps = jax.tree.map(lambda x: x[:4], stored(training))
     assert steps.action.tolist() == steps.mask.argmax(-1).tolist() == [0, 1, 2, 0]
     assert steps.next_mask.argmax(-1).tolist() == [1, 2, 0, 1]
@@ -54,5 +54,5 @@ def test_a_mask_that_only_step_gives_is_still_used():
     def script(age, action):
         return [0.0], 0, age == 9, False, {"action_mask": [0, 1]} if age else {}
 
-    one_round(training := training_of(Scripted(script), algo="dqn", hidden=[4]))
+    one_rollout(training := training_of(Scripted(script), algo="dqn", hidden=[4]))
     assert stored(training).action[1:9].tolist() == [1] * 8

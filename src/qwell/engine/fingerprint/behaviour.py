@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qwell.algorithms.algorithm import Spec
 from qwell.config import Config
 from qwell.envs.layout.observations import Observations
 from qwell.envs.layout.rows import IDLE, REWARD, ended
 from qwell.envs.task import Task
-from qwell.learners.build import build_learner
+from qwell.presets.translation import build_algorithm
 from qwell.system import programs, runtime
 
 MOST_EPISODES = 20
@@ -130,13 +131,20 @@ def loss(task: Task, config: Config) -> np.ndarray:
 
 
 def _network(task: Task, config: Config) -> Any:
-    return build_learner(config, task.layout, 1, lambda needed: None).q
+    layout = task.layout
+    spec = Spec(layout.observations.categories, layout.actions.count)
+    return build_algorithm(config).bind(spec, layout, lambda needed: None).q
 
 
 def network(task: Task, config: Config) -> np.ndarray:
     q = _network(task, config)
-    weights = [_pattern(*shape).ravel() / np.sqrt(max((1, *shape))) for shape in q.body.shapes]
-    return _computed(q.body, np.concatenate(weights), 3 * _pattern(INPUTS, q.eyes.outputs))
+    shapes = [array.shape for array in q.flattening.template_arrays]
+    weights = [_pattern(*shape).ravel() / np.sqrt(max((1, *shape))) for shape in shapes]
+
+    def outputs(weights: jax.Array, inputs: jax.Array) -> jax.Array:
+        return q.flattening.module(weights)[0].head(inputs)
+
+    return _computed(outputs, np.concatenate(weights), 3 * _pattern(INPUTS, q.input_shapes.size))
 
 
 def optimizer(task: Task, config: Config) -> np.ndarray:
@@ -147,14 +155,14 @@ def optimizer(task: Task, config: Config) -> np.ndarray:
     def changes(weights: jax.Array, gradients: jax.Array) -> Any:
         def from_count(count: jax.Array) -> Any:
             def update(state: Any, gradient: jax.Array) -> Any:
-                change, state = own.update(q.tree(gradient), state, q.tree(weights))
+                change, state = own.update(q.layers(gradient), state, q.layers(weights))
                 return state, [abs(leaf).mean() for leaf in jax.tree.leaves(change)]
 
             def set_count(path: Any, leaf: Any) -> Any:
                 is_count = jax.tree_util.keystr(path).endswith("count")
                 return jnp.full_like(leaf, count) if is_count else leaf
 
-            state = jax.tree.map_with_path(set_count, own.init(q.tree(weights)))
+            state = jax.tree.map_with_path(set_count, own.init(q.layers(weights)))
             return jax.lax.scan(update, state, gradients)[1]
 
         return jax.lax.map(from_count, jnp.array(UPDATE_COUNTS))

@@ -44,17 +44,6 @@ def _attempt(measure: Callable[..., Any], *arguments: object) -> Any:
     return None
 
 
-def _layers(task: Task) -> list[object]:
-    """The environment's wrappers, and then the environment itself."""
-    layers = [task.jax_env.inner.env if task.jax_env else task.env]
-    while True:
-        held = getattr(layers[-1], "__dict__", {})
-        inner = held["envs"][0] if task.is_vector and held.get("envs") else held.get("env")
-        if inner is None or any(inner is layer for layer in layers):
-            return layers
-        layers.append(inner)
-
-
 def _constructor_parameters(cls: type) -> set[str]:
     constructors = filter(inspect.isfunction, (vars(base).get("__init__") for base in cls.__mro__))
     return {name for each in constructors for name in inspect.signature(each).parameters}
@@ -79,12 +68,12 @@ def _data(layers: Sequence[object], code: SimulatorCode, with_arguments: bool) -
 
 
 def _is_only_instance(task: Task) -> bool:
-    return task.is_given or not (task.can_reopen or task.jax_env)
+    return task.is_given or not (task.can_reopen or task.adapter.compiled_env)
 
 
 def _measure(task: Task, role: str, is_only: bool, steps: int, idle_resets: int) -> Measurements:
     """`is_only` says that no second instance can be made to see whether instances differ."""
-    layers = _layers(task)
+    layers = task.adapter.layers()
     code = _attempt(SimulatorCode, [type(layer) for layer in layers]) or SimulatorCode([])
     found = {
         Key(role, "features"): _attempt(behaviour.features, task) if role == "env" else None,
@@ -94,7 +83,9 @@ def _measure(task: Task, role: str, is_only: bool, steps: int, idle_resets: int)
     if not (code.has_varying_global or (is_only and code.constructor_is_random)):
         model = found[Key(role, "model")] = _attempt(behaviour.model, task)
         # A library's environment is fully described by its model or by a known id.
-        if code.terms or not (model is not None or task.game or _attempt(lambda: task.twin)):
+        if code.terms or not (
+            model is not None or task.adapter.preprocessing or _attempt(lambda: task.twin)
+        ):
             before = {} if code.constructor_varies_by_process else _data(layers, code, is_only)
             if steps:
                 found[Key(role, "replay")] = _attempt(behaviour.replay, task, steps, idle_resets)
@@ -141,6 +132,7 @@ class Fingerprint:
         `before_training` says that this very task will be trained on, so it must stay as made.
         """
         runtime.configure()
+        user_parts = user_parts or ([config.algorithm] if config.algorithm else [])
         tasks = {"env": task} | ({"eval_env": task.held_out} if task.held_out else {})
         self = cls(tasks, config, before_training, user_parts, measure_parts(user_parts))
         for name, measure in FUNCTIONS.items():
@@ -158,7 +150,9 @@ class Fingerprint:
 
     def _replay_steps(self, task: Task) -> int:
         """0 where training would inherit the state that a replay leaves behind."""
-        if not task.jax_env and (task.is_given or (self.before_training and not task.can_reopen)):
+        if not task.adapter.compiled_env and (
+            task.is_given or (self.before_training and not task.can_reopen)
+        ):
             return 0
         budget = self.config.steps or self.config.episodes
         steps = int(REPLAY_SHARE * budget) + 1 if budget else MOST_REPLAY_STEPS
@@ -226,14 +220,12 @@ def refusal(changes: Sequence[str], folder: Path) -> InputError:
     )
 
 
-def unchanged_seeds(
-    task: Task, config: Config, parent: Path, folder: Path, user_parts: Sequence[object] = ()
-) -> Fingerprint:
+def unchanged_seeds(task: Task, config: Config, parent: Path, folder: Path) -> Fingerprint:
     """Refuses an edit since the runs in `parent/seed-N`, which are part of `folder`.
 
     Save the result in `parent`: a worker process may see less of the user's code than this one.
     """
-    fingerprint = Fingerprint.of(task, config, user_parts=user_parts)
+    fingerprint = Fingerprint.of(task, config)
     runs = sorted(parent.glob("seed-*/"))
     # A run that has stored nothing starts afresh, so an edit to its code mixes nothing.
     begun = [run for run in runs if (run / CHECKPOINT_FILE).exists() or (run / AGENT_FILE).exists()]

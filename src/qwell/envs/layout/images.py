@@ -4,7 +4,7 @@ import numpy as np
 from gymnasium import spaces
 
 from qwell.envs.layout.spaces import Space
-from qwell.types import Array, Picture
+from qwell.types import Array, ImageLayout
 
 LEAST_SIDE = 3
 # The least sides at which convolutions are the default.
@@ -18,7 +18,7 @@ def _value_range(space: Space) -> tuple[float, float]:
     return np.min(getattr(space, "low", 0)), np.max(getattr(space, "high", 1))
 
 
-def image_of(space: Space, column: int = 0) -> Picture | None:
+def image_of(space: Space, column: int = 0) -> ImageLayout | None:
     """The space read as an image. Channels come first or last, or both for stacked colour."""
     if not isinstance(space, spaces.Box | spaces.MultiBinary) or not 2 <= len(space.shape) <= 4:
         return None
@@ -34,7 +34,7 @@ def image_of(space: Space, column: int = 0) -> Picture | None:
         return None
     low, high = _value_range(space)
     is_bytes = np.dtype(space.dtype).kind != "f" and low >= 0 and high <= 255
-    return Picture(column, lead, height, width, trail, max(int(high), 1) if is_bytes else 0)
+    return ImageLayout(column, lead, height, width, trail, max(int(high), 1) if is_bytes else 0)
 
 
 def wants_convolutions(space: Space) -> bool:
@@ -48,7 +48,7 @@ def wants_convolutions(space: Space) -> bool:
 class Downsampler:
     """Averages whole blocks of pixels, to leave each side between `side` and twice that."""
 
-    def __init__(self, space: Space, image: Picture, side: int) -> None:
+    def __init__(self, space: Space, image: ImageLayout, side: int) -> None:
         self._image = image
         self._shape = space.shape or ()
         self._down = max(image.height // side, 1)

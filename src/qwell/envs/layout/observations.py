@@ -76,14 +76,14 @@ class Observations:
         self.has_mask = isinstance(self.space, spaces.Dict) and MASK_KEY in self.space.spaces
         self.fields: list[Field] = []
         self.width = 0
-        self.whole_width = 0  # before images are downsampled
+        self.full_width = 0  # before images are downsampled
         for path, leaf in _leaves(self.space):
             shrink = Downsampler.of(leaf, picture_size)
             columns = _columns_from(self.width, shrink.space if shrink else leaf)
-            full_columns = _columns_from(self.whole_width, leaf)
+            full_columns = _columns_from(self.full_width, leaf)
             self.fields.append(Field(path, leaf, columns, full_columns, shrink))
             self.width = columns.stop
-            self.whole_width = full_columns.stop
+            self.full_width = full_columns.stop
         if not self.width:
             raise InputError(f"The observation space {space} holds nothing to learn from.")
         low, high, whole, category = np.hstack([_limits(field.held) for field in self.fields])

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from qwell.envs.layout.actions import Actions
 from qwell.envs.layout.observations import LARGEST_NUMBER, Observations
 from qwell.errors import InputError
-from qwell.types import Array, frame_bytes
+from qwell.types import Array, Trajectory, frame_bytes
 
 # An outcome row is a view (the observation, then the mask if there is one) and then these.
 REWARD, TERMINATED, TRUNCATED, IDLE, GOAL = range(-5, 0)
@@ -127,6 +127,42 @@ def split_view(view: Array, width: int) -> tuple[Array, Array | None]:
 
 def ended(outcomes: Array) -> Array:
     return (outcomes[..., TERMINATED] == 1) | (outcomes[..., TRUNCATED] > 0)
+
+
+def is_padding(outcomes: Array) -> Array:
+    return outcomes[..., IDLE] > 0
+
+
+def episode_over(num_envs: int) -> Array:
+    """The columns that follow the view in the outcome of an episode's last step."""
+    columns = np.zeros((num_envs, -REWARD), np.float32)
+    columns[:, TRUNCATED] = 1
+    return columns
+
+
+def known_mask(next_mask: Array | None, mask: Array | None) -> Array | None:
+    """Environments often blank the mask on an episode's last step; the one before must serve."""
+    if next_mask is None:
+        return None
+    return next_mask | (mask & ~next_mask.any(-1, keepdims=True))
+
+
+def transitions(
+    observation: Array, mask: Array | None, action: Array, outcomes: Array
+) -> Trajectory:
+    """From packed outcome rows. No action is marked as greedy."""
+    next_observation, next_mask = split_view(outcomes[..., :REWARD], observation.shape[-1])
+    return Trajectory(
+        observation=observation,
+        mask=mask,
+        action=action.astype(np.int32),
+        is_greedy=np.zeros(action.shape, bool),
+        reward=outcomes[..., REWARD],
+        discount=1 - outcomes[..., TERMINATED],
+        is_last=ended(outcomes),
+        next_observation=next_observation,
+        next_mask=known_mask(next_mask, mask),
+    )
 
 
 class VectorEnv(Protocol):

@@ -40,10 +40,10 @@ class WorkerVectorEnv:
 
     def _ask(self, requests: list[Any]) -> list[np.ndarray]:
         for worker, request in zip(self._workers, requests, strict=True):
-            worker.tell(request)
+            worker.send(request)
         answers = []
         for worker, share in zip(self._workers, self._shares, strict=True):
-            answer = worker.hear(REMEDY)
+            answer = worker.receive(REMEDY)
             if isinstance(answer, Exception):
                 raise answer
             self.views[share], outcomes = answer

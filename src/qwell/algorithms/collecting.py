@@ -1,0 +1,51 @@
+"""The compiled half of algorithms that learn on the host: it only keeps an iteration's steps."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from qwell.algorithms.algorithm import Algorithm
+from qwell.replay import ring
+from qwell.types import Metrics, Parameters, Schedule, Trajectory
+
+
+class Collected(NamedTuple):
+    parameters: Parameters
+    latest: ring.Ring
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collector(Algorithm):
+    is_cheap = True
+
+    def empty_ring(self) -> ring.Ring:
+        example = self.example_rollout()._replace(is_first=None)
+        return ring.empty_ring(example, self.spec.iteration_rollouts * self.rollout)
+
+    def update(
+        self, learner: Collected, steps: Trajectory, schedule: Schedule
+    ) -> tuple[Collected, Metrics]:
+        latest = ring.append(learner.latest, steps._replace(is_first=None))
+        nothing = jnp.zeros((), jnp.float32)
+        return learner._replace(latest=latest), Metrics(nothing, nothing, nothing)
+
+    def drain(self, learner: Collected) -> tuple[Collected, Trajectory]:
+        """The emptied state, and the steps, [time, env], valid until the next `update`."""
+        latest = jax.device_get(learner.latest)
+        steps = jax.tree.map(lambda x: x[: latest.filled], latest.steps)
+        emptied = learner.latest._replace(
+            head=np.zeros((), np.int32), filled=np.zeros((), np.int32)
+        )
+        return learner._replace(latest=emptied), steps
+
+
+def without_padding(steps: Trajectory) -> Trajectory:
+    """From [a, b] steps to one axis, less those that a vector environment spent on resets."""
+    steps = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), steps)
+    if steps.is_padding is None:
+        return steps
+    is_real = ~steps.is_padding
+    return jax.tree.map(lambda x: x[is_real], steps._replace(is_padding=None))

@@ -1,3 +1,0 @@
-from qwell.studies.comparing import ablate, compare
-
-__all__ = ["ablate", "compare"]

@@ -1,3 +1,0 @@
-from qwell.studies.tuning import tune
-
-__all__ = ["tune"]

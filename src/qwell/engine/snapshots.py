@@ -1,0 +1,56 @@
+"""The callback that keeps what only a run in progress can tell its report: how the values grew."""
+
+import contextlib
+from functools import cached_property
+from pathlib import Path
+
+from qwell.engine.finishing import optimal_values
+from qwell.errors import InputError
+from qwell.report.evidence import RunResults
+from qwell.report.state_values import OptimalValues, StateGrid
+from qwell.training.loop import LoopCallback, Row, Training
+
+MOST_MAPS = 12
+SPACING = 1.1  # a snapshot waits until the run is this many times as long as at the last
+
+
+class Snapshots(LoopCallback):
+    def __init__(self, training: Training, folder: Path) -> None:
+        self._training, self._folder = training, folder
+        stored, steps = RunResults(), training.clock.steps
+        with contextlib.suppress(InputError):  # damaged maps are no reason to stop a resume
+            stored = RunResults.read(folder)
+        self._maps = [each for each in stored.maps if each.step <= steps]
+        self._errors = [each for each in stored.errors if each.step <= steps]
+        self._last_step = steps
+        self.had_finished = stored.finished and stored.steps == steps
+        if stored.finished:  # its score is about to be out of date
+            self.save()
+
+    @cached_property
+    def _surveys(self) -> tuple[StateGrid, OptimalValues | None]:
+        task = self._training.task
+        return StateGrid(task), optimal_values(task, self._training.config.gamma)
+
+    def after_iteration(self, row: Row) -> None:
+        if "eval_return" not in row or row["step"] < SPACING * self._last_step:
+            return
+        grid, exact = self._surveys
+        if grid.observations is None and exact is None:
+            return
+        self._last_step = row["step"]
+        q, parameters = self._training.policy()
+        self._errors += exact.error(q, parameters, row["step"]) if exact else []
+        self._maps += grid.draw(q, parameters, row["step"])
+        if len(self._maps) > MOST_MAPS:
+            self._maps = self._maps[::2]
+
+    def evidence(self) -> RunResults:
+        training = self._training
+        coverage = training.algorithm.coverage(training.state)
+        return RunResults(
+            training.clock.steps, maps=self._maps, errors=self._errors, coverage=coverage
+        )
+
+    def save(self) -> None:
+        self.evidence().save(self._folder)

@@ -1,0 +1,108 @@
+"""What presets become on pictures: `auto`'s recipes, and the papers' settings for Atari."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from qwell.config import BASE_VALUES
+from qwell.presets.named import AUTO_NETWORK, PRESETS
+from qwell.presets.traits import Traits
+from qwell.types import PAPER_SIDE
+
+SMALL_SIDE = 42
+PAPER_DESIGNS = ("dqn-2013", "dqn-2015")
+LEAST_SCREEN = 36  # a picture with a shorter side is a board
+LONG_GAME = 1000  # steps; a task with longer episodes is taken to need millions in all
+
+EMULATED: dict[str, Any] = {"frame_stack": 4, "clip_rewards": True, "overlap": True}
+
+# Cheap steps and no replay: on a few cores, a game is learnt soonest by playing more of it.
+# These go over the settings of `pqn`.
+AUTO_GAME: dict[str, Any] = {"dueling": True, "trace_decay": 0.7, "optimizer": "radam"}
+AUTO_GAME |= {"envs": 32, "rollout": 32, "batch_size": 128, "train_every": 64.0}
+AUTO_GAME |= {"learning_rate": 7e-4, "epsilon_end": 0.005, "epsilon_steps": 250_000}
+AUTO_GAME |= {"average_over": 10_000}
+# Where arithmetic is cheap, PQN as published (Gallici et al. 2025).
+ON_ACCELERATOR = {"envs": 128, "batch_size": 128, "trace_decay": 0.65, "learning_rate": 2.5e-4}
+ON_ACCELERATOR |= {"epsilon_end": 0.001, "epsilon_steps": 1_000_000}
+AUTO_PICTURES = {"batch_size": 64, "learning_rate": 1e-3, "target_every": 300}
+
+# Mnih et al. 2015 sum the loss over the batch. With a mean, their 0.01 under the root is this.
+DQN: dict[str, Any] = {"optimizer": "centered-rmsprop", "optimizer_epsilon": 0.01 / 32**2}
+DQN |= {"learning_rate": 2.5e-4, "anneal": False, "normalize": False, "batch_size": 32}
+DQN |= {"train_every": 4.0, "target_every": 10_000, "warmup": 50_000, "replay_size": 1_000_000}
+DQN |= {"epsilon_end": 0.1, "epsilon_steps": 1_000_000, "envs": 8, "rollout": 5}
+DOUBLE = DQN | {"target_every": 30_000, "epsilon_end": 0.01}
+ADAM = DQN | {"optimizer": "adam", "optimizer_epsilon": 0.01 / 32, "epsilon_end": 0.01}
+SEQUENCES: dict[str, Any] = {"envs": 16, "train_every": 160.0, "target_every": 8000}
+SEQUENCES |= {"clip_rewards": False, "learning_rate": 5e-4, "memory_size": 128}
+SEQUENCES |= {"replay_size": 500_000, "warmup": 10_000, "gamma": 0.997}
+ON_ATARI = {
+    "dqn-2013": DQN | {"convolutions": "dqn-2013", "hidden": (256,)},
+    "dqn": DQN,
+    "double-dqn": DOUBLE,
+    "dueling-dqn": DOUBLE | {"learning_rate": 6.25e-5},
+    "per-dqn": DOUBLE | {"learning_rate": 6.25e-5},
+    "noisy-dqn": DQN,
+    "c51": ADAM,
+    "qr-dqn": ADAM | {"learning_rate": 5e-5, "atoms": 200},
+    "rainbow": ADAM
+    | {"learning_rate": 6.25e-5, "optimizer_epsilon": 1.5e-4}
+    | {"target_every": 8000, "warmup": 20_000},
+    "pqn": AUTO_GAME | ON_ACCELERATOR | {"dueling": False, "average_over": 0},
+    "r2d2": SEQUENCES,
+}
+
+
+def _on_atari(algo: str, preset: Mapping[str, Any]) -> dict[str, Any]:
+    """A preset with no paper of its own here takes after its nearest relative."""
+    relative = "r2d2" if preset.get("recurrent") else "c51" if preset.get("replay", True) else "pqn"
+    return ON_ATARI.get(algo, ON_ATARI[relative])
+
+
+def preprocessing_settings(
+    given: Mapping[str, Any], accelerator: Callable[[], bool]
+) -> dict[str, Any]:
+    """The settings that shape observations, which are needed before a task can be opened."""
+    algo, design = given.get("algo", "auto"), given.get("convolutions")
+    preset = PRESETS[algo].settings if algo in PRESETS and algo != "auto" else {}
+    recurrent = given.get("recurrent", preset.get("recurrent"))
+    learner = given.get("learner", preset.get("learner", "network"))
+    size: int | None = PAPER_SIDE
+    if design == "none" or "network" in given or "features" in given or learner != "network":
+        size = None
+    elif design not in PAPER_DESIGNS and (algo == "auto" or recurrent) and not accelerator():
+        size = SMALL_SIDE
+    chosen = {"picture_size": size, "life_loss": not recurrent}
+    return {name: given.get(name, value) for name, value in chosen.items()}
+
+
+def for_images(
+    algo: str, preset: Mapping[str, Any], given: Mapping[str, Any], traits: Traits
+) -> dict[str, Any]:
+    """A network preset, for a task that is seen as pictures."""
+    settings, wanted = dict(preset), given.get("convolutions")
+    if not traits.atari and (wanted == "none" or "network" in given):
+        return settings
+    recurrent = given.get("recurrent", preset.get("recurrent"))
+    design = "dqn-2013" if algo == "dqn-2013" else "dqn-2015"
+    if traits.picture_side < LEAST_SCREEN:
+        design = "board"
+    elif not traits.accelerator and (algo == "auto" or recurrent or not traits.atari):
+        design = "small"
+    design = wanted or design
+    width = {"dqn-2015": 512, "dqn-2013": 256}.get(design, 128)
+    settings |= {"convolutions": design, "hidden": (width,) * (2 if recurrent else 1)}
+    settings |= EMULATED if traits.atari else {}
+    if algo != "auto":
+        fitted = {"learning_rate": preset.get("learning_rate", BASE_VALUES["learning_rate"]) / 3}
+        fitted |= {"batch_size": 32} if preset.get("replay", True) and not recurrent else {}
+        return settings | (_on_atari(algo, preset) if traits.atari else fitted)
+    replayed = any(
+        map(given.get, ("replay", "replay_size", "prioritized", "double", "target_network"))
+    )
+    if design == "board" or replayed or traits.longest_episode() <= LONG_GAME:
+        return settings | AUTO_PICTURES
+    plain = {name: value for name, value in settings.items() if name not in AUTO_NETWORK.settings}
+    return (
+        plain | PRESETS["pqn"].settings | AUTO_GAME | (ON_ACCELERATOR if traits.accelerator else {})
+    )

@@ -1,0 +1,148 @@
+"""Between settings and algorithms. Keywords, flags and TOML are a front end for these objects."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from qwell import algorithms, parts
+from qwell.config import BASE_VALUES, FIELDS, Config
+from qwell.errors import InputError
+from qwell.parts.declaring import parts_of
+
+T = TypeVar("T")
+
+RUN_GROUPS = ("run", "environment")
+# The settings that an algorithm object decides, where it has no field for them.
+PART_SETTINGS = {name for name, each in FIELDS.items() if each.metadata["group"] not in RUN_GROUPS}
+PART_SETTINGS -= {"picture_size", "life_loss"}
+# Left at their defaults in an object, these are fitted to the task as a preset's are.
+FITTED = {"envs", "rollout", "warmup", "batch_size", "train_every", "replay_size", "n_step"}
+FITTED |= {"epsilon_steps", "episodic_size", "frame_stack", "clip_rewards"}
+
+
+def build_algorithm(config: Config) -> algorithms.Algorithm:
+    """The user's object, or else the parts that the settings name; with the settings' values."""
+    return _filled(config.algorithm or _from_switches(config), config)
+
+
+def _from_switches(config: Config) -> algorithms.Algorithm:
+    if config.learner == "counts":
+        return algorithms.CertaintyEquivalence()
+    if config.learner == "linear":
+        return algorithms.TemporalDifference(replay=parts.Uniform() if config.replay else None)
+    if config.learner != "network":
+        return algorithms.LSPI() if config.learner == "lspi" else algorithms.FittedQ()
+
+    target: parts.TargetRule = parts.NStep()
+    if config.trace_decay is not None:
+        target = parts.Retrace() if config.retrace else parts.Lambda()
+    replay: parts.Replay = parts.LatestRollout()
+    if config.replay:
+        replay = parts.Prioritized() if config.prioritized else parts.Uniform()
+    kinds = {kind.name: kind for kind in (parts.Scalar, parts.Quantile, parts.Categorical)}
+    from qwell.parts.optimizers import NAMED  # which imports Optax
+
+    optimizer: Any = config.optimizer
+    return algorithms.QLearning(
+        network=network_for(vars(config)),
+        values=kinds[config.distribution](),
+        target=target,
+        target_network=parts.TargetNetwork() if config.target_network else None,
+        replay=replay,
+        exploration=parts.NoisyNets() if config.noisy else parts.EpsilonGreedy(),
+        bonus=parts.NeverGiveUp() if config.curiosity else None,
+        optimizer=NAMED[optimizer]() if isinstance(optimizer, str) else optimizer,
+    )
+
+
+def network_for(settings: Mapping[str, Any]) -> parts.Network:
+    """With a core, only the first hidden layer comes before it."""
+    if settings["network"]:
+        return parts.Network(parts.MLP(()), head=parts.Custom(make=settings["network"]))
+    hidden, layer_norm = tuple(settings["hidden"]), settings["layer_norm"]
+    before = hidden[:1] if settings["recurrent"] else hidden
+    encoder: parts.Encoder = parts.MLP(before, layer_norm)
+    if settings["convolutions"] != "none":
+        encoder = parts.CNN(settings["convolutions"], before, layer_norm)
+    core = parts.LSTM(settings["memory_size"]) if settings["recurrent"] else None
+    head = parts.Dueling if settings["dueling"] else parts.Head
+    return parts.Network(encoder, core, head(hidden[len(before) :], layer_norm))
+
+
+def _filled(part: T, config: Config) -> T:
+    """With each field that a setting fills taken from the config. An object keeps its own code."""
+    changes = {}
+    for field in dataclasses.fields(part):  # type: ignore[arg-type]
+        value, name = getattr(part, field.name), field.metadata.get("setting")
+        if name and not callable(value):
+            changes[field.name] = getattr(config, name)
+        elif dataclasses.is_dataclass(value) and any(_tied_fields(value)):
+            changes[field.name] = _filled(value, config)
+    return dataclasses.replace(part, **changes)  # type: ignore[type-var]
+
+
+def _tied_fields(algorithm: object) -> Iterator[tuple[str, Any]]:
+    for part in filter(dataclasses.is_dataclass, parts_of(algorithm)):
+        for field in dataclasses.fields(part):
+            name, value = field.metadata.get("setting"), getattr(part, field.name)
+            # A features function shapes the task, so the run must know of it.
+            if name and (name == "features" or not callable(value)):
+                yield name, value
+
+
+def settings_of(algorithm: Any) -> dict[str, Any]:
+    """What the settings can say of an algorithm."""
+    settings: dict[str, Any] = {"learner": algorithm.learner}
+    if algorithm.learner in ("linear", "counts"):
+        settings |= {"replay": bool(getattr(algorithm, "replay", None)), "target_network": False}
+    elif algorithm.learner != "network":
+        settings["evaluate_every"] = 0
+    elif isinstance(algorithm, algorithms.QLearning):
+        encoder, core, head = (getattr(algorithm.network, x) for x in ("encoder", "core", "head"))
+        settings |= {
+            "hidden": (*getattr(encoder, "hidden", BASE_VALUES["hidden"]), *head.hidden),
+            "layer_norm": getattr(encoder, "layer_norm", False),
+            "convolutions": encoder.design if isinstance(encoder, parts.CNN) else "none",
+            "recurrent": core is not None,
+            "memory_size": core.size if core else BASE_VALUES["memory_size"],
+            "dueling": isinstance(head, parts.Dueling),
+            "distribution": algorithm.values.name,
+            "retrace": isinstance(algorithm.target, parts.Retrace),
+            "target_network": algorithm.target_network is not None,
+            "replay": not isinstance(algorithm.replay, parts.LatestRollout),
+            "prioritized": isinstance(algorithm.replay, parts.Prioritized),
+            "noisy": isinstance(algorithm.exploration, parts.NoisyNets),
+            "optimizer": algorithm.optimizer.name,
+        }
+    return settings | dict(_tied_fields(algorithm))
+
+
+class GivenAlgorithm:
+    """An algorithm that the user gave as an object, or as a function that makes one."""
+
+    def __init__(self, given: object, name: str) -> None:
+        self.name = name
+        self.algorithm = given() if callable(given) else given
+        if not isinstance(self.algorithm, algorithms.Algorithm):
+            raise InputError(
+                f"algo must be a preset's name, an algorithm such as qwell.algorithms.QLearning(), "
+                f"or a function that returns one, and {self.name} is none of these."
+            )
+        self.adjustable = dict(_tied_fields(self.algorithm)).keys()
+        if isinstance(getattr(self.algorithm, "optimizer", None), parts.Optax):
+            self.adjustable -= {"learning_rate", "anneal", "optimizer_epsilon"}  # type: ignore[assignment]
+        stated = {name: BASE_VALUES[name] for name in PART_SETTINGS} | settings_of(self.algorithm)
+        self.settings = {
+            name: value
+            for name, value in stated.items()
+            if name not in FITTED & set(self.adjustable) or value != BASE_VALUES[name]
+        }
+
+    def require_adjustable(self, name: str) -> None:
+        if name in PART_SETTINGS and name not in self.adjustable:
+            raise InputError(
+                f"{name} is decided by the parts of {self.name}. Change the part, and leave "
+                f"{name} unset."
+            )

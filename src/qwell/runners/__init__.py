@@ -1,0 +1,1 @@
+"""Runners play rollouts and call the algorithm on them. There is one for each way to step envs."""

@@ -1,0 +1,276 @@
+"""The evaluation callback: is the task solved, has progress ended, and which agent is best?
+
+Everything here is counted in steps, never in seconds, so that a seed repeats its run.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qwell.agent import Agent
+from qwell.envs.layout.rows import VectorEnv
+from qwell.errors import RunError
+from qwell.evaluation.episodes import LONGEST_EPISODE, Stream
+from qwell.evaluation.evaluators import CompiledEvaluator, Evaluator, HostEvaluator
+from qwell.evaluation.significance import CONFIDENCE, holds, is_better, unseen_loss
+from qwell.runners.compiled_envs import CompiledRunner
+from qwell.runners.python_envs import PythonRunner
+from qwell.score import ENOUGH_EVENTS, UNSEEN_EVENTS, Score, joined, standard_error
+from qwell.training.loop import LoopCallback, Row, Training
+from qwell.types import Parameters
+
+EVALUATION_ENVS = 20
+EVALUATION_STEPS = 2500  # what one evaluation should cost
+LEAST_CONFIRMING, LEAST_COMPARING = 40, 5  # episodes
+LONG_EPISODE = 1000  # beyond it, even the fewest episodes cost far more than an evaluation should
+LEAST_PATIENCE, CURIOUS_PATIENCE, UNREWARDED_PATIENCE = 50_000, 600_000, 800_000
+PATIENCE_PER_EXPLORATION = 6  # times the steps over which ε falls
+COOLING_STEPS, COOLING_SHARE = 40_000, 0.2  # and this share of the steps that came before
+
+
+@dataclass
+class EvaluationRecord:
+    """All that the callback remembers, apart from the best parameters."""
+
+    next_step: int = 0
+    episode_length: float = 250.0
+    solved: bool = False
+    best_step: int = -1
+    best_return: float | None = None  # discounted
+    worst: float | None = None
+    # The returns, the size of the values and the step when progress was last made.
+    progress_returns: list[float] | None = None
+    progress_value: float = 0.0
+    progress_step: int = 0
+
+
+def _cooled(steps: int) -> int:
+    """When a run ends whose progress ended at `steps`: the learning rate first falls to nothing."""
+    return math.ceil(steps * (1 + COOLING_SHARE)) + COOLING_STEPS
+
+
+class PeriodicEvaluation(LoopCallback):
+    def __init__(self, training: Training) -> None:
+        self._training, self._config = training, training.config
+        self._task = training.task.held_out or training.task
+        self._is_open_ended = not (self._config.steps or self._config.episodes)
+        self.threshold = self._config.stop_at
+        if self.threshold is None and self._is_open_ended:
+            self.threshold = self._task.threshold
+        runner = training.runner
+        self._evaluator: Evaluator
+        if isinstance(runner, CompiledRunner) and self._task is training.task:
+            self._evaluator = CompiledEvaluator(runner.env, self._task.time_limit, runner.device)
+        else:
+            self._evaluator = HostEvaluator(self.envs, self._task, training.task.layout)
+        # With one instance in all, an evaluation cuts the training episode that is under way.
+        self._borrows_envs = isinstance(runner, PythonRunner) and training.task.fixed_num_envs
+        self.record = EvaluationRecord()
+        self.record.next_step = self._config.warmup + self._interval(cost=0)
+        self.best: Parameters | None = None
+
+    @cached_property
+    def envs(self) -> VectorEnv:
+        count = EVALUATION_ENVS // (2 if self._config.convolutions != "none" else 1)
+        return self._task.make_vector_env(
+            self._task.max_parallel_episodes(count), self._config.workers
+        )
+
+    @property
+    def stop_reason(self) -> str | None:  # type: ignore[override]
+        return "threshold" if self.record.solved else None
+
+    @property
+    def deadline(self) -> float:  # type: ignore[override]
+        return self.record.next_step if self._config.evaluate_every else math.inf
+
+    def needs_policy(self, steps: int) -> bool:
+        return self._config.evaluate_every != 0 and steps >= self.record.next_step
+
+    def after_iteration(self, row: Row) -> None:
+        training, clock = self._training, self._training.clock
+        is_last = training.stop_reason() is not None and self._config.evaluate_every != 0
+        if training.record.broken or not (is_last or self._is_due()):
+            return
+        score = self._evaluate()
+        if self._borrows_envs:
+            training.restart_episodes()
+            training.record.last_restart = (clock.steps, clock.episodes)
+        if self._is_open_ended and not clock.cooling and clock.steps >= self._patience_ends:
+            clock.cooling = (clock.steps, _cooled(clock.steps))
+        row["eval_return"] = score.mean
+        row["eval_value"] = float(score.predicted.mean())
+        row["eval_discounted"] = float(score.discounted.mean())
+        if score.mean_goal is not None:
+            row["eval_goal"] = score.mean_goal
+
+    def _is_due(self) -> bool:
+        """A borrowed instance first finishes an episode, or training might never see one end."""
+        (steps, episodes), clock = self._training.record.last_restart, self._training.clock
+        is_waiting = clock.episodes == episodes and clock.steps - steps < LONGEST_EPISODE
+        return self.needs_policy(clock.steps) and not (self._borrows_envs and is_waiting)
+
+    @property
+    def _steps(self) -> int:
+        return self._training.clock.steps
+
+    @property
+    def _allowance(self) -> float:
+        """The steps that a simulator may be asked for beside training's."""
+        return self._task.allowance(self._training.budget)
+
+    def _play(
+        self, parameters: Parameters, episodes: int, stream: list[int], cap: int = 0
+    ) -> Score:
+        q, gamma = self._training.algorithm.q, self._training.state.hyperparameters.gamma
+        cap = self._task.time_limit or min(cap or LONGEST_EPISODE, LONGEST_EPISODE)
+        return self._evaluator(q, parameters, episodes, [self._config.seed, *stream], cap, gamma)
+
+    def _interval(self, cost: float, is_near: bool = False) -> int:
+        """Steps until the next evaluation, after one that played `cost` steps."""
+        config = self._config
+        if config.evaluate_every:
+            return config.evaluate_every
+        # A compiled evaluation's step is far cheaper than a training step.
+        cost *= 3 if self._evaluator.batch_size == 1 else 0.2
+        if self.record.episode_length > LONG_EPISODE or config.convolutions == "small":
+            cost *= 1.5 if is_near else 4
+        iteration = self._training.algorithm.spec.iteration_rollouts * config.rollout_steps
+        if self.threshold is None:
+            return int(max(iteration, 2 * cost, (config.steps or self._steps) / 12))
+        return int(max(iteration, cost, self._steps / 20))
+
+    def _episodes(self, steps: float, least: int, most: int, share: float) -> int:
+        """So many as fit in `steps`, but in no more than a share of the allowance."""
+        length, batch = self.record.episode_length, self._evaluator.batch_size
+        wanted = min(max(steps / length, least), most, max(share * self._allowance // length, 1))
+        return math.ceil(wanted / batch) * batch
+
+    def _evaluate(self) -> Score:
+        training, record, config = self._training, self.record, self._config
+        if self.best is None and training.clock.episodes and self._allowance < math.inf:
+            record.episode_length = self._steps / training.clock.episodes
+        share = 0.05
+        if config.evaluate_every:
+            share = 0.25 * config.evaluate_every / (config.steps or self._steps)
+        episodes = self._episodes(EVALUATION_STEPS, 5, 100, share)
+        # A short cap keeps evaluations cheap while a policy may still never end its episodes.
+        cap = max(500, 2 * training.record.longest_episode)
+        parameters = training.policy()[1]
+        score = self._play(parameters, episodes, [Stream.PERIODIC], cap)
+
+        record.episode_length = float(score.lengths.mean())
+        discounted = float(score.discounted.mean())
+        if record.best_return is None or discounted >= record.best_return:
+            self.best, record.best_step, record.best_return = parameters, self._steps, discounted
+        self._note_progress(score)
+        cost, is_near = float(score.lengths.sum()), False
+        if (threshold := self.threshold) is not None:
+            is_near = threshold - score.mean <= 0.1 * (threshold - (record.worst or 0))
+            if holds(score, threshold, 0, 1):
+                cost += self._confirm(parameters, threshold) / 3
+        record.next_step = self._steps + self._interval(cost, is_near)
+        return score
+
+    def _confirm(self, parameters: Parameters, threshold: float) -> int:
+        """Play new episodes until the margin is enough or cannot become so; return the cost."""
+        least = LEAST_CONFIRMING // (2 if self.record.episode_length > LONG_EPISODE else 1)
+        if least * self.record.episode_length > self._allowance:  # finishing the run costs less
+            return 0
+        scores: list[Score] = []
+        batch = max(self._evaluator.batch_size, least // 2)
+        most = 10 * batch
+        for played in range(batch, most + 1, batch):
+            scores.append(self._play(parameters, batch, [Stream.CONFIRMING, self._steps, played]))
+            score = joined(scores)
+            if not holds(score, threshold, CONFIDENCE, most):
+                break
+            # A small sample may hold none of a policy's rare failures, so it must clear more.
+            confidence = CONFIDENCE * (1 if played >= most // 2 else 2)
+            if played >= least and holds(score, threshold, confidence, played):
+                score = self._with_rare_losses(score, parameters, threshold)
+                self.record.solved = self._clears_unseen_losses(score, threshold)
+                break
+        return int(score.lengths.sum())
+
+    def _clears_unseen_losses(self, score: Score, threshold: float) -> bool:
+        played = len(score.returns)
+        return holds(
+            score, threshold + unseen_loss(self._training.tails, played), CONFIDENCE, played
+        )
+
+    def _with_rare_losses(self, score: Score, parameters: Parameters, threshold: float) -> Score:
+        """Add enough episodes to show a rare loss that could matter, if they cost little enough."""
+        if self._clears_unseen_losses(score, threshold):
+            return score
+        loss, margin = min(self._training.tails), max(score.mean - threshold, 1e-30)
+        needed = math.ceil(min(ENOUGH_EVENTS / loss.rate, -2 * UNSEEN_EVENTS * loss.size / margin))
+        if needed * score.lengths.mean() > min(self._steps, self._allowance / 3):
+            return score
+        return joined([score, self._play(parameters, needed, [Stream.CONFIRMING, self._steps])])
+
+    def _note_progress(self, score: Score) -> None:
+        """Progress is a better return, or values still on their way to what they should be."""
+        record = self.record
+        record.worst = score.mean if record.worst is None else min(record.worst, score.mean)
+        # Evaluations share their first episodes, so those can be compared in pairs.
+        pairs = zip(score.returns, record.progress_returns or score.returns, strict=False)
+        gains = np.array([now - then for now, then in pairs])
+        noise = max(1.5 * standard_error(gains), 0.003 * (score.mean - record.worst))
+        if record.progress_returns is None or gains.mean() > noise:
+            record.progress_returns, record.progress_step = score.returns.tolist(), self._steps
+        value = abs(float(score.predicted.mean()))
+        if 1.25 * record.progress_value < value < math.inf:
+            record.progress_value = value
+            record.progress_step = max(record.progress_step, self._steps // 2)
+
+    @property
+    def _patience_ends(self) -> int:
+        """The step by which progress must next be made.
+
+        The wait grows with the run, and is longer where a threshold is unmet. A task that has paid
+        nothing yet gets much longer, in case its reward is sparse.
+        """
+        config, clock, progressed = self._config, self._training.clock, self.record.progress_step
+        wait = max(
+            PATIENCE_PER_EXPLORATION * (config.epsilon_steps or 0),
+            2 * progressed // 3,
+            CURIOUS_PATIENCE if config.curiosity else LEAST_PATIENCE,
+        )
+        end = config.warmup + progressed + wait * (1 if self.threshold is None else 3)
+        if clock.unrewarded == clock.steps > 0:
+            return max(end, UNREWARDED_PATIENCE)
+        return end + clock.unrewarded
+
+    @property
+    def expected_last_step(self) -> int:
+        """Of a run with no budget, if nothing more improved."""
+        return _cooled(self._patience_ends)
+
+    def best_agent(self) -> Agent:
+        """The latest, unless it has diverged or an earlier one is significantly better."""
+        training, divergence = self._training, self._training.record.divergence
+        if training.record.broken and self.best is None:
+            raise RunError(divergence.message if divergence else "NaN loss.")
+        policy: Any = None if training.record.broken else training.policy(final=True)
+        step = self._steps
+        if policy is None or self._is_best_better_than(policy[1]):
+            policy, step = (training.algorithm.q, self.best), self.record.best_step
+        agent = training.agent(policy)
+        agent.chosen_step = step
+        agent.findings = [divergence] if divergence else []
+        return agent
+
+    def _is_best_better_than(self, latest: Parameters) -> bool:
+        if self.best is None or self.record.solved or self.record.best_step == self._steps:
+            return False
+        episodes = self._episodes(4 * EVALUATION_STEPS, 10, 200, 0.1)
+        if episodes < LEAST_COMPARING:
+            return False
+        cap = math.ceil(4 * self.record.episode_length) + 500
+        earlier = self._play(self.best, episodes, [Stream.COMPARING], cap)
+        later = self._play(latest, episodes, [Stream.COMPARING], cap)
+        return is_better(earlier, later, self._training.tails)

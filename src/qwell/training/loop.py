@@ -1,0 +1,197 @@
+"""The training loop: the same for every algorithm and every kind of environment."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from qwell.agent import Agent, Origin
+from qwell.algorithms.algorithm import Statistics
+from qwell.config import Config
+from qwell.envs.task import Task
+from qwell.errors import InputError
+from qwell.findings import Finding
+from qwell.runners.interface import Played
+from qwell.score import Tail
+from qwell.training import schedule as scheduling
+from qwell.training.episode_counts import Unfinished, count_episodes
+from qwell.training.setup import set_up
+from qwell.training.tails import RewardSummary
+from qwell.types import Parameters, Schedule
+
+Row = dict[str, Any]  # of the log
+
+
+class LoopCallback:
+    """Evaluation, stopping, checkpoints and logging all hook into the loop through this."""
+
+    stop_reason: str | None = None  # set it to end the run
+    deadline: float = math.inf  # a step by which the next iteration should end
+
+    def on_rollout(self, steps: int) -> bool:
+        """Return True to cut the iteration short."""
+        return False
+
+    def needs_policy(self, steps: int) -> bool:
+        return False
+
+    def after_iteration(self, row: Row) -> None:
+        """It may add to the row, for later callbacks."""
+
+
+@dataclass
+class Record:
+    """The small facts of a run so far."""
+
+    clock: scheduling.Clock = field(default_factory=scheduling.Clock)
+    longest_episode: int = 0
+    divergence: Finding | None = None
+    broken: bool = False  # the loss is no longer a number
+    rewards: RewardSummary = field(default_factory=RewardSummary)
+    last_restart: tuple[int, int] = (0, 0)  # the steps and the episodes by then
+
+
+class Training:
+    """A run in progress. Unless `started`, the environment is not touched until it is asked."""
+
+    def __init__(self, task: Task, config: Config, *, started: bool = True) -> None:
+        self.task, self.config = task, config
+        self.rng = np.random.default_rng(config.seed)
+        self.record = Record()
+        self.unfinished = Unfinished.empty(config.envs)
+        self._one_instance = task.is_exclusive
+        self.algorithm, self.state, self.runner, self.device, self.on_twin = set_up(
+            task, config, self.rng, may_play=started
+        )
+        if started:
+            self.runner.start(self.rng)
+
+    def run(self, callbacks: Sequence[LoopCallback] = ()) -> str:
+        """Train until there is a reason to stop, and give it."""
+
+        def on_rollout(steps: int) -> bool:
+            return any([callback.on_rollout(steps) for callback in callbacks])  # noqa: C419
+
+        while not (reason := self.stop_reason(callbacks)):
+            # Schedule some rollouts: ε, the learning rate, the updates due, the random numbers.
+            deadline = min((callback.deadline for callback in callbacks), default=math.inf)
+            most = self.algorithm.spec.iteration_rollouts
+            schedule = self.schedule(
+                scheduling.next_rollouts(self.config, self.clock, most, deadline)
+            )
+
+            # For each, the runner plays it with `algorithm.act` and calls `algorithm.update`.
+            learner, played = self.runner.run(
+                self.state.learner, schedule, self.clock.steps, self.rng, on_rollout
+            )
+
+            row = self.end_iteration(learner, schedule, played, callbacks)
+            for callback in callbacks:
+                callback.after_iteration(row)
+        return reason
+
+    def schedule(self, rollouts: int) -> Schedule:
+        values = self.state.hyperparameters
+        return scheduling.make_schedule(
+            self.algorithm, values, self.config, self.clock, rollouts, self.rng
+        )
+
+    def end_iteration(
+        self,
+        learner: Any,
+        schedule: Schedule,
+        played: Played,
+        callbacks: Sequence[LoopCallback] = (),
+    ) -> Row:
+        """Move the clock on, let the algorithm adapt, and give a row for the log."""
+        row, last = self._count(played), len(played.metrics) - 1
+        self.statistics = Statistics(
+            steps=self.clock.steps,
+            updates=int(scheduling.updates_by(self.config, self.clock.steps)),
+            new_updates=int(schedule.updates[: last + 1].sum()),
+            totals=played.totals,
+            learning_rate=float(schedule.learning_rate[last]),
+            is_evaluated=any(callback.needs_policy(self.clock.steps) for callback in callbacks),
+        )
+        self.record.broken = not np.isfinite(self.statistics.totals).all()
+        self.state = self.algorithm.adapt(self.state._replace(learner=learner), self.statistics)
+        if self.state.learner is not learner:
+            self.state = self.state._replace(
+                learner=jax.device_put(self.state.learner, self.device)
+            )
+        row["epsilon"] = float(schedule.epsilon[last])
+        return row | self.algorithm.metrics(self.state, self.statistics)
+
+    def _count(self, played: Played) -> Row:
+        clock, record = self.clock, self.record
+        self.unfinished, finished = count_episodes(self.unfinished, played)
+        if clock.unrewarded == clock.steps and not played.reward.any():
+            clock.unrewarded += played.reward.size
+        clock.steps += played.reward.size
+        clock.episodes += finished.episodes
+        record.longest_episode = max(record.longest_episode, finished.longest)
+        rewards = played.reward if played.is_padding is None else played.reward[~played.is_padding]
+        record.rewards.add(rewards, finished.episodes)
+        row: Row = {"step": clock.steps, "episodes": clock.episodes}
+        if finished.episodes:
+            row["return"] = finished.total_return / finished.episodes
+        return row
+
+    def stop_reason(self, callbacks: Sequence[LoopCallback] = ()) -> str | None:
+        if self.record.broken:
+            return "diverged"
+        reasons = [callback.stop_reason for callback in callbacks if callback.stop_reason]
+        if scheduling.elapsed(self.config, self.clock, self.clock.steps) >= 1:
+            reasons.insert(
+                "threshold" in reasons, "no-progress" if self.clock.cooling else "budget"
+            )
+        return reasons[0] if reasons else None
+
+    @property
+    def clock(self) -> scheduling.Clock:
+        return self.record.clock
+
+    @property
+    def budget(self) -> int | None:
+        """In steps, if the user set one. One in episodes comes to the steps taken so far."""
+        return self.config.steps or (self.clock.steps if self.config.episodes else None)
+
+    @property
+    def tails(self) -> tuple[Tail, ...]:
+        """Where nothing is left to chance, a large reward comes only to a policy that earns it."""
+        model = self.task.model if self.on_twin else None
+        return () if model and model.is_deterministic else self.record.rewards.tails()
+
+    def extend(self) -> None:
+        """Carry on towards a new budget, though the run had finished."""
+        for name, done in (("steps", self.clock.steps), ("episodes", self.clock.episodes)):
+            if (total := getattr(self.config, name)) and total < done:
+                raise InputError(
+                    f"{name} is the run's total, and it has already had {done:,}. Give more."
+                )
+        self.clock.cooling = None
+
+    def restart_episodes(self) -> None:
+        """After something else has used the environments, or they have been made anew."""
+        self.state = self.state._replace(learner=self.algorithm.interrupt(self.state.learner))
+        self.unfinished = Unfinished.empty(self.config.envs)
+        self.runner.start(self.rng)
+
+    def policy(self, final: bool = False) -> tuple[Any, Parameters]:
+        """The Q-function, and a copy of its parameters, since training overwrites its own."""
+        q, parameters = self.algorithm.policy(self.state, final)
+        return q, {name: np.array(value) for name, value in parameters.items()}
+
+    def agent(self, policy: tuple[Any, Parameters] | None = None) -> Agent:
+        q, parameters = policy or self.policy()
+        origin = dataclasses.replace(
+            Origin.of(self.config, self.clock.steps),
+            gamma=self.state.hyperparameters.gamma,
+            tails=self.tails,
+            one_instance=self._one_instance,
+        )
+        return Agent(q, parameters | self.task.known_masks, self.task.layout, origin)

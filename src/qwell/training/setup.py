@@ -1,0 +1,126 @@
+"""Joins an algorithm to a task: their shapes, the device, the first state and the runner."""
+
+import traceback
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from qwell.algorithms.algorithm import Algorithm, Spec, State
+from qwell.config import Config
+from qwell.envs.layout.rows import Layout
+from qwell.envs.task import Task
+from qwell.errors import InputError
+from qwell.evaluation.collect import sample_of
+from qwell.parts.declaring import is_users, parts_of
+from qwell.presets.translation import build_algorithm
+from qwell.runners.compiled_envs import CompiledRunner
+from qwell.runners.interface import RolloutRunner
+from qwell.runners.python_envs import PythonRunner
+from qwell.system import runtime
+from qwell.system.machine import require_memory
+from qwell.training.centring import centre
+from qwell.training.schedule import Clock, make_schedule
+from qwell.types import Array, ExplorationNoise, TimeStep
+
+ITERATION_STEPS = 2000
+CHEAP_ITERATION_STEPS = 20_000  # a compiled table would finish 2,000 in the time of a call
+LEAST_COMPILED_ROLLOUTS = 8  # in an iteration, where rollouts are long
+OVERLAPPED_ROLLOUTS = 16  # an iteration's first and last rollouts overlap with nothing
+
+
+class Setup(NamedTuple):
+    algorithm: Algorithm
+    state: State
+    runner: RolloutRunner
+    device: Any
+    on_twin: bool
+
+
+def set_up(task: Task, config: Config, rng: np.random.Generator, *, may_play: bool) -> Setup:
+    runtime.configure()
+    _require_room(config, task.layout)
+    if config.envs == 1:
+        task.keep_to_one()
+    if may_play:
+        centre(task, config.seed)
+    compiled = None if config.actors else task.compiled(config.twin and config.uses("twin"))
+    on_twin = compiled is not None and compiled is not task.compiled(twin=False)
+
+    def sample(needed: bool) -> Array | None:
+        if needed and not may_play:
+            raise InputError("These features need bounds. Give the observation space finite ones.")
+        is_wanted = needed or (may_play and not on_twin)
+        return sample_of(task, config.seed).observation if is_wanted else None
+
+    algorithm = build_algorithm(config)
+    spec = Spec(
+        categories=task.layout.observations.categories,
+        actions=task.layout.actions.count,
+        masked=task.layout.masked,
+        padded=task.adapter.has_idle_steps,
+        iteration_rollouts=_iteration_rollouts(algorithm, config, compiled is not None),
+    )
+    algorithm = algorithm.bind(spec, task.layout, sample)
+    state = algorithm.init(rng)
+    device = runtime.device_for(algorithm.q, config.envs if compiled else 0)
+    state = state._replace(learner=jax.device_put(state.learner, device))
+    if algorithm.has_user_code:
+        _require_traceable(algorithm, state, config)
+
+    runner: RolloutRunner
+    if compiled:
+        runner = CompiledRunner(algorithm, compiled, task.time_limit, device)
+    elif config.actors:
+        from qwell.runners.ray_actors import RayRunner
+
+        runner = RayRunner(algorithm, task, config.actors)
+    else:
+        envs = task.make_vector_env(config.envs, config.workers, for_training=True)
+        runner = PythonRunner(algorithm, envs, task.layout, overlap=config.overlap)
+    return Setup(algorithm, state, runner, device, on_twin)
+
+
+def _iteration_rollouts(algorithm: Algorithm, config: Config, is_compiled: bool) -> int:
+    steps = CHEAP_ITERATION_STEPS if algorithm.is_cheap and is_compiled else ITERATION_STEPS
+    least = LEAST_COMPILED_ROLLOUTS if is_compiled else 1
+    if config.overlap or config.actors:
+        least = OVERLAPPED_ROLLOUTS
+    return max(steps // config.rollout_steps, least)
+
+
+def _require_room(config: Config, layout: Layout) -> None:
+    if config.uses("replay_size"):
+        step = layout.step_bytes(config.keeps_frames) + 5 * config.prioritized
+        step += config.recurrent * 16 * config.memory_size // config.rollout
+        what = f"A replay of {config.replay_size:,} steps"
+        require_memory(config.replay_size * step, what, "Lower replay_size.")
+
+
+def _require_traceable(algorithm: Algorithm, state: State, config: Config) -> None:
+    """Trace `act` and `update` once, so that a fault in a user's part shows before training."""
+    rng, steps = np.random.default_rng(0), algorithm.example_rollout()
+    schedules = make_schedule(algorithm, state.hyperparameters, config, Clock(), 1, rng)
+
+    def act_and_update(learner: Any, steps: Any, schedules: Any, actor_state: Any) -> Any:
+        schedule = jax.tree.map(lambda x: x[0], schedules)
+        now = TimeStep(steps.observation, steps.mask, steps.reward, steps.is_first)
+        now, noise = jax.tree.map(lambda x: x[0], (now, schedule.exploration))
+        noise = ExplorationNoise(noise.explore, noise.uniform, schedule.draws.get("acting"))
+        algorithm.act(algorithm.actor_parameters(learner), actor_state, now, noise)
+        return algorithm.update(learner, steps, schedule)
+
+    actor_state = algorithm.actor_state(config.envs)
+    try:
+        jax.eval_shape(act_and_update, state.learner, steps, schedules, actor_state)
+    except (TypeError, ValueError, IndexError) as error:
+        if isinstance(error, InputError):
+            raise
+        own = {type(part) for part in parts_of(algorithm, only_compiled=True) if is_users(part)}
+        calls = traceback.walk_tb(error.__traceback__)
+        inside = own & {type(frame.f_locals.get("self")) for frame, _ in calls}
+        names = " or ".join(sorted(kind.__name__ for kind in inside or own))
+        raise InputError(
+            f"Your {names} cannot be compiled: {str(error).splitlines()[0]} Write it in jax.numpy, "
+            "with the shapes that its base class gives."
+        ) from error

@@ -1,0 +1,61 @@
+"""Feeds a log to a new run's algorithm, as if its environments had just played those steps."""
+
+import dataclasses
+
+import jax
+import numpy as np
+
+from qwell.envs.layout.rows import Layout
+from qwell.errors import InputError
+from qwell.system import programs
+from qwell.training.loop import Training
+from qwell.training.schedule import Clock, make_schedule
+from qwell.types import Trajectory
+
+
+def _in_layout(steps: Trajectory, logged: Layout, layout: Layout) -> Trajectory:
+    """A log's steps, with the environment's own offsets, numbering and masks."""
+    start, seen, actions = logged.observations.start, layout.observations, layout.actions
+    now, following = steps.observation, steps.next_observation
+    if now.shape[1] == seen.full_width != seen.width:
+        now, following = seen.shrunk(now + start), seen.shrunk(following + start)
+        start = np.zeros(seen.width)
+    action = steps.action + logged.actions.first - actions.first
+    if now.shape[1] != layout.width or not 0 <= action.min() <= action.max() < actions.count:
+        raise InputError(
+            f"The log does not fit the environment, which sees {layout.width} values and acts in "
+            f"{actions.space}. Give a log of this environment."
+        )
+    if layout.masked and (steps.mask is None or steps.mask.shape[1] != actions.count):
+        raise InputError("The environment has masks, so the log needs a mask_* column an action.")
+    now, following = ((x + start - seen.start).astype(np.float32) for x in (now, following))
+    if problem := layout.problem(now, None) or layout.problem(following, None):
+        raise InputError(f"In the log, {problem[1]}")
+    steps = steps._replace(observation=now, next_observation=following, action=np.int32(action))
+    return steps if layout.masked else steps._replace(mask=None, next_mask=None)
+
+
+def feed(training: Training, steps: Trajectory, logged: Layout) -> None:
+    algorithm, config = training.algorithm, training.config
+    steps = _in_layout(steps, logged, training.task.layout)
+    if state := algorithm.learn_from_log(training.state, steps):
+        training.state = state
+        return
+    # Each environment takes one stretch of the log, which wraps round to fill the last rollout.
+    count = len(steps.reward)
+    rollouts = -(-count // config.rollout_steps)
+    rows = np.arange(rollouts * config.rollout_steps).reshape(config.envs, -1).T % count
+    steps = steps._replace(is_padding=np.zeros(count, bool) if algorithm.spec.padded else None)
+    # Stacks of frames begin anew with each episode, and with each environment's stretch.
+    is_first = np.roll(steps.is_last, 1)[rows] | (rows == 0)
+    is_first[0] = True
+    update = programs.jit(algorithm.update, donate=0)
+    open_ended = dataclasses.replace(config, steps=None, episodes=None, evaluate_every=None)
+    learner, values = training.state.learner, training.state.hyperparameters
+    for start in range(0, len(rows), config.rollout):
+        block, clock = slice(start, start + config.rollout), Clock(start * config.envs)
+        schedule = make_schedule(algorithm, values, open_ended, clock, 1, training.rng)
+        rollout = jax.tree.map(lambda x, at=rows[block]: x[at], steps)
+        rollout = rollout._replace(is_first=is_first[block])
+        learner, _ = update(learner, rollout, jax.tree.map(lambda x: x[0], schedule))
+    training.state = training.state._replace(learner=algorithm.interrupt(learner))
