@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 from gymnasium.experimental.functional import FuncEnv
-from qwell.loops.training import Training
 
 from qwell.config import checked
 from qwell.engine import settings as user_settings
 from qwell.presets.resolving import resolve
 from qwell.presets.traits import Traits
+from qwell.training.loop import Training
 from qwell.types import Trajectory
 
 # Two states, cut off after four steps. Action 1 in state 1 pays 5 for ever, and action 2 there
