@@ -6,7 +6,8 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -24,6 +25,7 @@ from qwell.errors import InputError, RunError
 from qwell.parallel import cluster, pickling
 from qwell.parallel.pool import Pool
 from qwell.report.evidence import EVIDENCE_FILE
+from qwell.runners.lockstep import Lockstep
 from qwell.storage.run_folder import AGENT_FILE, CHECKPOINT_FILE, CONFIG_FILE, LOCK_FILE, RunFolder
 from qwell.storage.settings_file import read_settings
 from qwell.storage.tensors import replace_file
@@ -31,6 +33,8 @@ from qwell.system import runtime
 from qwell.system.machine import CORES_VARIABLE, available_bytes, usable_cores
 from qwell.types import input_width
 
+SEEDS_A_CORE = 4  # with more than this, an accelerator takes the seeds
+MOST_IN_LOCKSTEP = 64
 PROCESS_BYTES = 600_000_000  # the memory that a worker takes, apart from its replay buffer
 
 Key = TypeVar("Key")
@@ -45,7 +49,12 @@ class Job(NamedTuple):
     report: bool = False
 
 
-def run_job(job: Job, callback: Callback | None = None, runner_id: str = "") -> Agent:
+def run_job(
+    job: Job,
+    callback: Callback | None = None,
+    runner_id: str = "",
+    lockstep: Lockstep | None = None,
+) -> Agent:
     """Jobs with the same `runner_id` share the programs compiled for their JAX environments."""
     env, settings, path, report = job
     monitoring = Monitoring(callback, report=report)
@@ -53,9 +62,11 @@ def run_job(job: Job, callback: Callback | None = None, runner_id: str = "") -> 
         if path and (path / CONFIG_FILE).exists():
             stored = read_settings(path / CONFIG_FILE)
             if _has_saved_work(path, stored):
-                return continue_run(path, env, _settings_to_resume(settings, stored), monitoring)
+                return continue_run(
+                    path, env, _settings_to_resume(settings, stored), monitoring, lockstep
+                )
             _empty(path)
-        return start_run(env, settings, path, monitoring)
+        return start_run(env, settings, path, monitoring, lockstep)
 
 
 def _has_saved_work(path: Path, stored: Mapping[str, Any]) -> bool:
@@ -171,6 +182,38 @@ def failure(error: Exception, run: str) -> Exception:
     return RunError(f"{run} failed: {error}") if isinstance(error, RunError) else error
 
 
+def vectorises(task: Task, config: Config, seeds: int) -> bool:
+    """On a CPU, `vmap` gains nothing over one seed at a time, and processes use every core."""
+    is_compiled = not config.actors and task.compiled(config.twin) is not None
+    is_small = config.learner == "network" and not _needs_accelerator(task, config)
+    is_many = seeds > SEEDS_A_CORE * usable_cores()
+    return is_compiled and is_small and is_many and runtime.has_accelerator()
+
+
+def run_in_lockstep(
+    jobs: Mapping[Key, Job],
+) -> Generator[tuple[Key, Agent | Exception], None, None]:
+    """As `Runner.run`, for jobs that differ only in their seeds."""
+    runner_id = uuid.uuid4().hex
+
+    def run_seed(job: Job, lockstep: Lockstep) -> Agent | Exception:
+        with lockstep.seed():
+            try:
+                return run_job(job, None, runner_id, lockstep)
+            except (InputError, RunError) as error:
+                return error
+
+    for first in range(0, len(jobs), MOST_IN_LOCKSTEP):
+        keys = list(jobs)[first : first + MOST_IN_LOCKSTEP]
+        lockstep = Lockstep(len(keys))
+        with ThreadPoolExecutor(len(keys)) as threads:
+            futures = [threads.submit(run_seed, jobs[key], lockstep) for key in keys]
+            try:
+                yield from zip(keys, (future.result() for future in futures), strict=True)
+            finally:
+                lockstep.is_interrupted = True
+
+
 class Runner(contextlib.ExitStack):
     """Runs up to `most` jobs at once. It keeps its workers, and their programs, until closed."""
 
@@ -191,7 +234,7 @@ class Runner(contextlib.ExitStack):
 
     def run(
         self, jobs: Mapping[Key, Job], callback: Callback | None = None
-    ) -> Iterator[tuple[Key, Agent | Exception]]:
+    ) -> Generator[tuple[Key, Agent | Exception], None, None]:
         """Yield each job's key with its agent or its error, as the jobs finish."""
         pickled = self._pickled(jobs) if callback is None else []
         if not pickled:

@@ -16,6 +16,8 @@ from qwell.engine.snapshots import Snapshots
 from qwell.envs.task import Task
 from qwell.errors import InputError, import_extra
 from qwell.evaluation.calibration import calibrate, is_calibrated
+from qwell.runners.compiled_envs import CompiledRunner
+from qwell.runners.lockstep import Lockstep
 from qwell.storage import tensors
 from qwell.storage.run_folder import (
     AGENT_FILE,
@@ -29,7 +31,17 @@ from qwell.training.centring import restore_offsets
 from qwell.training.checkpoint import load_checkpoint, save_checkpoint
 from qwell.training.divergence import DivergenceCheck
 from qwell.training.evaluating import PeriodicEvaluation
-from qwell.training.loop import LoopCallback, Training
+from qwell.training.loop import LoopCallback, Row, Training
+
+
+class _Interruption(LoopCallback):
+    """Passes Ctrl-C on to a seed's thread, which no signal reaches."""
+
+    def __init__(self, lockstep: Lockstep) -> None:
+        self._lockstep = lockstep
+
+    def after_iteration(self, row: Row) -> None:
+        self.stop_reason = "signal" if self._lockstep.is_interrupted else None
 
 
 def _train_and_score(
@@ -37,6 +49,7 @@ def _train_and_score(
     evaluation: PeriodicEvaluation,
     folder: RunFolder | None,
     monitoring: Monitoring,
+    lockstep: Lockstep | None,
 ) -> Agent:
     """Run the training loop, in training/loop.py, with its callbacks, and conclude the run."""
     log = Logging(folder)
@@ -47,6 +60,9 @@ def _train_and_score(
         callbacks.append(snapshots)
     if monitoring.callback:
         callbacks.append(UserCallback(monitoring.callback, training))
+    if lockstep and isinstance(training.runner, CompiledRunner):
+        lockstep.join(training.runner, training.algorithm)
+        callbacks.append(_Interruption(lockstep))
     with contextlib.ExitStack() as stack:
         if folder and snapshots and training.config.learner not in BATCH_LEARNERS:
             checkpointing = Checkpointing(training, evaluation, folder, snapshots)
@@ -54,6 +70,8 @@ def _train_and_score(
         if monitoring.progress:
             callbacks.append(stack.enter_context(ProgressBar(training, evaluation, log.history)))
         stop_reason = training.run(callbacks)
+    if stop_reason == "signal":
+        raise KeyboardInterrupt
 
     agent = evaluation.best_agent()
     agent.history, agent.config = log.history, training.config
@@ -87,7 +105,11 @@ def _opened(env: Any, given: Mapping[str, Any]) -> Iterator[tuple[Task, Config]]
 
 
 def start_run(
-    env: Any, given: Mapping[str, Any], out: Path | None, monitoring: Monitoring
+    env: Any,
+    given: Mapping[str, Any],
+    out: Path | None,
+    monitoring: Monitoring,
+    lockstep: Lockstep | None = None,
 ) -> Agent:
     if out is not None:
         require_unused(out)
@@ -107,18 +129,22 @@ def start_run(
             task.layout.require_order(log.columns)
             feed(training, log.steps, log.layout)
         if out is None or not fingerprint:
-            return _train_and_score(training, evaluation, None, monitoring)
+            return _train_and_score(training, evaluation, None, monitoring, lockstep)
         with RunFolder(out) as folder:
             require_unused(folder.path)  # another process may have got there first
             folder.begin(training.config)
             folder.enter_context(fingerprint.kept_in(out))
             if chosen.warm_start:  # or a resume would start without it
                 save_checkpoint(training, evaluation, folder.path / CHECKPOINT_FILE)
-            return _train_and_score(training, evaluation, folder, monitoring)
+            return _train_and_score(training, evaluation, folder, monitoring, lockstep)
 
 
 def continue_run(
-    path: Path, env: Any, settings: Mapping[str, Any], monitoring: Monitoring
+    path: Path,
+    env: Any,
+    settings: Mapping[str, Any],
+    monitoring: Monitoring,
+    lockstep: Lockstep | None = None,
 ) -> Agent:
     changed = {name for name, value in settings.items() if value is not None}
     with RunFolder(path) as folder:
@@ -144,4 +170,4 @@ def continue_run(
                 evaluation.record.solved = False
             folder.begin(training.config, training.clock.steps)
             with fingerprint.kept_in(path):
-                return _train_and_score(training, evaluation, folder, monitoring)
+                return _train_and_score(training, evaluation, folder, monitoring, lockstep)

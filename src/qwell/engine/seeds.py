@@ -12,7 +12,7 @@ from qwell.config.keywords import EnvSource
 from qwell.engine import settings as user_settings
 from qwell.engine.callbacks import Monitoring
 from qwell.engine.fingerprint import unchanged_seeds
-from qwell.engine.jobs import Job, Runner, failure
+from qwell.engine.jobs import Job, Runner, failure, run_in_lockstep, vectorises
 from qwell.errors import InputError
 from qwell.storage.run_folder import SEEDS_FILE, RunFolder, read_metrics, require_unused
 from qwell.storage.settings_file import read_settings, write_settings
@@ -74,7 +74,11 @@ def train_seeds(
         with user_settings.open_task(env, settings) as task:
             config = user_settings.config_for(task, jobs[seeds[0]].settings)
             fingerprint = parent and unchanged_seeds(task, config, parent, parent)
-            runner = stack.enter_context(Runner(task, [config], len(jobs), ray))
+            if not (ray or monitoring.callback) and vectorises(task, config, len(jobs)):
+                outcomes = run_in_lockstep(jobs)
+            else:
+                runner = stack.enter_context(Runner(task, [config], len(jobs), ray))
+                outcomes = runner.run(jobs, monitoring.callback)
         if out:
             remedy = f"Continue with: qwell resume {parent}" if parent else ""
             stack.enter_context(writing_to(out, is_new=stored is None, remedy=remedy))
@@ -83,7 +87,7 @@ def train_seeds(
             fixed = {k: v for k, v in (stored or {}).items() if k not in FREE_SETTINGS}
             write_settings(parent / SEEDS_FILE, config.as_table() | {"seeds": len(seeds)} | fixed)
             fingerprint.save(parent)
-        for seed, agent in runner.run(jobs, monitoring.callback):
+        for seed, agent in stack.enter_context(contextlib.closing(outcomes)):
             if isinstance(agent, Exception):
                 raise failure(agent, f"Seed {seed}")
             agents[seed] = agent
