@@ -11,7 +11,6 @@ import numpy as np
 import scipy.sparse
 
 from qwell.errors import import_extra
-from qwell.maths import targets as td_targets
 from qwell.maths.planning import Leaps
 from qwell.q_functions.regressors import FAR, ForestQ, NeighboursQ
 from qwell.types import Parameters, Trajectory
@@ -55,7 +54,7 @@ def _iterate(
     tolerance: float,
 ) -> tuple[np.ndarray, float]:
     """The converged targets and a loss. `next_query` has each next observation's index."""
-    discount = td_targets.discounts(steps, gamma)
+    discount = gamma * steps.discount
     extrapolate = Leaps(gamma)
     taken = _steps_by_action(steps)
     for _ in range(MOST_ITERATIONS):
