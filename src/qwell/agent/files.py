@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from qwell.agent import q_records
+from qwell.algorithms.algorithm import QFunction
 from qwell.config import Config, checked, code_name, is_code, storable
 from qwell.envs import sources
 from qwell.envs.layout.actions import Actions
@@ -34,7 +35,7 @@ class Origin:
     gamma: float
     steps: int
     env: str | None = None
-    env_args: dict[str, Any] | None = None
+    env_args: dict[str, object] | None = None
     max_episode_steps: int | None = None
     columns: list[str] | None = None  # the observation's, in the log that it was fitted to
     clip_rewards: bool = False  # its values are then sums of rewards between −1 and 1
@@ -47,10 +48,10 @@ class Origin:
         return cls(config.algo, config.gamma, steps, *environment, None, config.clip_rewards)
 
 
-Parts = tuple[Any, Parameters, Layout, Origin]
+Parts = tuple[QFunction, Parameters, Layout, Origin]
 
 
-def write(path: Path, q: Any, parameters: Parameters, layout: Layout, origin: Origin) -> None:
+def write(path: Path, q: QFunction, parameters: Parameters, layout: Layout, origin: Origin) -> None:
     described = q_records.describe(q, origin.algo)
     if function := layout.observations.function:
         described["code"]["features"] = code_name(function)
@@ -123,7 +124,7 @@ def _from_table(file: Path) -> Parts:
     return q, parameters, Layout(seen, actions, masked, from_csv=True), Origin("table", 1.0, 0)
 
 
-def _require_fit(q: Any, parameters: Parameters, layout: Layout, file: Path) -> None:
+def _require_fit(q: QFunction, parameters: Parameters, layout: Layout, file: Path) -> None:
     try:
         jax.eval_shape(q, parameters, np.zeros((1, layout.width), np.float32))
     except (TypeError, ValueError) as error:

@@ -1,6 +1,6 @@
 """The legal actions of an agent that was trained with masks, for when it is given none."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class MaskTable(NamedTuple):
 
     @classmethod
     def of(
-        cls, q: Any, parameters: Parameters, layout: Layout, is_exact: bool
+        cls, q: object, parameters: Parameters, layout: Layout, is_exact: bool
     ) -> "MaskTable | None":
         """None if no mask is known. An exact table has a value for all legal actions only."""
         if not layout.masked:

@@ -1,10 +1,10 @@
-"""A trained agent: a Q-function, its parameters, and the spaces that it speaks in."""
+"""A trained agent: a Q-function, its parameters, and the spaces of its environment."""
 
 import os
 import warnings
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import jax
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from qwell.agent import files
 from qwell.agent.files import Origin
 from qwell.agent.known_masks import MaskTable
+from qwell.algorithms.algorithm import QFunction
 from qwell.config import Config
 from qwell.envs.layout.observations import LARGEST_NUMBER, MASK_KEY
 from qwell.envs.layout.rows import BAD_REWARD, Layout
@@ -21,9 +22,13 @@ from qwell.findings import Finding
 from qwell.maths import policies
 from qwell.q_functions import actor_state
 from qwell.q_functions.greedy import step_program, values_program
+from qwell.q_functions.linear import LinearQ
 from qwell.score import Score, ScoreSummary
 from qwell.system import runtime
 from qwell.types import Array, Parameters
+
+if TYPE_CHECKING:
+    from qwell.offline.estimate import Estimate
 
 Action: TypeAlias = int | np.ndarray | tuple[object, ...] | dict[str, object]  # as its space has it
 
@@ -42,33 +47,38 @@ def _known_mask(table: MaskTable | None, row: bytes) -> Array:
 class Agent:
     """Call `act` for an action, or `q_values` for what each action is worth."""
 
-    def __init__(self, q: Any, parameters: Parameters, layout: Layout, origin: Origin) -> None:
+    # What training found out. An agent from a lone file has none of these.
+    score: Score | None = None
+    verdict: str | None = None
+    config: Config | None = None
+    chosen_step: int | None = None  # of the checkpoint that was returned
+    stop_reason: str | None = None
+    on_twin: bool = False
+    estimate: "Estimate | None" = None  # from `fit`
+
+    def __init__(
+        self, q: QFunction, parameters: Parameters, layout: Layout, origin: Origin
+    ) -> None:
         runtime.configure()
-        self.q, self.layout, self.origin = q, layout, origin
+        self.q: Any = q
+        self.layout, self.origin = layout, origin
         self.parameters: Parameters = runtime.placed(parameters, q)
-        if getattr(q, "basis_name", None) == "table":
-            layout.observations.require_bounds()
-        self._values = values_program(q, layout.width)
-        self._step = step_program(q, layout.width) if actor_state.has_memory(q) else None
-        self.known_masks = MaskTable.of(q, parameters, layout, is_exact=origin.algo == "solve")
-        self._known_mask = lru_cache(CACHED_MASKS)(partial(_known_mask, self.known_masks))
-        self.reset()
-        # What training found out. An agent from a lone file has none of these.
-        self.score: Score | None = None
-        self.verdict: str | None = None
         self.baselines: list[ScoreSummary] = []  # simple policies on the same episodes
         self.findings: list[Finding] = []
-        self.history: list[dict[str, Any]] = []
-        self.config: Config | None = None
-        self.chosen_step: int | None = None
-        self.stop_reason: str | None = None
-        self.on_twin = False
-        self.estimate: Any = None  # from `fit`
+        self.history: list[dict[str, float]] = []  # the rows of metrics.jsonl
+        self.known_masks = MaskTable.of(q, parameters, layout, is_exact=origin.algo == "solve")
 
-    def __reduce__(self) -> Any:
-        """For the way back from a worker process, which a compiled program cannot make."""
-        made_from = ("q", "parameters", "layout", "origin", "known_masks")
-        state = {k: v for k, v in vars(self).items() if k not in made_from and k[0] != "_"}
+        if isinstance(q, LinearQ) and q.basis_name == "table":
+            layout.observations.require_bounds()
+        self._known_mask = lru_cache(CACHED_MASKS)(partial(_known_mask, self.known_masks))
+        self._values = values_program(q, layout.width)
+        self._step = step_program(q, layout.width) if actor_state.has_memory(q) else None
+        self.reset()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker process returns its agent by pickling, so compiled programs are made again."""
+        rebuilt = ("q", "parameters", "layout", "origin", "known_masks")
+        state = {k: v for k, v in vars(self).items() if k not in rebuilt and not k.startswith("_")}
         return Agent, (self.q, jax.device_get(self.parameters), self.layout, self.origin), state
 
     @property
@@ -84,30 +94,38 @@ class Agent:
         """
         return self._evaluate(observation, mask, reward)[0]
 
-    def _evaluate(self, observation: Any, mask: Any, reward: float | None) -> tuple[Array, Any]:
+    def _evaluate(
+        self, observation: object, mask: ArrayLike | None, reward: float | None
+    ) -> tuple[np.ndarray, Array]:
+        """The values, and the actor state that follows if the best action is taken."""
+        row = self._row(observation, mask)
+        if self._step is None:
+            return np.array(self._values(self.parameters, row))[0], None
+        values, state = self._step(self.parameters, row, self._state, self._last_reward(reward))
+        return np.array(values)[0], state
+
+    def _row(self, observation: object, mask: ArrayLike | None) -> np.ndarray:
+        """A batch of one checked observation, followed by its mask if it has one."""
         layout = self.layout
         if mask is None and layout.observations.has_mask and isinstance(observation, dict):
             mask = observation.get(MASK_KEY)
         is_masked = mask is not None or layout.masked
-        view = np.empty((1, layout.width + is_masked * layout.actions.count))
-        layout.observations.write(observation, view[0])
-        if problem := layout.problem(view, None):
+        row = np.empty((1, layout.width + is_masked * layout.actions.count))
+        layout.observations.write(observation, row[0])
+        if problem := layout.problem(row, None):
             raise InputError(problem[1])
         if mask is not None:
-            view[0, layout.width :] = layout.actions.mask(mask)
+            row[0, layout.width :] = layout.actions.mask(mask)
         elif is_masked:
-            view[0, layout.width :] = self._known_mask(view[0, : layout.width].tobytes())
-        view = view.astype(np.float32)
-        if self._step is None:
-            return np.array(self._values(self.parameters, view))[0], None
-        values, state = self._step(self.parameters, view, self._state, self._last_reward(reward))
-        return np.array(values)[0], state
+            row[0, layout.width :] = self._known_mask(row[0, : layout.width].tobytes())
+        return row.astype(np.float32)
 
     def _last_reward(self, reward: float | None) -> Array:
         if reward is not None and not abs(reward) < LARGEST_NUMBER:
             raise InputError(BAD_REWARD.format(reward))
         usual, varies = self.usual_reward
-        if reward is None and varies and not isinstance(self._state, np.ndarray):
+        is_first = isinstance(self._state, np.ndarray)  # compiled steps return JAX arrays
+        if reward is None and varies and not is_first:
             warnings.warn(
                 "This agent was told each step's reward in training, and they varied. Pass the "
                 f"last one as reward=, or it is taken to be {usual:g}.",
@@ -126,7 +144,7 @@ class Agent:
     ) -> Action:
         """The best legal action, and the first of them in a tie.
 
-        An agent with memory takes it that you do as it says. `reward` is that of the last step.
+        An agent with memory assumes that its action is taken. `reward` is that of the last step.
         """
         values, state = self._evaluate(observation, mask, reward)
         best = int(values.argmax())
@@ -139,7 +157,7 @@ class Agent:
 
     @property
     def is_table(self) -> bool:
-        return getattr(self.q, "basis_name", None) in ("table", "grid")
+        return isinstance(self.q, LinearQ) and self.q.basis_name in ("table", "grid")
 
     def q_table(self) -> tuple[np.ndarray, np.ndarray]:
         """A table's states, [state, observed value], and their values, [state, action]."""
@@ -178,6 +196,6 @@ class Agent:
         return f"<Agent {self.origin.algo} on {self.origin.env}, {self.steps:,} steps{scored}>"
 
 
-def load(path: str | os.PathLike[str], **code: Any) -> Agent:
+def load(path: str | os.PathLike[str], **code: object) -> Agent:
     """The agent alone, from a file or a run folder."""
     return Agent(*files.read(Path(path), code))

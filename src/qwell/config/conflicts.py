@@ -46,7 +46,7 @@ def conflicts(config: Any) -> list[tuple[Any, str]]:
         ),
         (
             config.replay and config.replay_size < least_replay,
-            f"replay_size={config.replay_size} cannot hold a round of {config.envs} copies. Raise "
+            f"replay_size={config.replay_size} cannot hold a rollout of {config.envs} envs. Raise "
             f"it to {least_replay}, or lower envs.",
         ),
         (

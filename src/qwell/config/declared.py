@@ -48,9 +48,9 @@ def setting(
 # fmt: off
 @dataclass(frozen=True)
 class Config:
-    """A run's settings. Periods are in environment steps, summed over the copies.
+    """A run's settings. Periods are in environment steps, summed over the environments.
 
-    The defaults here are what presets start from; `presets.resolving` fits them to a task.
+    The defaults here are what presets start from; `presets.draft` fits them to a task.
     """
 
     algo: str = setting("auto", "run",
@@ -88,25 +88,25 @@ class Config:
     action_bins: Annotated[int, Meta(ge=2)] | None = setting(None, "environment",
         "Cut each continuous action into this many levels.")
     envs: Annotated[int, Meta(ge=1, le=65_536)] = setting(20, "environment",
-        "Copies stepped together.", needs=[when.ONLINE_OR_ONE])
+        "Environments stepped together.", needs=[when.ONLINE_OR_ONE])
     workers: Annotated[int, Meta(ge=0, le=256)] | None = setting(None, "environment",
-        "Processes that step the copies; 0 for none. Unset, a slow simulator gets one a core.")
+        "Processes that step environments; 0 for none. Unset, a slow simulator gets one a core.")
     goal: str | None = setting(None, "environment",
         "The `info` key that measures what you really want; for a reward matrix, the goal room.")
     twin: bool = setting(True, "environment", "Train on a compiled twin where one exists.",
         needs=[when.ONLINE, when.NO_ACTORS])
     overlap: bool = setting(False, "environment",
-        "Learn from one round in a thread while the next is played.",
+        "Learn from one rollout in a thread while the next is played.",
         only="network", needs=[when.NO_ACTORS])
     actors: Annotated[int, Meta(ge=1, le=4096)] | None = setting(None, "environment",
-        "Ray actors that share out the copies, each with its own ε.", only="network")
+        "Ray actors that share out the environments, each with its own ε.", only="network")
 
     convolutions: Literal["none", "board", "small", "dqn-2013", "dqn-2015"] = setting("none",
-        "pictures", "The layers that pictures go through first.", only="network")
+        "pictures", "The layers that images go through first.", only="network")
     frame_stack: Annotated[int, Meta(ge=1, le=64)] = setting(1, "pictures",
         "The latest observations that the network sees together.", only="network")
     picture_size: Annotated[int, Meta(ge=28, le=1024)] | None = setting(None, "pictures",
-        "The side of Atari's frames. Other pictures are averaged down to about this.")
+        "The side of Atari's frames. Other images are averaged down to about this.")
     life_loss: bool | None = setting(None, "pictures",
         "On Atari, a lost life ends the return that is learnt, though not the game.")
 
@@ -115,7 +115,7 @@ class Config:
         only=STEPWISE, needs=[when.NAMED_OPTIMIZER])
     anneal: bool = setting(True, "learning", "Lower the learning rate as training goes on.",
         only=STEPWISE, needs=[when.NAMED_OPTIMIZER])
-    rollout: Count = setting(5, "learning", "Steps that each copy takes between bouts of updates.",
+    rollout: Count = setting(5, "learning", "Steps that each environment takes between updates.",
         needs=[when.ONLINE])
     warmup: Natural = setting(2000, "learning", "Steps of random play before learning.",
         needs=[when.ONLINE])
@@ -235,7 +235,7 @@ class Config:
 
     epsilon_schedule: Literal["constant", "linear", "exponential", "per-episode", "per-update",
         "ladder"] = setting("linear", "exploration",
-        "How ε falls; a ladder gives each copy its own.",
+        "How ε falls; a ladder gives each environment its own.",
         needs=[when.ONLINE, when.SOME_EPSILON])
     epsilon_start: Share = setting(1.0, "exploration", "ε at the start, and the constant ε.",
         needs=[when.ONLINE])

@@ -39,7 +39,7 @@ MOST_MASKED_ACTIONS = 64
 def _file_settings(file: str | os.PathLike[str]) -> dict[str, Any]:
     table, version = read_with_version(file)
     stored = checked(table)
-    if version <= 2 and not is_whole_run(stored):  # a tuning's, which kept what had no effect
+    if version <= 2 and not is_whole_run(stored):  # an old best.toml lists unused settings too
         unused = resolving.ineffective(stored, Traits(step_bytes=1))
         return {name: value for name, value in stored.items() if name not in unused}
     return stored
@@ -97,7 +97,7 @@ def require_recorded(env_args: Mapping[str, Any] | None, name: str = "env_args")
 
 
 def environment(given: Any, recorded: str | None) -> Any:
-    """The user's, or else a recorded one if making it would run nobody's code."""
+    """The given environment, or else the recorded one if making it runs no code that it names."""
     if given is not None:
         return given
     if recorded is None:
@@ -205,8 +205,8 @@ def config_for(
         raise InputError(f"{name} is for train, compare, ablate and tune. Leave it out here.")
     if given.get("actors") and task.is_given:
         raise InputError(
-            "actors need copies of their own, and an instance or a vector environment is never "
-            "copied. Give the class or the id of a single environment."
+            "actors need environments of their own, and an instance or a vector environment is "
+            "never copied. Give the class or the id of a single environment."
         )
     recorded: dict[str, Any] = {
         "env": task.name,

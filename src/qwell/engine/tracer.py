@@ -1,4 +1,4 @@
-"""Takes the real learner a step at a time, and notes all that it does."""
+"""Trains one step at a time with the real algorithm, and records every number for `trace`."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ MOST_STATES, SAMPLED_STATES, MOST_WEIGHTS = 40, 12, 500
 
 
 class Update(NamedTuple):
-    """As the learner reports it, with an entry for each sample."""
+    """What the debug callback is told of a gradient step, with an entry for each sample."""
 
     slots: Array
     weights: Array
@@ -62,7 +62,7 @@ class Tracer:
         self._record(0, 1, step.reward + self.config.gamma * onward, row["loss"], 0, row["value"])
 
     def _networks(self) -> tuple[Parameters, Parameters]:
-        """The online one, and the one that targets come from."""
+        """Copies of the online parameters and of the target parameters."""
         training = self.training
         online = jax.tree.map(np.array, training.state.learner.parameters)
         target = training.state.learner.target if self._is_deep else None
@@ -87,10 +87,10 @@ class Tracer:
         }
 
     def _batch(self, update: Update, stored: Trajectory) -> list[dict[str, Any]]:
-        online, old = self.networks[-1]
+        online, target = self.networks[-1]
         batch = jax.tree.map(lambda x: x[update.slots], stored)
         columns = {
-            "next_values": self.values(old, batch.next_observation, batch.next_mask),
+            "next_values": self.values(target, batch.next_observation, batch.next_mask),
             "next_online": self.values(online, batch.next_observation, batch.next_mask),
             "target": _plain(update.targets),
             "value": _plain(update.outputs),

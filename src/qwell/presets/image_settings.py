@@ -1,4 +1,4 @@
-"""What presets become on pictures: `auto`'s recipes, and the papers' settings for Atari."""
+"""What presets become on images: `auto`'s recipes, and the papers' settings for Atari."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,10 +10,10 @@ from qwell.types import PAPER_SIDE
 
 SMALL_SIDE = 42
 PAPER_DESIGNS = ("dqn-2013", "dqn-2015")
-LEAST_SCREEN = 36  # a picture with a shorter side is a board
+LEAST_FRAME_SIDE = 36  # an image with a shorter side is a board
 LONG_GAME = 1000  # steps; a task with longer episodes is taken to need millions in all
 
-EMULATED: dict[str, Any] = {"frame_stack": 4, "clip_rewards": True, "overlap": True}
+ATARI_PROTOCOL: dict[str, Any] = {"frame_stack": 4, "clip_rewards": True, "overlap": True}
 
 # Cheap steps and no replay: on a few cores, a game is learnt soonest by playing more of it.
 # These go over the settings of `pqn`.
@@ -24,7 +24,7 @@ AUTO_GAME |= {"average_over": 10_000}
 # Where arithmetic is cheap, PQN as published (Gallici et al. 2025).
 ON_ACCELERATOR = {"envs": 128, "batch_size": 128, "trace_decay": 0.65, "learning_rate": 2.5e-4}
 ON_ACCELERATOR |= {"epsilon_end": 0.001, "epsilon_steps": 1_000_000}
-AUTO_PICTURES = {"batch_size": 64, "learning_rate": 1e-3, "target_every": 300}
+AUTO_IMAGES = {"batch_size": 64, "learning_rate": 1e-3, "target_every": 300}
 
 # Mnih et al. 2015 sum the loss over the batch. With a mean, their 0.01 under the root is this.
 DQN: dict[str, Any] = {"optimizer": "centered-rmsprop", "optimizer_epsilon": 0.01 / 32**2}
@@ -68,7 +68,7 @@ def preprocessing_settings(
     recurrent = given.get("recurrent", preset.get("recurrent"))
     learner = given.get("learner", preset.get("learner", "network"))
     size: int | None = PAPER_SIDE
-    if design == "none" or "network" in given or "features" in given or learner != "network":
+    if design == "none" or given.get("network") or given.get("features") or learner != "network":
         size = None
     elif design not in PAPER_DESIGNS and (algo == "auto" or recurrent) and not accelerator():
         size = SMALL_SIDE
@@ -79,20 +79,20 @@ def preprocessing_settings(
 def for_images(
     algo: str, preset: Mapping[str, Any], given: Mapping[str, Any], traits: Traits
 ) -> dict[str, Any]:
-    """A network preset, for a task that is seen as pictures."""
+    """A network preset, for a task that is seen as images."""
     settings, wanted = dict(preset), given.get("convolutions")
-    if not traits.atari and (wanted == "none" or "network" in given):
+    if not traits.atari and (wanted == "none" or given.get("network")):
         return settings
     recurrent = given.get("recurrent", preset.get("recurrent"))
     design = "dqn-2013" if algo == "dqn-2013" else "dqn-2015"
-    if traits.picture_side < LEAST_SCREEN:
+    if traits.picture_side < LEAST_FRAME_SIDE:
         design = "board"
     elif not traits.accelerator and (algo == "auto" or recurrent or not traits.atari):
         design = "small"
     design = wanted or design
     width = {"dqn-2015": 512, "dqn-2013": 256}.get(design, 128)
     settings |= {"convolutions": design, "hidden": (width,) * (2 if recurrent else 1)}
-    settings |= EMULATED if traits.atari else {}
+    settings |= ATARI_PROTOCOL if traits.atari else {}
     if algo != "auto":
         fitted = {"learning_rate": preset.get("learning_rate", BASE_VALUES["learning_rate"]) / 3}
         fitted |= {"batch_size": 32} if preset.get("replay", True) and not recurrent else {}
@@ -101,7 +101,7 @@ def for_images(
         map(given.get, ("replay", "replay_size", "prioritized", "double", "target_network"))
     )
     if design == "board" or replayed or traits.longest_episode() <= LONG_GAME:
-        return settings | AUTO_PICTURES
+        return settings | AUTO_IMAGES
     plain = {name: value for name, value in settings.items() if name not in AUTO_NETWORK.settings}
     return (
         plain | PRESETS["pqn"].settings | AUTO_GAME | (ON_ACCELERATOR if traits.accelerator else {})

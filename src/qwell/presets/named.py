@@ -199,20 +199,9 @@ class Preset:
 
 
 AUTO_NETWORK, AUTO_LINEAR, AUTO_TABLE = map(Preset, (auto_network, auto_linear, auto_table))
-_NAMED = (q_learning, sarsa, expected_sarsa, double_q, monte_carlo, lspi, fitted_q, dqn_2013, dqn)
-_NAMED += (
-    double_dqn,
-    dueling_dqn,
-    per_dqn,
-    noisy_dqn,
-    c51,
-    qr_dqn,
-    rainbow,
-    pqn,
-    r2d2,
-    ngu,
-    agent57,
-)  # type: ignore[assignment]
+_WITHOUT_NETWORK = (q_learning, sarsa, expected_sarsa, double_q, monte_carlo, lspi, fitted_q)
+_FEED_FORWARD = (dqn_2013, dqn, double_dqn, dueling_dqn, per_dqn, noisy_dqn, c51, qr_dqn, rainbow)
 PRESETS = {"auto": AUTO_NETWORK} | {
-    make.__name__.replace("_", "-"): Preset(make) for make in _NAMED
+    make.__name__.replace("_", "-"): Preset(make)
+    for make in (*_WITHOUT_NETWORK, *_FEED_FORWARD, pqn, r2d2, ngu, agent57)
 }

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from qwell import algorithms, parts
-from qwell.config import BASE_VALUES, FIELDS, Config
+from qwell.config import BASE_VALUES, FIELDS, Config, is_neutral, value_of
 from qwell.errors import InputError
 from qwell.parts.declaring import parts_of
 
@@ -92,7 +92,7 @@ def _tied_fields(algorithm: object) -> Iterator[tuple[str, Any]]:
                 yield name, value
 
 
-def settings_of(algorithm: Any) -> dict[str, Any]:
+def settings_of(algorithm: algorithms.Algorithm) -> dict[str, Any]:
     """What the settings can say of an algorithm."""
     settings: dict[str, Any] = {"learner": algorithm.learner}
     if algorithm.learner in ("linear", "counts"):
@@ -130,19 +130,27 @@ class GivenAlgorithm:
                 f"algo must be a preset's name, an algorithm such as qwell.algorithms.QLearning(), "
                 f"or a function that returns one, and {self.name} is none of these."
             )
-        self.adjustable = dict(_tied_fields(self.algorithm)).keys()
-        if isinstance(getattr(self.algorithm, "optimizer", None), parts.Optax):
-            self.adjustable -= {"learning_rate", "anneal", "optimizer_epsilon"}  # type: ignore[assignment]
+        self._adjustable = {name for name, _ in _tied_fields(self.algorithm)}
+        optimizer = getattr(self.algorithm, "optimizer", None)
+        if optimizer and isinstance(optimizer, parts.Optax):  # a table must not import Optax
+            self._adjustable -= {"learning_rate", "anneal", "optimizer_epsilon"}
         stated = {name: BASE_VALUES[name] for name in PART_SETTINGS} | settings_of(self.algorithm)
         self.settings = {
             name: value
             for name, value in stated.items()
-            if name not in FITTED & set(self.adjustable) or value != BASE_VALUES[name]
+            if name not in FITTED & self._adjustable or value != BASE_VALUES[name]
         }
 
-    def require_adjustable(self, name: str) -> None:
-        if name in PART_SETTINGS and name not in self.adjustable:
-            raise InputError(
-                f"{name} is decided by the parts of {self.name}. Change the part, and leave "
-                f"{name} unset."
-            )
+    def require_same_parts(self, keywords: Mapping[str, object]) -> None:
+        """Keywords may change the fields of its parts, but may not add, swap or remove a part."""
+        for name, value in keywords.items():
+            if name not in PART_SETTINGS or value_of(name, value) == self.settings.get(name):
+                continue
+            removes_part = name in ("trace_decay", "curiosity") and is_neutral(name, value)
+            if name not in self._adjustable or (
+                removes_part and self.settings["learner"] == "network"
+            ):
+                raise InputError(
+                    f"{name} is decided by the parts of {self.name}. Change the part, and leave "
+                    f"{name} unset."
+                )

@@ -14,7 +14,7 @@ from qwell.q_functions.actor_state import CARRY
 from qwell.system import programs, runtime
 from qwell.types import Array, Context, ExplorationNoise, TimeStep, Trajectory
 
-# An input row is a view, the exploration noise, and then how the last step turned out.
+# An input row holds the observation and its mask, the exploration noise, and the last outcome.
 NOISE = slice(REWARD - 2, REWARD)
 
 # Yields each step's actions, and the outcome rows that the caller must fill by taking them.

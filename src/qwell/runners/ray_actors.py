@@ -28,7 +28,7 @@ AHEAD = 2  # rollouts that an actor may have been asked for
 MOST_DEATHS = 3  # of one actor in a row, with nothing sent between
 
 
-class _RemoteActor:
+class _ActorProcess:
     """In an actor's process: its share of the environments."""
 
     def __init__(self, make_task: Callable[[], Task], algorithm: Algorithm, share: slice) -> None:
@@ -105,7 +105,7 @@ class RayRunner:
         each = algorithm.envs // actors
         for first in range(0, algorithm.envs, each):
             share = slice(first, first + each)
-            work = partial(_RemoteActor, task.again, algorithm, share)
+            work = partial(_ActorProcess, task.again, algorithm, share)
             handle = _ActorHandle(pack(work, [task.name], remote=True), share)
             self._handles.append(handle)
             task.on_close(handle.close)

@@ -1,4 +1,4 @@
-"""Offsets for a task's observations: found by play where its bounds say nothing, or a run's own."""
+"""Finds the offsets of large observations by random play, or restores those of a stored run."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,17 +20,17 @@ def centre(task: Task, seed: int) -> None:
     seen = task.layout.observations
     if task.adapter.compiled_env or not seen.may_be_large.any():
         return
-    copy = task.first_env()
-    copy.reset([seed])
-    if (np.abs(copy.views[:, : seen.width]) >= LARGE)[:, seen.may_be_large].any():
+    env = task.first_env()
+    env.reset([seed])
+    if (np.abs(env.views[:, : seen.width]) >= LARGE)[:, seen.may_be_large].any():
         # One large value could be a sentinel in a column of small ones.
-        steps = random_play(task, copy, SAMPLE_STEPS, seed)
+        steps = random_play(task, env, SAMPLE_STEPS, seed)
         rows = np.concatenate([steps.observation, steps.next_observation])
         set_offsets(task, seen.offsets_after(rows))
 
 
 def set_offsets(task: Task, offsets: Array) -> None:
-    """Call it before the task's copies are made."""
+    """Call it before the task's environments are made."""
     task.adapter.set_offsets(offsets)
     task.again = partial(_with_offsets, task.again, offsets)
     if task.held_out:

@@ -80,7 +80,7 @@ def save_checkpoint(training: Training, evaluation: PeriodicEvaluation, path: Pa
 
 
 def _may_be_same_code(setting: str, *names: Any) -> bool:
-    """Code may be given under another name. A loss leaves no other trace of being another."""
+    """Code may be renamed, except a loss: an old run has no fingerprint to show a different one."""
     if setting not in CODE_SETTINGS or not all(":" in x or is_matrix(x) for x in map(str, names)):
         return False
     ends = {last_name(name) for name in names}

@@ -6,7 +6,6 @@ Everything here is counted in steps, never in seconds, so that a seed repeats it
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -108,7 +107,7 @@ class PeriodicEvaluation(LoopCallback):
             row["eval_goal"] = score.mean_goal
 
     def _is_due(self) -> bool:
-        """A borrowed instance first finishes an episode, or training might never see one end."""
+        """A shared instance first finishes an episode, or training might never see one end."""
         (steps, episodes), clock = self._training.record.last_restart, self._training.clock
         is_waiting = clock.episodes == episodes and clock.steps - steps < LONGEST_EPISODE
         return self.needs_policy(clock.steps) and not (self._borrows_envs and is_waiting)
@@ -119,7 +118,7 @@ class PeriodicEvaluation(LoopCallback):
 
     @property
     def _allowance(self) -> float:
-        """The steps that a simulator may be asked for beside training's."""
+        """The environment steps that evaluations may spend in all."""
         return self._task.allowance(self._training.budget)
 
     def _play(
@@ -144,7 +143,7 @@ class PeriodicEvaluation(LoopCallback):
         return int(max(iteration, cost, self._steps / 20))
 
     def _episodes(self, steps: float, least: int, most: int, share: float) -> int:
-        """So many as fit in `steps`, but in no more than a share of the allowance."""
+        """As many episodes as fit in `steps`, but in no more than a share of the allowance."""
         length, batch = self.record.episode_length, self._evaluator.batch_size
         wanted = min(max(steps / length, least), most, max(share * self._allowance // length, 1))
         return math.ceil(wanted / batch) * batch
@@ -247,7 +246,7 @@ class PeriodicEvaluation(LoopCallback):
 
     @property
     def expected_last_step(self) -> int:
-        """Of a run with no budget, if nothing more improved."""
+        """The step at which a run with no budget would end, if nothing more improved."""
         return _cooled(self._patience_ends)
 
     def best_agent(self) -> Agent:
@@ -255,9 +254,10 @@ class PeriodicEvaluation(LoopCallback):
         training, divergence = self._training, self._training.record.divergence
         if training.record.broken and self.best is None:
             raise RunError(divergence.message if divergence else "NaN loss.")
-        policy: Any = None if training.record.broken else training.policy(final=True)
+        policy = None if training.record.broken else training.policy(final=True)
         step = self._steps
         if policy is None or self._is_best_better_than(policy[1]):
+            assert self.best is not None
             policy, step = (training.algorithm.q, self.best), self.record.best_step
         agent = training.agent(policy)
         agent.chosen_step = step

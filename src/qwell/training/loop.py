@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from qwell.agent import Agent, Origin
-from qwell.algorithms.algorithm import Statistics
+from qwell.algorithms.algorithm import QFunction, State, Statistics
 from qwell.config import Config
 from qwell.envs.task import Task
 from qwell.errors import InputError
@@ -37,6 +37,7 @@ class LoopCallback:
         return False
 
     def needs_policy(self, steps: int) -> bool:
+        """Whether it will evaluate now, so that an algorithm that plans can first catch up."""
         return False
 
     def after_iteration(self, row: Row) -> None:
@@ -45,7 +46,7 @@ class LoopCallback:
 
 @dataclass
 class Record:
-    """The small facts of a run so far."""
+    """What a run has counted so far. A checkpoint holds it as JSON."""
 
     clock: scheduling.Clock = field(default_factory=scheduling.Clock)
     longest_episode: int = 0
@@ -56,7 +57,7 @@ class Record:
 
 
 class Training:
-    """A run in progress. Unless `started`, the environment is not touched until it is asked."""
+    """A run in progress. Unless `started`, the caller steps the environment itself."""
 
     def __init__(self, task: Task, config: Config, *, started: bool = True) -> None:
         self.task, self.config = task, config
@@ -102,7 +103,7 @@ class Training:
 
     def end_iteration(
         self,
-        learner: Any,
+        learner: object,
         schedule: Schedule,
         played: Played,
         callbacks: Sequence[LoopCallback] = (),
@@ -118,11 +119,11 @@ class Training:
             is_evaluated=any(callback.needs_policy(self.clock.steps) for callback in callbacks),
         )
         self.record.broken = not np.isfinite(self.statistics.totals).all()
-        self.state = self.algorithm.adapt(self.state._replace(learner=learner), self.statistics)
-        if self.state.learner is not learner:
-            self.state = self.state._replace(
-                learner=jax.device_put(self.state.learner, self.device)
-            )
+        state = self.algorithm.adapt(self.state._replace(learner=learner), self.statistics)
+        if state.learner is not learner:
+            learner = jax.device_put(state.learner, self.device)
+        # `adapt` may give NumPy or JAX scalars, which a checkpoint's JSON record cannot hold.
+        self.state = State(jax.tree.map(float, state.hyperparameters), learner, state.host)
         row["epsilon"] = float(schedule.epsilon[last])
         return row | self.algorithm.metrics(self.state, self.statistics)
 
@@ -142,14 +143,14 @@ class Training:
         return row
 
     def stop_reason(self, callbacks: Sequence[LoopCallback] = ()) -> str | None:
+        """Why the run should end now, if it should."""
         if self.record.broken:
             return "diverged"
-        reasons = [callback.stop_reason for callback in callbacks if callback.stop_reason]
-        if scheduling.elapsed(self.config, self.clock, self.clock.steps) >= 1:
-            reasons.insert(
-                "threshold" in reasons, "no-progress" if self.clock.cooling else "budget"
-            )
-        return reasons[0] if reasons else None
+        requested = next((each.stop_reason for each in callbacks if each.stop_reason), None)
+        has_steps_left = scheduling.elapsed(self.config, self.clock, self.clock.steps) < 1
+        if has_steps_left or requested == "threshold":  # a task solved at the last step is solved
+            return requested
+        return "no-progress" if self.clock.cooling else "budget"
 
     @property
     def clock(self) -> scheduling.Clock:
@@ -162,7 +163,7 @@ class Training:
 
     @property
     def tails(self) -> tuple[Tail, ...]:
-        """Where nothing is left to chance, a large reward comes only to a policy that earns it."""
+        """The rare large rewards. A deterministic task has none, since no reward is by chance."""
         model = self.task.model if self.on_twin else None
         return () if model and model.is_deterministic else self.record.rewards.tails()
 
@@ -176,17 +177,17 @@ class Training:
         self.clock.cooling = None
 
     def restart_episodes(self) -> None:
-        """After something else has used the environments, or they have been made anew."""
+        """Abandon the open episodes, after an evaluation on the same environments or a resume."""
         self.state = self.state._replace(learner=self.algorithm.interrupt(self.state.learner))
         self.unfinished = Unfinished.empty(self.config.envs)
         self.runner.start(self.rng)
 
-    def policy(self, final: bool = False) -> tuple[Any, Parameters]:
+    def policy(self, final: bool = False) -> tuple[QFunction, Parameters]:
         """The Q-function, and a copy of its parameters, since training overwrites its own."""
         q, parameters = self.algorithm.policy(self.state, final)
         return q, {name: np.array(value) for name, value in parameters.items()}
 
-    def agent(self, policy: tuple[Any, Parameters] | None = None) -> Agent:
+    def agent(self, policy: tuple[QFunction, Parameters] | None = None) -> Agent:
         q, parameters = policy or self.policy()
         origin = dataclasses.replace(
             Origin.of(self.config, self.clock.steps),

@@ -48,11 +48,11 @@ ADDED_BY_FORMAT_3 |= {"state.masks.barred", "state.masks.terminal", "state.param
 
 
 def migrate(arrays: dict[str, Array], record: dict[str, Any], shapes: dict[str, Any]) -> None:
-    """In place. `shapes` has the shape and type of each array that the run now has."""
+    """Change `arrays` and `record` in place. `shapes` describes the arrays that the run now has."""
     if "verdict" in record:
         _to_format_4(arrays, record)
     if "rewards" not in record["record"]:
-        _add_those_of_format_3(arrays, shapes)
+        _to_format_3(arrays, shapes)
 
 
 def _to_format_4(arrays: dict[str, Array], record: dict[str, Any]) -> None:
@@ -77,8 +77,8 @@ def _to_format_4(arrays: dict[str, Array], record: dict[str, Any]) -> None:
         arrays[f"state.family.bonus.distillation.errors.{name}"] = np.array(value)
 
 
-def _add_those_of_format_3(arrays: dict[str, Array], shapes: dict[str, Any]) -> None:
-    """With values that keep a network's units as they were."""
+def _to_format_3(arrays: dict[str, Array], shapes: dict[str, Any]) -> None:
+    """Add the arrays that are new in format 3, with values that keep a network's units."""
     for name in ADDED_BY_FORMAT_3 & shapes.keys():
         arrays.setdefault(name, np.zeros(shapes[name].shape, shapes[name].dtype))
     if "state.scales.reward" in arrays:

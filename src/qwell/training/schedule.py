@@ -10,7 +10,7 @@ from qwell.config import Config
 from qwell.maths import epsilon_greedy
 from qwell.types import Array, ExplorationNoise, Hyperparameters, Schedule, Timeline
 
-SLOWDOWN_STEPS = 50_000  # the rate falls as 1/√(1 + steps / this), for want of a known end
+SLOWDOWN_STEPS = 50_000  # the rate falls as 1/√(1 + steps / this), since the end may be unknown
 LAST_RATE = 0.01  # the share of it that is left at the end
 LEAST_ITERATIONS = 25  # so that a short run still has a curve
 
@@ -48,7 +48,7 @@ def elapsed(config: Config, clock: Clock, steps: Array) -> Array:
 
 
 def next_rollouts(config: Config, clock: Clock, most: int, deadline: float) -> int:
-    """How many the next iteration has. It should end by the step `deadline`."""
+    """The number of rollouts in the next iteration, which should end by the step `deadline`."""
     steps = min(most * config.rollout_steps, deadline - clock.steps)
     if end := last_step(config, clock):
         steps = min(steps, end / LEAST_ITERATIONS, end - clock.steps)
@@ -89,7 +89,7 @@ def make_schedule(
     rollouts: int,
     rng: np.random.Generator,
 ) -> Schedule:
-    """For the next rollouts, stacked."""
+    """The schedules of the next rollouts, stacked."""
     timeline, holds = make_timeline(config, clock, rollouts), algorithm.exploration.hold_actions
     epsilon = algorithm.exploration.epsilon(timeline, values, config.envs)
     explore, uniform, _ = epsilon_greedy.draw_noise(
