@@ -1,8 +1,9 @@
+import contextlib
 import importlib
 import pickle
 import sys
 import threading
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import cloudpickle
@@ -10,6 +11,7 @@ import pytest
 
 import qwell
 from qwell.parallel import pickling
+from qwell.parallel.pool import Pool
 from qwell.system.processes import WorkerError
 
 
@@ -40,3 +42,10 @@ def test_qwells_errors_come_back_as_they_are_and_others_as_their_traceback():
     assert isinstance(wrapped, WorkerError)
     assert "Traceback" in str(wrapped)
     assert "KeyError: 'broken'" in str(wrapped)
+
+
+def test_a_cached_function_of_a_script_reaches_a_worker():
+    script = {"__name__": "__main__", "cache": cache}
+    exec("@cache\ndef rate():\n    return 7", script)
+    with contextlib.closing(Pool([{}])) as pool:
+        assert list(pool.map([pickling.pack(script["rate"], [], False)])) == [(0, 7)]

@@ -23,6 +23,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from qwell.envs import sources
 from qwell.envs.vector import atari
 from qwell.errors import InputError, RunError
+from qwell.system import by_value
 from qwell.system.processes import WorkerError
 
 
@@ -42,11 +43,11 @@ def _own_modules(folders: list[Path]) -> list[ModuleType]:
     return modules
 
 
-def _registry(by_value: Container[str]) -> dict[str, EnvSpec]:
+def _registry(sent_modules: Container[str]) -> dict[str, EnvSpec]:
     """Gymnasium's ids, since the code that registered them may never run in the other process."""
     specs = {k: v for k, v in gymnasium.registry.items() if not atari.is_built_in(v)}
     for name, spec in specs.items():
-        if isinstance(entry := spec.entry_point, str) and entry.partition(":")[0] in by_value:
+        if isinstance(entry := spec.entry_point, str) and entry.partition(":")[0] in sent_modules:
             specs[name] = dataclasses.replace(spec, entry_point=load_env_creator(entry))  # type: ignore[arg-type]
     return specs
 
@@ -65,7 +66,7 @@ def pack(work: Callable[[], object], code: Iterable[object], remote: bool) -> by
                 cloudpickle.register_pickle_by_value(module)
                 registered.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            return cloudpickle.dumps((os.getcwd(), carried, registry, work))
+            return by_value.dumps((os.getcwd(), carried, registry, work))
         except Exception as error:  # each kind of handle or lock refuses in its own way
             raise InputError(
                 f"The environment or a setting cannot be sent to another process: {error}. Make "
@@ -95,4 +96,4 @@ def attempt(work: Callable[..., Any], *arguments: Any) -> Any:
 
 def run_pickled(pickled: bytes) -> bytes:
     """Do the work, and pickle its result or its error for the way back."""
-    return cloudpickle.dumps(attempt(unpack, pickled))
+    return by_value.dumps(attempt(unpack, pickled))

@@ -7,13 +7,13 @@ import traceback
 from collections.abc import Iterator
 from typing import IO, Any
 
-import cloudpickle
 import numpy as np
 
 from qwell.envs.layout.rows import Layout
 from qwell.envs.protocols import EnvFactory, as_gymnasium
 from qwell.envs.vector.serial import SerialVectorEnv
 from qwell.errors import InputError
+from qwell.system import by_value
 from qwell.system.processes import Worker, WorkerError, connect_to_parent, send
 
 REMEDY = "while running the environment. Set workers=0 to run it in this process."
@@ -24,7 +24,7 @@ class WorkerVectorEnv:
         self, make: EnvFactory, layout: Layout, time_limit: int | None, num_envs: int, workers: int
     ) -> None:
         try:
-            pickled = cloudpickle.dumps((make, layout, time_limit))
+            pickled = by_value.dumps((make, layout, time_limit))
         except Exception as error:  # each kind of handle or lock refuses in its own way
             raise WorkerError(f"The environment cannot be sent to a worker: {error}") from error
         self.views = np.zeros((num_envs, layout.view_width), layout.row_type)
