@@ -8,10 +8,12 @@ from qwell.envs.layout.rows import Layout, VectorEnv
 from qwell.envs.task import Task
 from qwell.evaluation.episode_policies import RandomPolicy
 from qwell.evaluation.episodes import StepRecord, episode_seeds, play
+from qwell.q_functions.placement import UNBOUNDED
 from qwell.types import Trajectory
 
 SAMPLE_ENVS = 16
-SAMPLE_STEPS = 3000
+LEAST_SAMPLE_STEPS, SAMPLE_STEPS = 400, 3000
+SAMPLE_SHARE = 1 / 4  # of a step budget
 LONGEST_RANDOM_EPISODE = 1000
 
 
@@ -58,7 +60,14 @@ def random_play(task: Task, envs: VectorEnv, steps: int, seed: int) -> Trajector
     return data
 
 
-def sample_of(task: Task, seed: int) -> Trajectory:
-    """Enough random play to judge ranges and episode lengths by."""
-    envs = task.make_vector_env(SAMPLE_ENVS)
-    return random_play(task, envs, SAMPLE_STEPS, seed)
+def sample_of(task: Task, seed: int, *, sets_shapes: bool = False) -> Trajectory:
+    """Enough random play to judge ranges and episode lengths by, and less under a small budget.
+
+    A sample that decides the shapes of the weights ignores the budget, which a resumed run may
+    change. It does so wherever whole numbers have no bounds, since each value gets a cell.
+    """
+    seen = task.layout.observations
+    sets_shapes |= bool((seen.whole & (seen.high - seen.low >= UNBOUNDED)).any())
+    allowance = task.allowance(None if sets_shapes else task.adapter.step_budget)
+    steps = int(np.clip(SAMPLE_SHARE * allowance, LEAST_SAMPLE_STEPS, SAMPLE_STEPS))
+    return random_play(task, task.make_vector_env(SAMPLE_ENVS), steps, seed)
