@@ -17,7 +17,7 @@ def test_a_rule_gets_the_mask_and_meets_the_agents_episodes(cli):
     assert found["lead"] == pytest.approx(found["mean_return"] - 100)
 
 
-def test_copies_do_not_share_a_list_that_they_change():
+def test_instances_do_not_share_a_list_that_they_change():
     def worker(jobs):
         jobs.pop()
         return Scripted(lambda t, a: ([0.0], len(jobs), True, False, {}))

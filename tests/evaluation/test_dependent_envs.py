@@ -1,4 +1,4 @@
-"""A score rests on independent episodes, even where copies of a simulator are not independent."""
+"""A score rests on independent episodes, even where a simulator's instances are not."""
 
 import gymnasium
 import pytest
@@ -13,7 +13,7 @@ def _counts_from_zero():
     Counted.alive = Counted.peak = Counted.steps = 0
 
 
-def test_independent_copies_are_played_side_by_side():
+def test_independent_instances_are_played_side_by_side():
     agent = qwell.train(Simulator, **TABLE)
     assert agent.config.envs > 1
     assert agent.score.distinct == len(agent.score.returns) == 100
@@ -21,7 +21,7 @@ def test_independent_copies_are_played_side_by_side():
 
 
 @pytest.mark.parametrize("seeded", [True, False])
-def test_copies_of_one_process_wide_simulator_are_not_mixed(seeded):
+def test_instances_of_one_process_wide_simulator_are_not_mixed(seeded):
     agent = qwell.train(ProcessWide, env_args={"seeded": seeded}, **TABLE)
     assert (agent.score.lengths == 50).all()
     assert agent.score.mean == pytest.approx(-50, abs=0.1)
@@ -29,7 +29,7 @@ def test_copies_of_one_process_wide_simulator_are_not_mixed(seeded):
     assert "dependent-copies" in kinds(agent)
 
 
-def test_copies_that_are_asked_for_get_a_process_each():
+def test_instances_that_are_asked_for_get_a_process_each():
     agent = qwell.train(ProcessWide, envs=2, **TABLE)
     assert agent.history[-1]["episodes"] == 4000 / 50
     assert agent.score.mean == -50
@@ -37,19 +37,19 @@ def test_copies_that_are_asked_for_get_a_process_each():
         qwell.train(ProcessWide, envs=2, workers=0, **TABLE)
 
 
-def test_a_vector_of_copies_that_disturb_each_other_is_scored_on_one():
+def test_a_vector_of_instances_that_disturb_each_other_is_scored_on_one():
     agent = qwell.train(gymnasium.vector.SyncVectorEnv([ProcessWide] * 2), **TABLE)
     assert (agent.score.lengths == 50).all()
     assert "shared-state" in kinds(agent)
 
 
 @pytest.mark.parametrize("env", [OwnStream, gymnasium.vector.SyncVectorEnv([OwnStream] * 4)])
-def test_copies_that_repeat_each_other_give_distinct_episodes(env):
+def test_instances_that_repeat_each_other_give_distinct_episodes(env):
     score = qwell.train(env, **TABLE).score
     assert len(set(score.returns)) == len(score.returns) == score.distinct == 100
 
 
-def test_copies_that_repeat_only_late_in_an_episode_are_noticed():
+def test_instances_that_repeat_only_late_in_an_episode_are_noticed():
     class Late(OwnStream):
         length = 120
 

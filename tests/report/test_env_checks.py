@@ -70,13 +70,13 @@ def test_a_long_walk_through_a_data_set_for_small_rewards_is_only_one_episode():
     assert kinds_of(Scripted(script, spaces.Box(0, 1, (3,)))) == {"same-episode"}
 
 
-def test_check_names_copies_that_disturb_each_other_and_a_lone_scenario():
+def test_check_names_instances_that_disturb_each_other_and_a_lone_scenario():
     assert "dependent-copies" in kinds(qwell.check(ProcessWide))
     assert "same-episode" in kinds(qwell.check(OneScenario))
 
 
-def test_the_advice_on_dependent_copies_says_how_to_make_them_independent():
-    assert "Copies are independent if" in messages(qwell.check(ProcessWide))["dependent-copies"]
+def test_the_advice_on_dependent_instances_says_how_to_make_them_independent():
+    assert "Instances are independent if" in messages(qwell.check(ProcessWide))["dependent-copies"]
 
 
 def test_a_value_out_of_bounds_is_named_by_its_key_and_index():

@@ -217,7 +217,7 @@ class VectorAdapter(EnvAdapter):
         if options.max_episode_steps:
             raise InputError(
                 "max_episode_steps cannot be added to a vector environment. Give the limit to its "
-                "copies when you make it."
+                "instances when you make it."
             )
         super().__init__(made, make, options)
         if self.spec:  # `make_vec` records a limit among the arguments

@@ -160,7 +160,7 @@ def dependent_envs(task: Task) -> Finding | None:
         remedy = "In a vector they cannot be kept apart: give a single one."
     return Finding(
         kind,
-        f"{task.dependence}. {remedy} Copies are independent if each keeps its own state, and "
+        f"{task.dependence}. {remedy} Instances are independent if each keeps its own state, and "
         "draws only from self.np_random after super().reset(seed=seed).",
     )
 

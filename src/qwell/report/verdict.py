@@ -10,7 +10,7 @@ from qwell.score import ScoreSummary
 # Findings that decide the verdict, the most serious first.
 GRAVE = {
     "reward-hacking": "The agent has probably found a loophole in the reward.",
-    "shared-state": "Its copies disturbed each other, so treat this agent and its score with care.",
+    "shared-state": "Its instances disturbed each other, so treat agent and score with care.",
     "divergence": "The values diverged in training, so treat this agent with care.",
 }
 POOR = {

@@ -271,7 +271,7 @@ def test_a_small_budget_spends_few_steps_on_its_fingerprint():
     assert 0 < steps_taken("run") - steps_taken(None) <= 0.05 * QUICK["steps"]
 
 
-def test_a_simulator_that_can_exist_only_once_is_tuned_and_checked_on_its_one_copy():
+def test_a_simulator_that_can_exist_only_once_is_tuned_and_checked_on_its_one_instance():
     class Licensed(Fork):
         alive = most = 0
 
