@@ -15,6 +15,8 @@ from probes import one_rollout, stored, training_of
 
 import qwell
 from envs.environments import SPACE, Copying, Modern
+from qwell.envs.task import Task
+from qwell.evaluation.collect import random_play
 
 
 class OldGym:
@@ -187,3 +189,22 @@ def test_a_discount_in_mid_episode_counts():
 
     agent = qwell.train(Fading, gamma=1.0, steps=10_000, max_episode_steps=20)
     assert agent.q_values({"a": 0, "b": 0}) == pytest.approx([2, 2], abs=0.05)
+
+
+def test_a_discount_of_zero_in_mid_episode_ends_the_return_but_not_the_episode():
+    class Lives(DmEnv):
+        def step(self, action):
+            return dm_env.transition(1.0, {"a": 0, "b": 0}, discount=0.0)
+
+    with Task(Lives, max_episode_steps=3) as task:
+        steps = random_play(task, task.first_env(), 3, seed=0)
+    assert (steps.discount.tolist(), steps.is_last.tolist()) == ([0, 0, 0], [False, False, True])
+
+
+def test_a_discount_above_one_is_refused():
+    class Growing(DmEnv):
+        def step(self, action):
+            return dm_env.transition(1.0, {"a": 0, "b": 0}, discount=1.5)
+
+    with pytest.raises(qwell.InputError, match=r"discount is 1\.5"):
+        qwell.evaluate(lambda _: 0, Growing, 1)

@@ -18,7 +18,8 @@ from qwell.config import EXPLORATION, without_unused
 from qwell.config.keywords import EnvSource, Settings
 from qwell.engine import settings as user_settings
 from qwell.envs.layout import rows
-from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED
+from qwell.envs.layout.rows import DISCOUNT, IS_LAST, REWARD
+from qwell.envs.protocols import Continuation
 from qwell.envs.task import Task
 from qwell.errors import InputError, suggestion
 from qwell.evaluation.episode_policies import told_of_masks
@@ -81,9 +82,8 @@ class _RewardProcess(gymnasium.Env[Any, Any]):
             legal = range(actions.count) if mask is None else np.flatnonzero(mask)
             index = legal[int(self.np_random.random() * len(legal))]
         self._env.step([index], self._outcome, restart=False)
-        reward, terminated, truncated = self._outcome[0, [REWARD, TERMINATED, TRUNCATED]].tolist()
-        self._reward = reward
-        return self._observe(), reward, terminated, bool(truncated), {}
+        self._reward, discount, is_last = self._outcome[0, [REWARD, DISCOUNT, IS_LAST]].tolist()
+        return self._observe(), self._reward, Continuation(discount, is_last > 0), False, {}
 
 
 class StateValues:

@@ -7,7 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from qwell.envs.layout import rows
-from qwell.envs.layout.rows import IDLE, Layout, VectorEnv
+from qwell.envs.layout.rows import IS_PADDING, Layout, VectorEnv
 from qwell.maths.policies import any_of
 
 LEAST_STEPS, MOST_STEPS = 6, 100  # of each of the trial's runs
@@ -20,9 +20,9 @@ SEED, OTHER_SEED = 1, 2
 class Dependence(StrEnum):
     """Each value says what the trial showed."""
 
-    SINGLE = "A second copy of the environment cannot be made"
-    DISTURB = "Copies of the environment disturb each other, as when they share a global state"
-    REPEAT = "Copies of the environment repeat each other, whatever seeds they are given"
+    SINGLE = "A second instance of the environment cannot be made"
+    DISTURB = "Instances of the environment disturb each other, as when they share a global state"
+    REPEAT = "Instances of the environment repeat each other, whatever seeds they are given"
 
 
 def _random_play(
@@ -44,7 +44,7 @@ def _random_play(
 
 def _first_env_run(play: Iterator[np.ndarray], steps: int) -> np.ndarray:
     """[time, column]: the first env's views, rewards and endings."""
-    return np.array([next(play) for _ in range(steps)])[:, 0, :IDLE]
+    return np.array([next(play) for _ in range(steps)])[:, 0, :IS_PADDING]
 
 
 def _reference_run(envs: VectorEnv, layout: Layout, budget: int | None) -> np.ndarray:
@@ -53,7 +53,7 @@ def _reference_run(envs: VectorEnv, layout: Layout, budget: int | None) -> np.nd
     steps = []
     ended = False
     for outcomes in _random_play(envs, layout):
-        steps.append(outcomes[:, :IDLE])
+        steps.append(outcomes[:, :IS_PADDING])
         ended |= rows.ended(outcomes[0])
         if len(steps) == most or (ended and len(steps) >= USUAL_STEPS):
             break

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -20,6 +20,13 @@ ResetResult: TypeAlias = tuple[UserValue, dict[str, UserValue]]
 StepResult: TypeAlias = tuple[UserValue, UserValue, UserValue, UserValue, dict[str, UserValue]]
 
 LAST = 2  # the step type that closes an episode
+
+
+class Continuation(NamedTuple):
+    """A step's `terminated`, where a boolean cannot hold the environment's own discount."""
+
+    discount: float
+    is_last: bool
 
 
 class ProtocolWrapper(GymEnv):
@@ -53,7 +60,7 @@ class ProtocolWrapper(GymEnv):
 
 
 class LooseGym(ProtocolWrapper):
-    """UserValue mix of the old and the new Gym conventions, with or without a base class."""
+    """Any mix of the old and the new Gym conventions, with or without a base class."""
 
     def __init__(self, env: UserValue) -> None:
         observation_space = rebuild(describe(env.observation_space))
@@ -103,7 +110,7 @@ def five_values(result: object) -> StepResult:
 
 
 class TimeSteps(ProtocolWrapper):
-    """dm_env and TF-Agents. `terminated` is 1 − discount, which keeps a mid-episode discount."""
+    """dm_env and TF-Agents, whose steps may have a discount in mid-episode too."""
 
     def __init__(self, env: UserValue) -> None:
         self._action_spec = env.action_spec()
@@ -118,12 +125,10 @@ class TimeSteps(ProtocolWrapper):
         timestep = self.env.step(np.asarray(action, spec.dtype).reshape(spec.shape)[()])
         last = bool(timestep.step_type == LAST)
         discount = float(np.squeeze(timestep.discount))
-        if last:
-            terminated = True if discount == 0 else 1 - discount
-        else:  # 1 would end the episode
-            terminated = min(1 - discount, 1 - 1e-7)
-        truncated = last and discount > 0
-        return timestep.observation, timestep.reward, terminated or False, truncated, {}
+        if not 0 <= discount <= 1:
+            raise InputError(f"The discount is {discount:g}, but must be from 0 to 1.")
+        terminated = Continuation(discount, last) if last or discount < 1 else False
+        return timestep.observation, timestep.reward, terminated, False, {}
 
 
 def space_of(spec: UserValue) -> Space:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qwell.envs.layout import rows
-from qwell.envs.layout.rows import GOAL, REWARD, SKIP, TERMINATED, Layout, VectorEnv
+from qwell.envs.layout.rows import DISCOUNT, GOAL, REWARD, SKIP, Layout, VectorEnv
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.evaluation.episode_policies import Policy
@@ -144,7 +144,7 @@ def _play_batch(
                 raise InputError(rows.BAD_REWARD.format(reward.sum()))
             returns += reward
             discounted += weight * reward
-            weight *= gamma * (1 - outcomes[:, TERMINATED])
+            weight *= gamma * outcomes[:, DISCOUNT]
             lengths += live
             signatures = np.where(live, HASH_FACTOR * signatures + _digest(outcomes), signatures)
             if layout.goal:
@@ -152,7 +152,7 @@ def _play_batch(
             if watch:
                 episodes = first + np.flatnonzero(live)
                 watch(StepRecord(episodes, views, actions[live], values[live], outcomes[live]))
-            finished |= live & (outcomes[:, TERMINATED] == 1)
+            finished |= live & rows.terminated(outcomes)
             live &= ~rows.ended(outcomes)
             if not np.count_nonzero(live):
                 break

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from qwell.engine.fingerprint.differences import Key, differences
 
@@ -28,3 +29,18 @@ def test_code_may_be_rearranged_only_where_a_replay_checks_it():
 def test_what_only_one_fingerprint_has_is_not_compared():
     other_python = TERMS._replace(label="another dialect")
     assert differences({TERMS: [("step", "5")]}, {other_python: [("step", "6")]}) == {}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_edit"),
+    [
+        ((1, 1), (1, 0), False),  # a terminal state at the time limit
+        ((1 - 2**-20, 0), (1, 0), False),  # a lost life, as earlier versions stored it
+        ((1, 0), (0, 1), True),
+        ((0, 0), (0, 1), True),
+    ],
+)
+def test_endings_are_compared_by_their_meaning(old, new, is_edit):
+    before, after = replay([1]), replay([1])
+    before[REPLAY][0, -2:], after[REPLAY][0, -2:] = old, new
+    assert bool(differences(before, after)) == is_edit

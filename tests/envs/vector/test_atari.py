@@ -12,7 +12,7 @@ from PIL import Image
 
 import qwell
 from qwell.engine import settings as user_settings
-from qwell.envs.layout.rows import REWARD, TERMINATED, TRUNCATED, ended
+from qwell.envs.layout.rows import DISCOUNT, REWARD, ended, truncated
 from qwell.envs.task import Task
 from qwell.parallel import pickling
 from qwell.system import runtime
@@ -49,8 +49,8 @@ def test_rewards_are_raw_and_a_lost_life_ends_the_return_but_not_the_game():
         outcomes = outcomes_of(task, [1] * 900)
     game = outcomes[: ended(outcomes).argmax() + 1]
     assert game[:, REWARD].max() >= 5
-    assert (game[:, TERMINATED] > 0.999).sum() == 3
-    assert game[-1, TERMINATED] == 1
+    assert (game[:, DISCOUNT] == 0).sum() == 3
+    assert game[-1, DISCOUNT] == 0
 
 
 @pytest.mark.parametrize(
@@ -60,10 +60,8 @@ def test_rewards_are_raw_and_a_lost_life_ends_the_return_but_not_the_game():
 def test_a_time_limit_truncates(limit):
     with Task("PongNoFrameskip-v4", **limit) as task:
         outcomes, length = outcomes_of(task, [0] * 50), task.time_limit
-    assert (
-        np.flatnonzero(outcomes[:, TRUNCATED]).tolist() == [length - 1, 2 * length - 1] == [19, 39]
-    )
-    assert not outcomes[:, TERMINATED].any()
+    assert np.flatnonzero(truncated(outcomes)).tolist() == [length - 1, 2 * length - 1] == [19, 39]
+    assert (outcomes[:, DISCOUNT] == 1).all()
 
 
 def test_an_evaluation_ends_when_the_screen_stands_still():
@@ -87,7 +85,7 @@ def test_an_unknown_option_is_refused():
 
 
 def test_a_run_is_resumed_scored_watched_and_exported_with_its_preprocessing(cli, monkeypatch):
-    monkeypatch.setattr("qwell.loops.judge.FRESH_EPISODES", 10)  # each reloads its ROM
+    monkeypatch.setattr("qwell.evaluation.final.FRESH_EPISODES", 10)  # each reloads its ROM
     line = "train ALE/Pong-v5 --steps 400 --envs 2 --max-episode-steps 30 --evaluate-every 0"
     assert cli(line, "--out", "run").status == 0
     settings = tomllib.loads(Path("run/config.toml").read_text())

@@ -1,7 +1,7 @@
 import numpy as np
 from probes import JaxFork
 
-from qwell.envs.layout.rows import REWARD, SKIP, TRUNCATED
+from qwell.envs.layout.rows import REWARD, SKIP, truncated
 from qwell.envs.task import Task
 
 
@@ -29,5 +29,5 @@ def test_a_time_limit_truncates_and_a_skipped_env_stands_still():
     outcomes = np.zeros((2, task.layout.outcome_width))
     envs.reset([0, 1])
     envs.step([0, SKIP], outcomes, restart=False)
-    assert outcomes[:, TRUNCATED].tolist() == [1, 0]
+    assert truncated(outcomes).tolist() == [1, 0]
     assert envs.views[:, 0].tolist() == [1, 0]

@@ -11,13 +11,13 @@ import numpy as np
 from qwell.algorithms.algorithm import Spec
 from qwell.config import Config
 from qwell.envs.layout.observations import Observations
-from qwell.envs.layout.rows import IDLE, REWARD, ended
+from qwell.envs.layout.rows import DISCOUNT, REWARD, ended, truncated
 from qwell.envs.task import Task
 from qwell.presets.translation import build_algorithm
 from qwell.system import programs, runtime
 
 MOST_EPISODES = 20
-OBSERVATION_COLUMNS = 8  # a replayed step has these, then reward, terminated and truncated
+OBSERVATION_COLUMNS = 8  # a replayed step has these, then reward, 1 − discount and truncated
 BUCKETS = 256
 MOST_ELEMENTS = 1_000_000  # a larger array is sampled
 INPUTS = 32  # a function is called on this many
@@ -65,7 +65,8 @@ def replay(task: Task, steps: int, idle_resets: int) -> np.ndarray:
             envs.step(actions, outcomes, restart=False)
             outcomes[:, : layout.width] += layout.observations.start  # training may move it
             observation = _fold(outcomes[:, :REWARD], OBSERVATION_COLUMNS)
-            rows.append(np.append(observation, outcomes[:, REWARD:IDLE].sum(0)))
+            columns = (outcomes[:, REWARD], 1 - outcomes[:, DISCOUNT], truncated(outcomes))
+            rows.append(np.append(observation, np.sum(columns, 1)))
             if ended(outcomes).any():
                 break
         if len(rows) * num_envs >= steps:

@@ -9,7 +9,7 @@ DATA_TOLERANCE = 1e-6
 STEP_TOLERANCE = 1e-5
 FUNCTION_TOLERANCE = 1e-3
 SUDDEN = 10_000  # a replay's error is sudden if it is this many times any earlier one
-REWARD_COLUMN = -3
+REWARD_COLUMN, TERMINATED_COLUMN, TRUNCATED_COLUMN = -3, -2, -1
 
 SUBJECTS = {
     "env": "The environment",
@@ -49,6 +49,8 @@ def _in_replay(old: np.ndarray, new: np.ndarray) -> str | None:
         return "its observation has another size"
     old, new = old[: len(new)], new[: len(old)]
     errors = np.abs(old - new) / (np.abs(old).max(0) + 0.1)
+    # A stored replay may call a terminal step truncated too, which makes no difference to learning.
+    errors[old[:, TERMINATED_COLUMN] > 1 - STEP_TOLERANCE, TRUNCATED_COLUMN] = 0
     worst = errors.max(-1)
     earlier = np.append(0, np.maximum.accumulate(worst)[:-1])
     is_sudden = worst > np.maximum(STEP_TOLERANCE, SUDDEN * earlier)

@@ -12,9 +12,11 @@ from qwell.errors import InputError
 from qwell.types import Array, Trajectory, frame_bytes
 
 # An outcome row is a view (the observation, then the mask if there is one) and then these.
-REWARD, TERMINATED, TRUNCATED, IDLE, GOAL = range(-5, 0)
+# The discount and the two flags mean what they do in a `Trajectory`.
+REWARD, DISCOUNT, IS_LAST, IS_PADDING, GOAL = range(-5, 0)
+ORDINARY_STEP = np.array([0.0, 1.0, 0.0, 0.0, 0.0])  # those columns, with no reward and no end
 
-SKIP = -1  # in place of an action: this copy's episode is over and it need not move
+SKIP = -1  # in place of an action: this env's episode is over and it need not move
 
 
 class Layout:
@@ -81,7 +83,7 @@ class Layout:
             )
 
     def require_legal_action(self, views: Array) -> None:
-        """Of copies whose episodes are not over."""
+        """Of envs whose episodes are not over."""
         if self.masked and not views[:, self.width :].any(-1).all():
             raise InputError(NO_LEGAL_ACTION)
 
@@ -126,17 +128,25 @@ def split_view(view: Array, width: int) -> tuple[Array, Array | None]:
 
 
 def ended(outcomes: Array) -> Array:
-    return (outcomes[..., TERMINATED] == 1) | (outcomes[..., TRUNCATED] > 0)
+    return outcomes[..., IS_LAST] > 0
+
+
+def terminated(outcomes: Array) -> Array:
+    return ended(outcomes) & (outcomes[..., DISCOUNT] == 0)
+
+
+def truncated(outcomes: Array) -> Array:
+    return ended(outcomes) & (outcomes[..., DISCOUNT] > 0)
 
 
 def is_padding(outcomes: Array) -> Array:
-    return outcomes[..., IDLE] > 0
+    return outcomes[..., IS_PADDING] > 0
 
 
 def episode_over(num_envs: int) -> Array:
     """The columns that follow the view in the outcome of an episode's last step."""
     columns = np.zeros((num_envs, -REWARD), np.float32)
-    columns[:, TRUNCATED] = 1
+    columns[:, IS_LAST] = 1
     return columns
 
 
@@ -158,7 +168,7 @@ def transitions(
         action=action.astype(np.int32),
         is_greedy=np.zeros(action.shape, bool),
         reward=outcomes[..., REWARD],
-        discount=1 - outcomes[..., TERMINATED],
+        discount=outcomes[..., DISCOUNT],
         is_last=ended(outcomes),
         next_observation=next_observation,
         next_mask=known_mask(next_mask, mask),
@@ -166,14 +176,14 @@ def transitions(
 
 
 class VectorEnv(Protocol):
-    """Copies of an environment, stepped together."""
+    """Instances of an environment, stepped together."""
 
-    views: Array  # [copy, view_width]: what each sees now
+    views: Array  # [env, view_width]: what each sees now
 
     def reset(self, seeds: list[int]) -> None:
-        """Begin an episode in as many copies as there are seeds."""
+        """Begin an episode in as many envs as there are seeds."""
 
     def step(self, actions: list[int], outcomes: Array, restart: bool = True) -> None:
-        """Fill `outcomes`, [copy, outcome_width]; with `restart`, follow an end with a reset."""
+        """Fill `outcomes`, [env, outcome_width]; with `restart`, follow an end with a reset."""
 
     def close(self) -> None: ...

@@ -9,7 +9,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
-from qwell.envs.layout.rows import REWARD, SKIP, TERMINATED, TRUNCATED
+from qwell.envs.layout import rows
+from qwell.envs.layout.rows import DISCOUNT, IS_LAST, ORDINARY_STEP, REWARD, SKIP
 from qwell.envs.layout.spaces import UserValue
 from qwell.envs.protocols import GymEnv, ResetResult, StepResult
 from qwell.errors import InputError, import_extra, suggestion
@@ -27,8 +28,6 @@ FROM_THE_ID: dict[str, Any] = {
 }
 REPLACED_BY_PROTOCOL = ("frameskip", "obs_type", "render_mode")
 
-# `terminated` at a lost life. It discounts the future to almost 0, where 1 would end the game.
-LOST_LIFE = 1 - 2**-20
 # After this many unchanged frames, a greedy policy is taken to be stuck until the time limit.
 STILL_STEPS = 300
 
@@ -123,8 +122,8 @@ class AtariGame(GymEnv):
         outcome = np.zeros((1, self.side**2 - REWARD))
         self._game.step([int(action)], outcome, restart=False)
         self._unrendered.append(int(action))
-        reward, terminated, truncated = outcome[0, [REWARD, TERMINATED, TRUNCATED]].tolist()
-        return self._frame(outcome[0, :REWARD]), reward, terminated == 1, truncated > 0, {}
+        frame, reward = self._frame(outcome[0, :REWARD]), outcome[0, REWARD].item()
+        return frame, reward, rows.terminated(outcome).item(), rows.truncated(outcome).item(), {}
 
     def _frame(self, row: np.ndarray) -> np.ndarray:
         return row.astype(np.uint8).reshape(self.side, self.side)
@@ -169,14 +168,14 @@ class AleVectorEnv:
         moving = [(group, share) for group, share in pairs if (chosen[share] != SKIP).any()]
         for group, share in moving:
             group.send(np.maximum(chosen[share], 0))
-        outcomes[:, REWARD:] = 0
+        outcomes[:, REWARD:] = ORDINARY_STEP
         for group, share in moving:
             frames, reward, terminated, truncated, info = group.recv()
-            rows = outcomes[share]
+            own = outcomes[share]
             over = terminated | truncated
-            rows[:, :REWARD] = flat = frames.reshape(len(frames), -1)
+            own[:, :REWARD] = flat = frames.reshape(len(frames), -1)
             if over.any():  # the other rows of `final_obs` hold garbage
-                rows[over, :REWARD] = info["final_obs"][over].reshape(-1, flat.shape[1])
+                own[over, :REWARD] = info["final_obs"][over].reshape(-1, flat.shape[1])
             lost = self._life_loss & (info["lives"] < self._lives[share]) & ~over
             self._lengths[share] = np.where(over, 0, self._lengths[share] + 1)
             cut = self._lengths[share] == self._time_limit
@@ -184,9 +183,9 @@ class AleVectorEnv:
                 still = (flat == self.views[share]).all(-1)
                 self._still[share] = still * (self._still[share] + 1)
                 cut |= self._still[share] >= STILL_STEPS
-            rows[:, REWARD] = reward
-            rows[:, TERMINATED] = terminated + LOST_LIFE * lost
-            rows[:, TRUNCATED] = truncated | cut
+            own[:, REWARD] = reward
+            own[:, DISCOUNT] = ~(terminated | lost)
+            own[:, IS_LAST] = over | cut
             self._observe(share, frames, info)
             if restart and cut.any():
                 self._observe(share, *group.reset(options={"reset_mask": cut}))

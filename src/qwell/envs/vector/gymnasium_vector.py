@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from qwell.envs.layout.observations import MASK_KEY
-from qwell.envs.layout.rows import GOAL, IDLE, REWARD, SKIP, TERMINATED, TRUNCATED, Layout
+from qwell.envs.layout.rows import DISCOUNT, GOAL, IS_LAST, IS_PADDING, REWARD, SKIP, Layout
 from qwell.envs.layout.spaces import UserValue
 
 
@@ -61,14 +61,14 @@ class GymnasiumVectorEnv:
         chosen = np.where(np.equal(actions, SKIP), fallback, actions).tolist()
         elements = np.array([layout.actions.element(action) for action in chosen])
         observation, reward, terminated, truncated, info = self._env.step(elements)
+        over = np.logical_or(terminated, truncated)
         self._observe(observation, info)
         outcomes[:, :REWARD] = self.views
         outcomes[:, REWARD] = reward
-        outcomes[:, TERMINATED] = np.not_equal(terminated, 0)
-        outcomes[:, TRUNCATED] = np.logical_or(truncated, self._resetting)
-        outcomes[:, IDLE] = self._resetting
+        outcomes[:, DISCOUNT] = np.logical_not(terminated)
+        outcomes[:, IS_LAST] = over | self._resetting
+        outcomes[:, IS_PADDING] = self._resetting
         outcomes[:, GOAL] = self._goals(info)
-        over = np.logical_or(terminated, truncated)
         if self._mode is AutoresetMode.NEXT_STEP:
             self._resetting = over
         elif over.any() and self._mode is AutoresetMode.SAME_STEP:

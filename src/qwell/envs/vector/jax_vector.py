@@ -7,7 +7,7 @@ import numpy as np
 from qwell.envs.compiled import CompiledEnv, EnvState, replace_where
 from qwell.envs.compiled.jax_envs import JaxEnv
 from qwell.envs.layout import rows
-from qwell.envs.layout.rows import GOAL, IDLE, REWARD, SKIP, TRUNCATED, Layout
+from qwell.envs.layout.rows import GOAL, IS_LAST, IS_PADDING, ORDINARY_STEP, REWARD, SKIP, Layout
 from qwell.system import programs, runtime
 
 RESET = -2  # in place of an action
@@ -15,10 +15,13 @@ BLOCK = 128  # how many steps' random numbers an env draws at once
 
 
 def _step_all(env: CompiledEnv, states: EnvState, inputs: jax.Array) -> tuple[EnvState, jax.Array]:
-    """From each env's action and random numbers to its outcome row, up to the IDLE column."""
+    """From each env's action and random numbers to its outcome row, as far as IS_LAST."""
     action = inputs[:, 0].astype(jnp.int32)
     uniforms = inputs[:, 1:]
-    moved, *outcome = jax.vmap(env.step)(states, jnp.maximum(action, 0), uniforms)
+    step = jax.vmap(env.step)
+    moved, reward, terminated, truncated = step(states, jnp.maximum(action, 0), uniforms)
+    discount = 1 - terminated.astype(jnp.float32)
+    outcome = (reward, discount, jnp.logical_or(discount == 0, truncated))
     states = replace_where(action >= 0, moved, states)
     states = replace_where(action == RESET, jax.vmap(env.reset)(uniforms), states)
     view = [part for part in jax.vmap(env.observe)(states) if part is not None]
@@ -65,11 +68,11 @@ class JaxVectorEnv:
         chosen = np.array(actions)
         moving = chosen != SKIP
         self._lengths += moving
-        outcomes[:, :IDLE] = self._call(chosen)
-        outcomes[:, IDLE] = 0
+        outcomes[:, :IS_PADDING] = self._call(chosen)
+        outcomes[:, IS_PADDING] = 0
         outcomes[:, GOAL] = np.nan
-        outcomes[self._lengths == self._time_limit, TRUNCATED] = 1
-        outcomes[~moving, REWARD:] = 0
+        outcomes[self._lengths == self._time_limit, IS_LAST] = 1
+        outcomes[~moving, REWARD:] = ORDINARY_STEP
         over = rows.ended(outcomes)
         self._layout.require_legal_action(self.views[moving & ~over])
         if restart and over.any():

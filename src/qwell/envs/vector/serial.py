@@ -6,16 +6,24 @@ import numpy as np
 
 from qwell.envs.layout.observations import MASK_KEY
 from qwell.envs.layout.rows import (
+    DISCOUNT,
     GOAL,
+    IS_LAST,
     NO_LEGAL_ACTION,
+    ORDINARY_STEP,
     REWARD,
     SKIP,
-    TERMINATED,
-    TRUNCATED,
     Layout,
 )
 from qwell.envs.layout.spaces import UserValue
-from qwell.envs.protocols import GymEnv, find_mask, five_values, mask_method, split_reset
+from qwell.envs.protocols import (
+    Continuation,
+    GymEnv,
+    find_mask,
+    five_values,
+    mask_method,
+    split_reset,
+)
 from qwell.errors import InputError
 
 NUMBERS = (float, int, np.number)
@@ -72,7 +80,7 @@ class SerialVectorEnv:
         element = layout.actions.element
         width, masked, goal = layout.width, layout.masked, layout.goal
         flat_shape, is_index = layout.observations.flat_shape, layout.observations.is_index
-        outcomes[:, REWARD:] = 0
+        outcomes[:, REWARD:] = ORDINARY_STEP
         finished = []
         for index, action in enumerate(actions):
             if action == SKIP:
@@ -99,12 +107,12 @@ class SerialVectorEnv:
             lengths[index] += 1
             over = False
             if terminated or truncated or lengths[index] == self._time_limit:
-                terminated = _number(terminated, "terminated")
-                if not 0 <= terminated <= 1:  # a fraction is a discount; else any true value ends
-                    terminated = 1
-                truncated = bool(truncated) or lengths[index] == self._time_limit
-                outcomes[index, TERMINATED], outcomes[index, TRUNCATED] = terminated, truncated
-                over = terminated == 1 or truncated
+                if isinstance(terminated, Continuation):
+                    discount, over = terminated
+                    over = over or lengths[index] == self._time_limit
+                else:
+                    discount, over = _number(terminated, "terminated") == 0, True
+                outcomes[index, DISCOUNT], outcomes[index, IS_LAST] = discount, over
                 if over:
                     finished.append(index)
             if masked:

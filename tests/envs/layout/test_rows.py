@@ -1,0 +1,32 @@
+import numpy as np
+
+from qwell.envs.layout import rows
+
+# An ordinary step, a terminal state, a time limit and a lost life.
+DISCOUNTS, IS_LAST = [1, 0, 1, 0], [False, True, True, False]
+
+
+def outcomes():
+    packed = np.tile([7.0, *rows.ORDINARY_STEP], (4, 1))
+    packed[1:, rows.DISCOUNT], packed[1:, rows.IS_LAST] = DISCOUNTS[1:], IS_LAST[1:]
+    return packed
+
+
+def test_only_a_last_step_is_terminated_or_truncated():
+    assert rows.ended(outcomes()).tolist() == IS_LAST
+    assert rows.terminated(outcomes()).tolist() == [False, True, False, False]
+    assert rows.truncated(outcomes()).tolist() == [False, False, True, False]
+    assert not rows.is_padding(outcomes()).any()
+    assert rows.ended(rows.episode_over(2)).all()
+
+
+def test_a_trajectory_says_what_its_rows_do():
+    steps = rows.transitions(np.zeros((4, 1)), None, np.zeros(4), outcomes())
+    assert (steps.discount.tolist(), steps.is_last.tolist()) == (DISCOUNTS, IS_LAST)
+    assert steps.next_observation.tolist() == [[7]] * 4
+    assert not steps.reward.any()
+
+
+def test_the_mask_before_stands_in_for_a_blank_one():
+    before, after = np.array([[1, 0], [1, 0]], bool), np.array([[0, 1], [0, 0]], bool)
+    assert rows.known_mask(after, before).tolist() == [[False, True], [True, False]]
