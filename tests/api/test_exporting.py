@@ -78,6 +78,8 @@ def random_agent(observation_space, action_space, **settings):
 def assert_onnx_agrees(agent, env):
     made = gymnasium.make(env)
     observations = [made.reset(seed=seed)[0] for seed in range(7)]
+    if env == "CartPole-v1":  # near the start, all neighbours may have the same value
+        observations += [4 * each for each in observations]
     assert np.ptp([agent.q_values(each) for each in observations]) > 0
     session = exported(agent)
     assert [each.name for each in session.get_inputs()] == ["observation"]
@@ -173,7 +175,7 @@ def test_onnx_answers_garbage_visibly(kind):
     assert is_invalid(found) == [False, True, True, True]
 
 
-def test_onnx_answers_only_a_picture_of_bytes():
+def test_onnx_answers_only_an_image_of_bytes():
     space = spaces.Box(0, 255, (8, 8, 1), np.uint8)
     agent = qwell.Learner(space, spaces.Discrete(2), hidden=[4], replay_size=1000).agent()
     pictures = np.zeros((3, *space.shape), np.float32)

@@ -10,6 +10,7 @@ import qwell
 from envs.environments import Modern
 from qwell.engine.finishing import score_agent
 from qwell.envs.task import Task
+from qwell.training.evaluating import PeriodicEvaluation
 
 
 def test_an_instance_or_a_factory_is_never_replaced_by_a_twin():
@@ -26,14 +27,14 @@ def test_an_instance_is_used_as_it_is_and_evaluation_leaves_no_seam():
             raise AssertionError("closed")
 
     plant = Plant()
-    training = training_of(lambda: plant, algo="dqn", hidden=[4], evaluate_every=100)
-    for _ in range(25):
-        training.advance(lambda steps: False)
+    training = training_of(lambda: plant, algo="dqn", hidden=[4], evaluate_every=100, steps=4000)
+    evaluation = PeriodicEvaluation(training)
+    training.run([evaluation])
     steps = stored(training)
     joined = (steps.next_observation[:-1] == steps.observation[1:]).all(-1)
     assert (joined | steps.is_last[:-1]).all()
     assert (steps.truncated & (steps.observation[:, 0] < 2)).any()
-    assert score_agent(training.best_agent(), training.task).agent.score.mean == 3
+    assert score_agent(evaluation.best_agent(), training.task).agent.score.mean == 3
     with pytest.raises(qwell.InputError, match="never copied"):
         qwell.train(plant, envs=4)
 

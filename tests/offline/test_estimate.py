@@ -13,7 +13,7 @@ def test_whole_stretches_are_held_out_and_no_step_is_lost(length):
     assert sorted([*kept.reward, *held.reward]) == list(range(200))
     assert len(held.reward) == 30
     for part in (kept, held):
-        assert part.ended[:-1][np.diff(part.reward) > 1].all()
+        assert part.is_last[:-1][np.diff(part.reward) > 1].all()
 
 
 @pytest.mark.parametrize(

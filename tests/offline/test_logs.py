@@ -17,14 +17,14 @@ def test_the_next_observation_is_the_following_row():
     assert steps.observation == [[0.5, 1], [1.5, 2], [2.5, 3], [3.5, 4]]
     assert [steps.next_observation[i] for i in (0, 2, 3)] == [[1.5, 2], [3.5, 4], [4.5, 5]]
     assert (steps.action, steps.reward) == ([0, 1, 1, 0], [1.25, -2, 0, 3])
-    assert (steps.terminated, steps.truncated) == ([0, 1, 0, 0], [False, False, False, True])
+    assert (steps.discount, steps.is_last) == ([1, 0, 1, 1], [False, True, False, True])
     assert steps_of(CLEAN.replace("5,,,", "5,1,99,0")) == steps
 
 
 def test_next_obs_columns_are_used_where_present_and_matched_by_name():
     text = "episode,obs_a,obs_b,next_obs_b,next_obs_a,action,reward,terminated\n7,1,2,4,3,0,1,0\n"
     steps = steps_of(text)
-    assert (steps.next_observation, steps.truncated) == ([[3, 4]], [True])
+    assert (steps.next_observation, steps.discount, steps.is_last) == ([[3, 4]], [1], [True])
 
 
 def test_flags_map_other_column_names():

@@ -56,7 +56,7 @@ def test_a_file_of_another_kind_or_from_another_program_is_kept(agent):
     picture = Image.effect_noise((240, 80), 50).convert("RGB")
     picture.save("holiday.gif")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(screens, "COMMENT", "")
+        patch.setattr(video, "COMMENT", "")
         with video.mp4(Path("holiday.mp4"), 10) as screen:
             screen(picture)
     for name in ("holiday.gif", "holiday.mp4"):
@@ -80,7 +80,7 @@ def test_qwells_own_file_is_replaced_through_a_link_and_keeps_its_mode(agent, na
 @pytest.mark.parametrize("name", ["a.gif", "a.mp4"])
 def test_a_clip_from_before_comments_is_replaced(agent, name):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(screens, "COMMENT", "")
+        patch.setattr(video, "COMMENT", "")
         qwell.watch(agent, to=name)
     assert b"Qwell" not in Path(name).read_bytes()
     qwell.watch(agent, to=name)

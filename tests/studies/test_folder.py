@@ -5,6 +5,7 @@ import pytest
 import qwell
 from qwell.presets import PRESETS
 from qwell.storage.settings_file import read_settings
+from qwell.storage.tensors import FORMAT_VERSION
 from qwell.studies.folder import StudyPlan, read_study
 from studies.helpers import replace_in
 
@@ -23,7 +24,7 @@ def test_a_study_of_format_2_goes_on_as_it_began(monkeypatch):
         then.setitem(PRESETS["q-learning"].settings, "learning_rate", 0.3)
         compare(1, {"learner": "linear"})
     replace_in("old/study.json", '"learner": "linear"', '"n_step": 1')  # which chose the learner
-    replace_in("old/study.json", '"format_version": 3', '"format_version": 2')
+    replace_in("old/study.json", f'"format_version": {FORMAT_VERSION}', '"format_version": 2')
     for seeds in (2, 3):
         compare(seeds, {"n_step": 1, "clip_norm": None}, trace_decay=None)
     for variant in "ab":

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 import qwell
+from qwell.storage.tensors import FORMAT_VERSION
 from qwell.studies import comparing
 from studies.helpers import replace_in
 
@@ -36,9 +37,10 @@ def test_a_tuning_of_format_2_goes_on_with_or_without_a_setting_that_had_no_effe
 
     tune(1)
     replace_in("old/trials.jsonl", '"steps":400', '"steps":400,"epsilon_factor":0.9')
-    replace_in("old/trials.jsonl", ',"format_version":3', "")
+    replace_in("old/trials.jsonl", f',"format_version":{FORMAT_VERSION}', "")
     replace_in("old/confirmation-1/study.json", '"steps"', '"epsilon_factor": 0.9, "steps"')
-    replace_in("old/best.toml", "format_version = 3", "format_version = 2\nepsilon_factor = 0.9")
+    older = "format_version = 2\nepsilon_factor = 0.9"
+    replace_in("old/best.toml", f"format_version = {FORMAT_VERSION}", older)
     assert qwell.train(config="old/best.toml", progress=False).steps == 400
     assert tune(1, epsilon_factor=0.9, trace_decay=None).trials["complete"] == 1
     assert tune(2).trials["complete"] == 2

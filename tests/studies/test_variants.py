@@ -5,7 +5,8 @@ from config.helpers import Walk
 
 import qwell
 from qwell.engine.settings import config_for, open_task, settings_of_variants
-from qwell.presets import Traits, resolve
+from qwell.presets.resolving import resolve
+from qwell.presets.traits import Traits
 from qwell.studies.variants import ablations, parse_variants, variants_of
 
 

@@ -28,10 +28,8 @@ from qwell.training.schedule import Clock, make_schedule
 from qwell.types import Array, Parameters, Schedule, Trajectory
 
 ITERATION_ROLLOUTS = 25
-SCALING_STEPS, SCALING_PLACES = (
-    512,
-    32,
-)  # so many steps in a row, from so many places, set the scales
+# So many steps in a row, from so many places, set the scales.
+SCALING_STEPS, SCALING_PLACES = 512, 32
 IMITATION = (1000, 128)  # updates and batch size
 RELABELLINGS = 8
 

@@ -69,8 +69,9 @@ def test_numbers_are_scaled_and_categories_one_hot_in_order():
         spaces.Tuple([spaces.Discrete(3), spaces.Box(0, 9, (1,)), spaces.Discrete(2)])
     )
     scales = {"centre": np.float32([1, 3, 1]), "spread": np.float32([2, 2, 2])}
-    (inputs,) = agent.q.senses.encode(scales, agent.q.senses.alone(np.float32([2, 7, 0])))
-    assert inputs.tolist() == [[0, 0, 1, 2, 1, 0]]
+    preprocessor = agent.q.preprocessor
+    inputs = preprocessor.encode(scales, preprocessor.as_frames(np.float32([2, 7, 0])))
+    assert inputs.flat().tolist() == [[0, 0, 1, 2, 1, 0]]
 
 
 def test_dict_keys_are_matched_by_name():

@@ -22,8 +22,8 @@ def no_worker_is_left(monkeypatch):
 def test_a_slow_simulator_gets_workers_unasked(no_worker_is_left):
     training = training_of(Slow)
     with training.task:
-        assert isinstance(training.loop.copies, WorkerVectorEnv)
-        assert len(set(training.loop.copies.views[:, 0]) - {os.getpid()}) >= 2
+        assert isinstance(training.runner.envs, WorkerVectorEnv)
+        assert len(set(training.runner.envs.views[:, 0]) - {os.getpid()}) >= 2
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+from probes import config_of
+
+import qwell
+from offline.sample_log import read_text
+from qwell.offline.deep_fit import DeepFit, values_at
+from qwell.offline.methods import FOR_NETWORKS
+
+# Either action leads from state 0 to state 1, where action 0 pays 4 and action 1 pays −2.
+LOG = """episode,obs,action,reward,terminated
+0,0,0,0,0
+0,1,0,4,1
+1,0,1,0,0
+1,1,1,-2,1
+"""
+
+
+@pytest.mark.parametrize(("allowed", "expected"), [([1, 1], 2), ([0, 1], -1)])
+def test_targets_keep_to_the_next_mask(allowed, expected):
+    steps = read_text(LOG)
+    settings = {"gamma": 0.5, "hidden": [16], "learning_rate": 0.01, "target_every": 20}
+    fit = DeepFit(config_of(algo="dqn", **settings, **FOR_NETWORKS), (2,), actions=2)
+    parameters, history = fit.values(steps, np.tile(np.bool_(allowed), (4, 1)), updates=600)
+    values = values_at(fit.q, parameters, steps.observation[:2], None)
+    assert values.ravel() == pytest.approx([expected, expected, 4, -2], abs=0.1)
+    assert [row["step"] for row in history] == [250, 500, 600]
+
+
+def test_a_replay_that_is_not_uniform_is_refused():
+    with pytest.raises(qwell.InputError, match="Uniform replay"):
+        DeepFit(config_of(algo="per-dqn"), (2,), actions=2)
