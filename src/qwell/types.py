@@ -12,7 +12,7 @@ PAPER_SIDE = 84  # of an Atari frame, as published
 
 
 class ImageLayout(NamedTuple):
-    """Where a row holds a picture, whose channels come before its sides, after them, or both."""
+    """Where a row holds an image, whose channels come before its sides, after them, or both."""
 
     column: int
     lead: int
@@ -30,9 +30,9 @@ class ImageLayout(NamedTuple):
         return min(self.height, self.width)
 
 
-def frame_bytes(width: int, pictures: tuple[ImageLayout, ...]) -> int:
-    """What a row takes with its pictures as bytes."""
-    return 4 * width - 3 * sum(p.columns.stop - p.column for p in pictures if p.top)
+def frame_bytes(width: int, images: tuple[ImageLayout, ...]) -> int:
+    """What a row takes with its images as bytes."""
+    return 4 * width - 3 * sum(each.columns.stop - each.column for each in images if each.top)
 
 
 def input_width(categories: tuple[int, ...]) -> int:
@@ -50,7 +50,7 @@ class TimeStep(NamedTuple):
 
 
 class Context(NamedTuple):
-    """What a network may be told beside the observation. All are float32."""
+    """What a network may take in beside the observation. All are float32."""
 
     last_action: Array
     last_reward: Array
@@ -115,18 +115,18 @@ class Hyperparameters(NamedTuple):
 class Timeline(NamedTuple):
     """Where the next rollouts lie in a run. Schedules are functions of it."""
 
-    steps: Array  # [rollout, time]: the environment steps taken before each step
-    ends: Array  # [rollout]: those taken by the end of each rollout
-    elapsed: Array  # [rollout, time]: the share of the run that is over; 0 while its end is unknown
-    updates: Array  # [rollout, time]: the updates due so far
-    slowdown: Array  # [rollout]: falls from 1 as 1/√steps, for want of a known end
+    steps: np.ndarray  # [rollout, time]: the environment steps taken before each step
+    ends: np.ndarray  # [rollout]: those taken by the end of each rollout
+    elapsed: np.ndarray  # [rollout, time]: the share of the run that is over; 0 if it has no end
+    updates: np.ndarray  # [rollout, time]: the updates due so far
+    slowdown: np.ndarray  # [rollout]: falls from 1 as 1/√steps, for want of a known end
     episodes: int
     warmup: int
     delay: int  # the steps for which schedules stood still, waiting for the first reward
     has_budget: bool
 
     @property
-    def remaining(self) -> Array:
+    def remaining(self) -> np.ndarray:
         """[rollout]: the share of the run that is still to come."""
         return 1 - np.minimum(self.elapsed[:, 0], 1)
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from qwell.errors import InputError
 from qwell.maths import policies
-from qwell.parts.declaring import is_users, parts_of, require_shape, setting
-from qwell.parts.exploration import EpsilonGreedy
+from qwell.parts.declaring import is_users, parts_of, require_kind, require_shape, setting
+from qwell.parts.exploration import EpsilonGreedy, NoisyNets
 from qwell.q_functions import actor_state
 from qwell.types import Context, Hyperparameters, Trajectory
 
@@ -97,6 +98,11 @@ class Algorithm(abc.ABC):
     warmup: int = setting("warmup", 2000, compiled=False)
     await_reward: bool = setting("await_reward", False, compiled=False)
     spec: Spec = field(default=None, repr=False)  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        require_kind("exploration", self.exploration, EpsilonGreedy)
+        if isinstance(self.exploration, NoisyNets) and self.learner != "network":
+            raise InputError(f"NoisyNets needs a network, and {type(self).__name__} has none.")
 
     def bind(self, spec: Spec, layout: Layout, sample: Sample) -> Self:
         """A copy for one task. It refuses a task that it cannot learn."""

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from qwell.errors import import_extra
-from qwell.maths.planning import Leaps
+from qwell.maths.planning import Extrapolation
 from qwell.q_functions.regressors import FAR, ForestQ, NeighboursQ
 from qwell.types import Parameters, Trajectory
 
@@ -55,7 +55,7 @@ def _iterate(
 ) -> tuple[np.ndarray, float]:
     """The converged targets and a loss. `next_query` has each next observation's index."""
     discount = gamma * steps.discount
-    extrapolate = Leaps(gamma)
+    extrapolate = Extrapolation(gamma)
     taken = _steps_by_action(steps)
     for _ in range(MOST_ITERATIONS):
         best = np.full(len(targets), -np.inf)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qwell.algorithms.learner_state import LearnerState
 from qwell.parts.values import Categorical, Scalar, Units
 from qwell.q_functions import scaling
 from qwell.q_functions.neural import NetworkQ
@@ -14,7 +15,7 @@ from qwell.types import Array, Parameters, Trajectory
 
 
 class Normalizer:
-    """Where outputs cannot be preserved across a change of unit, it stays once learning begins."""
+    """Where outputs cannot be preserved across a change, the unit is fixed once learning begins."""
 
     def __init__(self, q: NetworkQ, *, is_on: bool, preserves_outputs: bool = True) -> None:
         self._q, self._is_on = q, is_on
@@ -27,8 +28,10 @@ class Normalizer:
         parameters = {"centre": np.zeros_like(spread), "spread": spread, "units": units}
         return parameters, scaling.initial_scales(len(spread), num_envs)
 
-    def update(self, state: Any, steps: Trajectory, gamma: Array, fit_inputs: Array) -> Any:
-        """A `LearnerState` that has taken in a rollout's observations and rewards."""
+    def update(
+        self, state: LearnerState, steps: Trajectory, gamma: Array, fit_inputs: Array
+    ) -> LearnerState:
+        """Fit the scales to a rollout's observations and rewards, and keep the values unchanged."""
         scales = scaling.update_returns(state.scales, steps, gamma)
         parameters = dict(state.parameters)
         if self._is_on:
@@ -53,7 +56,7 @@ class Normalizer:
         parameters = parameters | {"weights": weights}
         return state._replace(parameters=parameters, target=target, average=average)
 
-    def _units(self, scales: scaling.Scales) -> Any:
+    def _units(self, scales: scaling.Scales) -> Units:
         units: Any = scaling.units(scales)
         values = self._q.values
         if isinstance(values, Categorical) and values.value_range:

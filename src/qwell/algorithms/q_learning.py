@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,60 +14,49 @@ import numpy as np
 
 from qwell.algorithms import refusals
 from qwell.algorithms.algorithm import Algorithm, Choice, Extremes, State
-from qwell.algorithms.batches import Batch, Sequences, Transitions
+from qwell.algorithms.family import Family
+from qwell.algorithms.learner_state import LearnerState as LearnerState
 from qwell.algorithms.normalization import Normalizer
+from qwell.algorithms.replay_storage import RolloutStorage, StepStorage
+from qwell.algorithms.sequences import Sequences
+from qwell.algorithms.transitions import Transitions
 from qwell.maths import policies
-from qwell.parts.declaring import require_shape, setting
+from qwell.parts.declaring import require_same_shapes, require_shape, setting
 from qwell.parts.exploration import NoisyNets
 from qwell.parts.network import Network
 from qwell.parts.optimizers import Adam, Optax, Optimizer
-from qwell.parts.replay import Buffer, LatestRollout, Replay, Uniform
+from qwell.parts.replay import Buffer, Replay, Uniform
 from qwell.parts.targets import Lambda, NStep, TargetNetwork, TargetRule
 from qwell.parts.values import Scalar, ValueDistribution
 from qwell.q_functions import actor_state, scaling
 from qwell.q_functions.neural import NetworkQ
 from qwell.q_functions.preprocessing import Preprocessor
-from qwell.replay import frames, ring
+from qwell.replay import ring
 from qwell.types import Metrics
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, Float, PyTree
+    from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
     from qwell.algorithms.algorithm import ActorState, Spec, Statistics
-    from qwell.algorithms.family import Family, FamilyState
+    from qwell.algorithms.batches import Batch
     from qwell.envs.layout.rows import Layout
     from qwell.parts.bonuses import Bonus
     from qwell.q_functions.placement import Sample
     from qwell.types import (
         ExplorationNoise,
         Hyperparameters,
-        Parameters,
         Schedule,
         Timeline,
         TimeStep,
         Trajectory,
     )
 
+    Targets = list[Float[Array, "rows *batch atoms"]]  # for each network
+    Slots = Int[Array, "updates batch"]
+
 NO_SLOT = 2**30  # beyond any replay, so that a write to it is dropped
 MAX_SHARE = 0.9  # η: a sequence's priority is this much its largest error, and the rest its mean
 FIT_INPUTS_STEPS = 10_000
-
-
-class LearnerState(NamedTuple):
-    parameters: Parameters
-    target: Array | None  # the target network's weights
-    average: Array | None  # the running average of the weights
-    optimizer: PyTree
-    scales: scaling.Scales
-    replay: ring.Ring
-    sampler: PyTree
-    frames: frames.FrameStore | None = None
-    family: FamilyState | None = None
-    limits: Array | None = None  # the least and the most that a bootstrapped value may be
-
-    @property
-    def averaged(self) -> Parameters:
-        return self.parameters | ({} if self.average is None else {"weights": self.average})
 
 
 class LossOutputs(NamedTuple):
@@ -96,38 +85,35 @@ class QLearning(Algorithm):
     normalize: bool = setting("normalize", True)
     clip_rewards: bool = setting("clip_rewards", False)
     average_over: int = setting("average_over", 0)
-    # Told each update's slots, importance weights, targets and `LossOutputs`.
+    # Called with each update's slots, importance weights, targets and `LossOutputs`.
     debug_callback: Callable[..., None] | None = field(default=None, repr=False)
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.optimizer, Optimizer) and hasattr(self.optimizer, "update"):
-            object.__setattr__(self, "optimizer", Optax(optimizer=self.optimizer))
-        refusals.require_compatible(self)
+    def targets(self, batch: Batch) -> Targets:
+        """What the outputs for the actions taken should have been.
 
-    def targets(self, batch: Batch, schedule: Schedule) -> list[Array]:
-        """What each network's outputs should have been, [rows, *batch, atoms].
-
-        The rule is in `parts/targets.py`: it holds Double DQN's choice of the next action.
+        The rule is in `parts/targets.py`, with Double DQN's choice of the next action and the
+        bootstrap at a time limit.
         """
         targets = []
-        for window, units in zip(batch.windows(schedule), batch.units, strict=True):
-            target = self.target(window)
-            refusals.require_sound_target(self, target, batch.learnt.reward.shape)
+        for window, units in zip(batch.windows(), batch.units, strict=True):
+            target, shape = self.target(window), batch.learnt.reward.shape
+            refusals.require_sound_target(self.target, self.values, target, shape, self.q.actions)
             reward, discount, following, policy = target
             if following is None:
-                targets.append(self._values.output_for(reward, units))
+                outputs = self._values.output_for(reward, units)
             else:
-                targets.append(
-                    self._values.backup(reward, discount, following.outputs, policy, units)
-                )
+                outputs = self._values.backup(reward, discount, following.outputs, policy, units)
+            require_shape(self.values, "targets", outputs, (*shape, self.values.atoms))
+            targets.append(outputs)
         return jax.lax.stop_gradient(targets)
 
-    def loss(self, batch: Batch, targets: list[Array]) -> LossOutputs:
+    def loss(self, batch: Batch, targets: Targets) -> LossOutputs:
         """Between the outputs for the actions taken and their targets, averaged over the rows."""
-        action = batch.learnt.action[..., None]
-        taken = [policies.pick(each.swapaxes(-1, -2), action) for each in batch.predictions]
-        losses, errors = zip(*map(self._values.loss, taken, targets, batch.units), strict=True)
-        require_shape(self.values, "losses", losses[0], action.shape[:-1])
+        action = batch.learnt.action
+        taken = [policies.pick(x.swapaxes(-1, -2), action[..., None]) for x in batch.predictions]
+        results = list(map(self._values.loss, taken, targets, batch.units))
+        require_same_shapes(self.values, "a loss and an error", results[0], (action, action))
+        losses, errors = zip(*results, strict=True)
         loss = batch.where_valid(sum(losses[1:], losses[0]))
         error = batch.where_valid(batch.combined(errors))
         if len(error) > 1:
@@ -139,101 +125,62 @@ class QLearning(Algorithm):
             return LossOutputs(loss[0], error[0], value[0])
         return LossOutputs(loss.mean(0), error.max(0), value.mean(0))
 
-    def learn(self, state: LearnerState, schedule: Schedule) -> tuple[LearnerState, Metrics]:
-        """Make the gradient steps that are due, on samples from replay."""
-        buffer = Buffer(state.replay, self.window)
-        shape = (self.most_updates, self.batch_size)
-        slots, importance = self._replay.sample(state.sampler, buffer, schedule.draws["slots"])
-        require_shape(self.replay, "slots", slots, shape)
-        require_shape(self.replay, "weights", importance, shape)
-        # One large pass for all the updates costs less than a small one for each.
-        early_targets = self._targets_in_advance(state, slots, schedule)
-        early_steps = None if early_targets is None else ring.windows(state.replay.steps, slots, 1)
+    def _gradient_steps(
+        self, state: LearnerState, schedule: Schedule, slots: Slots, importance: Array
+    ) -> tuple[Array, PyTree, LossOutputs]:
+        """One for each update that is due, each on its own row of `slots`."""
+        prepared = self._targets_in_advance(state, schedule, slots)
 
-        def objective(weights: Array, index: Array) -> tuple[Array, Any]:
-            batch = self._batch(state, weights, slots[index], schedule, index)
-            if early_targets is None:
-                targets = self.targets(batch, schedule)
+        def objective(weights: Array, index: Array) -> tuple[Array, tuple[LossOutputs, Array]]:
+            batch = self.batch(state, schedule, weights, slots[index], index)
+            if prepared is None:
+                targets = self.targets(batch)
             else:
-                early = (early_steps, early_targets)
-                batch.learnt, targets = jax.tree.map(lambda x: x[:, index], early)
+                batch.learnt, targets = jax.tree.map(lambda x: x[:, index], prepared)
             outputs = self.loss(batch, targets)
             return (importance[index] * outputs.loss).mean(), (outputs, targets[0])
 
-        def gradient_step(index: Array, carry: Any) -> Any:
+        def gradient_step(index: Array, carry: PyTree) -> PyTree:
             weights, optimizer, records = carry
             gradient, (outputs, target) = jax.grad(objective, has_aux=True)(weights, index)
             if self.debug_callback:
-                told = (slots[index], importance[index], target, *outputs)
-                jax.debug.callback(self.debug_callback, *told)
-            weights, optimizer = self.optimizer.step(
+                reported = (slots[index], importance[index], target, *outputs)
+                jax.debug.callback(self.debug_callback, *reported)
+            stepped = self.optimizer.step(
                 weights, gradient, optimizer, schedule.learning_rate, self.q.layers
             )
+            require_same_shapes(self.optimizer, "weights and a state", stepped, carry[:2])
             records = jax.tree.map(lambda kept, new: kept.at[index].set(new), records, outputs)
-            return weights, optimizer, records
+            return *stepped, records
 
-        zeros = jnp.zeros(shape, jnp.float32)
+        zeros = jnp.zeros(slots.shape, jnp.float32)
         start = (state.parameters["weights"], state.optimizer, LossOutputs(zeros, zeros, zeros))
-        weights, optimizer, outputs = jax.lax.fori_loop(0, schedule.updates, gradient_step, start)
+        return jax.lax.fori_loop(0, schedule.updates, gradient_step, start)
+
+    def learn(self, state: LearnerState, schedule: Schedule) -> tuple[LearnerState, Metrics]:
+        """Sample from replay, descend the loss, and move the priorities and the target network."""
+        replay, buffer = self.storage.sampler, Buffer(state.replay, self.storage.window)
+        slots, importance = replay.sample(state.sampler, buffer, schedule.draws["slots"])
+        require_shape(replay, "slots", slots, (self.most_updates, self.batch_size))
+        require_shape(replay, "weights", importance, slots.shape)
+
+        weights, optimizer, outputs = self._gradient_steps(state, schedule, slots, importance)
 
         is_done = (jnp.arange(self.most_updates) < schedule.updates)[:, None]
-        sampler = self._replay.update(
-            state.sampler, jnp.where(is_done, slots, NO_SLOT), outputs.error
-        )
+        sampler = replay.update(state.sampler, jnp.where(is_done, slots, NO_SLOT), outputs.error)
+        require_same_shapes(replay, "a state", sampler, state.sampler)
         state = state._replace(
             parameters=state.parameters | {"weights": weights},
-            target=_towards(state.target, weights, schedule.draws.get("target_step")),
+            target=_towards(state.target, weights, schedule.draws.get("target_step", 0.0)),
             average=_towards(state.average, weights, self._average_step),
             optimizer=optimizer,
             scales=scaling.update_values(state.scales, outputs.value, schedule.updates),
             sampler=sampler,
         )
         if self.family:
-            state = state._replace(family=self.family.learn(state, self._batch_type, schedule))
+            state = self.family.learn(state, self.storage, schedule)
         loss = jnp.where(is_done, importance * outputs.loss, 0).mean(-1).sum()
         return state, Metrics(loss, outputs.value.mean(-1).sum(), jnp.abs(outputs.value).max())
-
-    def _targets_in_advance(
-        self, state: LearnerState, slots: Array, schedule: Schedule
-    ) -> list[Array] | None:
-        """For all of a rollout's updates, as [1, updates, batch, atoms], where that is possible."""
-        weights = state.parameters["weights"]
-        if self.network.core or self.bonus:
-            return None
-        if self._returns_span_rollout:
-            rollout = self._batch(
-                state, weights, jnp.arange(self.envs), schedule, rows=self.rollout
-            )
-            return [
-                x.reshape(-1, x.shape[-1])[slots][None] for x in self.targets(rollout, schedule)
-            ]
-        # With no target network this would be one in disguise, and images would overflow the cache.
-        if state.target is None or self.q.preprocessor.images:
-            return None
-        return self.targets(self._batch(state, weights, slots, schedule), schedule)
-
-    def _batch(
-        self,
-        state: LearnerState,
-        weights: Array,
-        slots: Array,
-        schedule: Schedule,
-        update: Array | None = None,
-        rows: int = 1,
-    ) -> Batch:
-        if self.network.core:
-            rows = self.rollout if self._is_on_policy else self.replay.sequence_length
-        return self._batch_type(
-            q=self.q,
-            state=state,
-            online=state.parameters | {"weights": weights},
-            sampled=slots,
-            window=self._sample_steps,
-            length=rows,
-            draws=schedule.draws,
-            update=update,
-            family=self.family,
-        )
 
     def update(
         self, learner: LearnerState, steps: Trajectory, schedule: Schedule
@@ -244,31 +191,9 @@ class QLearning(Algorithm):
             steps = steps._replace(reward=jnp.clip(steps.reward, -1, 1))
         state = self.normalizer.update(learner, steps, schedule.gamma, schedule.draws["fit_inputs"])
         if self.family:
-            family, intrinsic_reward = self.family.observe(state, raw, schedule)
-            state = state._replace(family=family)
+            state, intrinsic_reward = self.family.observe(state, raw, schedule)
             steps = steps._replace(intrinsic_reward=intrinsic_reward)
-        state, steps = self._as_stored(state, steps)
-        buffer = Buffer(state.replay, self.window)
-        sampler = self._replay.add(state.sampler, buffer, len(steps.reward))
-        if self._is_on_policy:
-            replay = ring.interrupt(state.replay._replace(steps=steps))
-        else:
-            replay = ring.append(state.replay, steps)
-        return self.learn(state._replace(replay=replay, sampler=sampler), schedule)
-
-    def _as_stored(self, state: LearnerState, steps: Trajectory) -> tuple[LearnerState, Trajectory]:
-        if state.frames:
-            split = self.q.preprocessor.split
-            store, now, following = frames.add(
-                state.frames,
-                split(steps.observation),
-                split(steps.next_observation),
-                steps.is_first,
-            )
-            state = state._replace(frames=store)
-            steps = steps._replace(observation=now, next_observation=following)
-        parameters, steps = self._batch_type.pack(self.q, state.parameters, steps)
-        return state._replace(parameters=parameters), steps
+        return self.learn(self.storage.add(state, steps), schedule)
 
     def act(
         self, parameters: PyTree, state: ActorState, timestep: TimeStep, noise: ExplorationNoise
@@ -278,73 +203,101 @@ class QLearning(Algorithm):
             return self.explore(self.q(parameters, row, noise.weights), timestep, noise), None
         state = actor_state.after_reward(state, timestep.reward, timestep.is_first)
         is_first, context, carry = actor_state.unpack(state)
-        told = context
+        inputs = context
         if self.family:  # each episode is played by one of its policies
             policy = jnp.where(is_first, parameters["per_env"], context.policy)
             context = context._replace(policy=policy)
             here = self.q.preprocessor.as_frames(row)
-            told = self.family.with_novelty(parameters, parameters["bonus"], here, context)
-        values, carry = self.q.step(parameters, row, is_first, told, carry, noise.weights)
+            inputs = self.family.with_novelty(parameters, parameters["bonus"], here, context)
+        values, carry = self.q.step(parameters, row, is_first, inputs, carry, noise.weights)
         choice = self.explore(values, timestep, noise)._replace(context=context)
         return choice, actor_state.after_action(context, carry, choice.action)
 
+    def batch(
+        self,
+        state: LearnerState,
+        schedule: Schedule,
+        weights: Array,
+        slots: Array,
+        update: Array | None = None,
+    ) -> Batch:
+        """The samples at `slots`, as the online network with these `weights` sees them."""
+        return (Sequences if self.network.core else Transitions)(
+            q=self.q,
+            family=self.family,
+            state=state,
+            schedule=schedule,
+            online=state.parameters | {"weights": weights},
+            sampled=slots,
+            window=self.storage.sample_steps,
+            length=self.storage.learnt_steps,
+            update=update,
+        )
+
+    def _targets_in_advance(
+        self, state: LearnerState, schedule: Schedule, slots: Slots
+    ) -> tuple[Trajectory, Targets] | None:
+        """The steps and the targets of all a rollout's updates, where that is possible.
+
+        One large pass through the network costs less than a small one for each update.
+        """
+        weights = state.parameters["weights"]
+        if self.network.core or self.bonus:
+            return None
+        if self.storage.returns_span_rollout:
+            rollout = self.batch(state, schedule, weights, jnp.arange(self.envs))
+            every_row = self.targets(replace(rollout, length=self.rollout))
+            targets = [x.reshape(-1, x.shape[-1])[slots][None] for x in every_row]
+        elif state.target is None or self.q.preprocessor.images:
+            # Early targets would act as a target network, and images would overflow the cache.
+            return None
+        else:
+            targets = self.targets(self.batch(state, schedule, weights, slots))
+        return ring.windows(state.replay.steps, slots, 1), targets
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.optimizer, Optimizer) and hasattr(self.optimizer, "update"):
+            object.__setattr__(self, "optimizer", Optax(optimizer=self.optimizer))
+        refusals.require_kinds(self)
+        refusals.require_compatible(self.values, self.target, self.target_network, self.bonus)
+
     def bind(self, spec: Spec, layout: Layout, sample: Sample) -> Self:
         bound = replace(self, spec=spec)
-        if bound._keeps_frames and (layout.observations.is_visual or bound.q.has_convolutions):
+        if bound.q.keeps_frames and (layout.observations.is_visual or bound.q.has_convolutions):
             bound = replace(self, spec=spec._replace(images=layout.observations.pictures))
-        refusals.require_fit(bound, layout)
+        batches = 1 if bound.spec.images else self.most_updates
+        if self.network.core:
+            batches = bound.storage.window * self.rollout
+        refusals.require_fit(bound.q, layout, samples=batches * self.batch_size)
         return bound
 
     def init(self, rng: np.random.Generator) -> State:
-        q, example = self.q, self.example_rollout()
-        weights = q.flattening.random(rng)
+        weights = self.q.flattening.random(rng)
         parameters, scales = self.normalizer.init(self.envs)
-        parameters |= self._batch_type.initial_parameters() | {"weights": weights}
-        family = self.family.init(rng) if self.family else None
-        if family:
-            example = example._replace(intrinsic_reward=example.reward)
-        store = None
-        if self._keeps_frames:
-            store = self._empty_frame_store(example)
-            stacks = np.zeros((self.rollout, self.envs, self.frame_stack), np.int32)
-            example = example._replace(observation=stacks, next_observation=stacks)
-        replay = self._batch_type.empty_ring(q, parameters, example, self._stored_rows)
+        replay, frames = self.storage.empty(self.example_rollout())
         learner = LearnerState(
-            parameters=parameters,
+            parameters=parameters | self.storage.initial_parameters() | {"weights": weights},
             target=weights.copy() if self.target_network else None,
             average=weights.copy() if self.average_over else None,
-            optimizer=self.optimizer.init(weights, q.layers),
+            optimizer=self.optimizer.init(weights, self.q.layers),
             scales=scales,
             replay=replay,
-            sampler=self._replay.init(Buffer(replay, self.window)),
-            frames=store,
-            family=family,
+            sampler=self.storage.sampler.init(Buffer(replay, self.storage.window)),
+            frames=frames,
+            family=self.family.init(rng) if self.family else None,
         )
         return State(self.hyperparameters(), learner)
 
-    def _empty_frame_store(self, example: Trajectory) -> frames.FrameStore:
-        preprocessor, steps = self.q.preprocessor, self._stored_rows * self.envs
-        size = frames.capacity(
-            steps, self.rollout_steps, self.envs, self.frame_stack, preprocessor.frame_bytes
-        )
-        parts = preprocessor.split(example.observation)
-        return frames.empty_store(parts, size, self.envs, self.frame_stack)
-
     def hyperparameters(self) -> Hyperparameters:
-        return (
-            super()
-            .hyperparameters()
-            ._replace(
-                learning_rate=self.optimizer.learning_rate,
-                trace_decay=self.target.trace_decay if isinstance(self.target, Lambda) else None,
-            )
-        )
+        values = super().hyperparameters()
+        decay = self.target.trace_decay if isinstance(self.target, Lambda) else None
+        return values._replace(learning_rate=self.optimizer.learning_rate, trace_decay=decay)
 
     def draw(
         self, rng: np.random.Generator, timeline: Timeline, values: Hyperparameters
     ) -> dict[str, PyTree]:
         shape = (len(timeline.ends), self.most_updates, self.batch_size)
-        draws = {"slots": self._replay.draw(rng, shape, timeline)}
+        draws = {"slots": self.storage.sampler.draw(rng, shape, timeline)}
         if isinstance(self.exploration, NoisyNets):
             counts = {"acting": self.envs, "updates": self.most_updates, "targets": 2}
             for name, count in counts.items():
@@ -358,10 +311,10 @@ class QLearning(Algorithm):
         return draws
 
     def actor_state(self, num_envs: int) -> np.ndarray | None:
-        return actor_state.initial(self.q, num_envs) if self._keeps_frames else None
+        return actor_state.initial(self.q, num_envs) if self.q.keeps_frames else None
 
     def actor_parameters(self, learner: LearnerState) -> PyTree:
-        return learner.parameters | (self.family.for_acting(learner.family) if self.family else {})
+        return learner.parameters | (self.family.for_acting(learner) if self.family else {})
 
     def policy(self, state: State, final: bool = False) -> tuple[NetworkQ, PyTree]:
         return self.q, state.learner.averaged
@@ -378,7 +331,7 @@ class QLearning(Algorithm):
             weights = np.asarray(state.learner.parameters["weights"])
             metrics["sigma"] = float(np.abs(weights[sigmas]).mean())
         if metrics and self.family:
-            metrics |= self.family.metrics(state.learner.family)
+            metrics |= self.family.metrics(state.learner)
         return metrics
 
     def extremes(self, state: State, statistics: Statistics) -> Extremes:
@@ -401,74 +354,24 @@ class QLearning(Algorithm):
         return replace(q, betas=bonus.betas, split=bonus.split, intrinsic_scale=bonus.scale)
 
     @cached_property
-    def family(self) -> Family | None:
-        if self.bonus is None:
-            return None
-        from qwell.algorithms.family import Family
+    def storage(self) -> StepStorage:
+        kind = RolloutStorage if self.network.core else StepStorage
+        return kind(self.q, self.replay, self.target, self.envs, self.rollout)
 
-        return Family(self.bonus, self.q, self.envs)
+    @cached_property
+    def family(self) -> Family | None:
+        return Family(self.bonus, self.q, self.envs) if self.bonus else None
 
     @cached_property
     def normalizer(self) -> Normalizer:
         return Normalizer(self.q, is_on=self.normalize)
 
     @cached_property
-    def _values(self) -> Any:
-        # h bends from the largest return on: any sooner, and it would undervalue a gamble by far.
+    def _values(self) -> PyTree:
+        # Rescaling begins at the largest return: any sooner, and it would undervalue gambles.
         if isinstance(self.values, Scalar) and self.values.rescale and self.normalize:
             return replace(self.values, rescale_from=scaling.LARGEST_OUTPUT)
         return self.values
-
-    @cached_property
-    def _replay(self) -> Replay:
-        if not isinstance(self.replay, LatestRollout):
-            return self.replay
-        return replace(self.replay, slots=self.rollout_steps // self._slot_steps)
-
-    @property
-    def _batch_type(self) -> type[Batch]:
-        return Sequences if self.network.core else Transitions
-
-    @property
-    def _keeps_frames(self) -> bool:
-        """Whether replay holds each observation once, apart from the steps."""
-        has_history = self.frame_stack > 1 or self.network.core or self.bonus
-        return bool(has_history) or self.q.has_convolutions
-
-    @property
-    def _is_on_policy(self) -> bool:
-        return isinstance(self.replay, LatestRollout)
-
-    @property
-    def _returns_span_rollout(self) -> bool:
-        return self._is_on_policy and isinstance(self.target, Lambda)
-
-    @property
-    def _sample_steps(self) -> int:
-        """The consecutive steps that one sample needs."""
-        if self._is_on_policy and (self.network.core or self._returns_span_rollout):
-            return self.rollout
-        if self.network.core:
-            return self.replay.burn_in + self.replay.sequence_length
-        return self.target.n
-
-    @property
-    def _slot_steps(self) -> int:
-        return self.rollout if self.network.core else 1
-
-    @property
-    def window(self) -> int:
-        """The consecutive slots that one sample needs."""
-        return math.ceil(self._sample_steps / self._slot_steps)
-
-    @property
-    def _stored_rows(self) -> int:
-        """The steps that replay keeps of each environment."""
-        if self._is_on_policy:
-            return self.rollout
-        return ring.rows_for(
-            self.replay.size, self.envs, self.rollout, self.window * self._slot_steps
-        )
 
     @property
     def most_updates(self) -> int:
@@ -480,5 +383,5 @@ class QLearning(Algorithm):
         return -math.expm1(-self.rollout_steps / self.average_over) if self.average_over else 0.0
 
 
-def _towards(old: Array | None, new: Array, step_size: Any) -> Array | None:
+def _towards(old: Array | None, new: Array, step_size: ArrayLike) -> Array | None:
     return None if old is None else (1 - step_size) * old + step_size * new

@@ -13,7 +13,7 @@ from qwell.algorithms.algorithm import Algorithm, Extremes, Spec, State, Statist
 from qwell.algorithms.mask_record import MaskRecord
 from qwell.envs.layout.rows import Layout
 from qwell.maths import policies, returns
-from qwell.parts.declaring import setting
+from qwell.parts.declaring import require_kind, setting
 from qwell.parts.features import Features
 from qwell.parts.replay import Buffer, Uniform
 from qwell.q_functions.linear import LinearQ
@@ -21,7 +21,7 @@ from qwell.q_functions.placement import Sample, linear_q
 from qwell.replay import ring
 from qwell.types import Array, Hyperparameters, Metrics, Parameters, Schedule, Timeline, Trajectory
 
-FAINTEST_TRACE = 0.005  # eligibility below this is dropped, which keeps traces sparse
+SMALLEST_TRACE = 0.005  # eligibility below this is dropped, which keeps traces sparse
 LONGEST_TRACE = 500
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -31,7 +31,7 @@ class Weights(NamedTuple):
 
     weights: Array
     visits: Array
-    load: Array  # zeros, borrowed to add up the updates that meet in one weight
+    load: Array  # scratch space, zero between updates, to count those that meet in one weight
     size: Array  # the largest squared length of a feature vector
 
 
@@ -78,12 +78,18 @@ class TemporalDifference(Algorithm):
     trace_length: int = field(default=0, repr=False)
     averages_first_visits: bool = field(default=False, repr=False)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_kind("features", self.features, Features)
+        if self.replay is not None:
+            require_kind("replay", self.replay, Uniform)
+
     def bind(self, spec: Spec, layout: Layout, sample: Sample) -> Self:
         q, placement = linear_q(self.features, layout, sample)
         length = 0
         if self.trace_decay:
             fading = -math.log(max(self.gamma * self.trace_decay, 1e-9))
-            length = min(math.ceil(-math.log(FAINTEST_TRACE) / max(fading, 1e-9)), LONGEST_TRACE)
+            length = min(math.ceil(-math.log(SMALLEST_TRACE) / max(fading, 1e-9)), LONGEST_TRACE)
         return replace(
             self,
             spec=spec,

@@ -8,7 +8,7 @@ import numpy as np
 from qwell.types import Array, Trajectory
 
 TOLERANCE = 1e-9  # of the largest value
-LEAP_EVERY = 20
+EXTRAPOLATE_EVERY = 20
 MOST_TABLE_STATES = 1_000_000
 
 
@@ -19,8 +19,8 @@ class Sweeps(NamedTuple):
     settled: bool
 
 
-class Leaps:
-    """Once each sweep's change is the last one's times ρ, adds the rest: ρ / (1 − ρ) of it."""
+class Extrapolation:
+    """Speeds up sweeps whose changes shrink by a steady ρ, by adding ρ / (1 − ρ) of the last."""
 
     def __init__(self, gamma: float) -> None:
         self._gamma, self._sweeps, self._least = gamma, 0, np.inf
@@ -28,11 +28,11 @@ class Leaps:
 
     def __call__(self, values: Array, change: Array) -> Array:
         earlier, self._earlier, self._sweeps = self._earlier, change, self._sweeps + 1
-        if self._sweeps % LEAP_EVERY or self._gamma == 1:
+        if self._sweeps % EXTRAPOLATE_EVERY or self._gamma == 1:
             return values
         size, overlap = float(np.vdot(change, change)), float(np.vdot(change, earlier))
         ratio = min(overlap / np.vdot(earlier, earlier), self._gamma)
-        # Each leap must start nearer the end than the last, so that they cannot go round for ever.
+        # Each jump must start nearer the fixed point than the last, so that they cannot cycle.
         if ratio * overlap < 0.99 * size or size > self._least / 2:
             return values
         self._least = size
@@ -61,9 +61,9 @@ def value_iteration(
     barred = illegal if situations is None else illegal[:, situations[0]] | ~situations[1]
     stuck = np.flatnonzero(barred.all(0))
     tolerance = TOLERANCE * max(1 - gamma, 1e-4)  # the error is within change · γ / (1 − γ)
-    leap, difference = Leaps(gamma), None
+    extrapolate, difference = Extrapolation(gamma), None
     for _ in range(most):
-        values = values if difference is None else leap(values, difference)
+        values = values if difference is None else extrapolate(values, difference)
         q = (moves @ (gamma * values)).reshape(reward.shape)
         q += reward
         if policy is not None:

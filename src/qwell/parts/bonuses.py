@@ -100,7 +100,7 @@ class Bonus(abc.ABC):
         return None
 
     def novelty(self, acting_state: PyTree, here: Inputs) -> Each | None:
-        """A number that a recurrent network is told of each observation, if there is one."""
+        """A number that a recurrent network takes in with each observation, if there is one."""
         return None
 
 
@@ -125,7 +125,7 @@ class RND(Bonus):
 
     scale = 10.0
 
-    def _tower(self, outputs: int) -> Flattening[Network]:
+    def _network(self, outputs: int) -> Flattening[Network]:
         """A network with the Q-network's convolutions and first layer."""
         encoder = self.spec.encoder
         if isinstance(encoder, MLP | CNN):
@@ -134,7 +134,7 @@ class RND(Bonus):
 
     @cached_property
     def _distilled(self) -> Flattening[Network]:
-        return self._tower(DISTILLED)
+        return self._network(DISTILLED)
 
     def init(self, rng: np.random.Generator) -> PyTree:
         predictor = self._distilled.random(rng)
@@ -206,7 +206,7 @@ class NeverGiveUp(RND):
 
     @cached_property
     def _embedding(self) -> Flattening[Network]:
-        return self._tower(EMBEDDING)
+        return self._network(EMBEDDING)
 
     @cached_property
     def _classifier(self) -> Flattening[Head]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import equinox as eqx
 import jax
@@ -13,16 +13,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from qwell.maths.products import product
+from qwell.parts.declaring import require_same_shapes
 from qwell.parts.layers import Linear
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, ArrayLike, Bool, Float
+    from jaxtyping import Array, ArrayLike, Bool, Float, PyTree
 
 LONGEST_MEMORY = 100  # steps that the slowest unit starts out remembering for
 
 
 class Core(eqx.Module):
-    """Its state is one or more vectors of `size`, zero at an episode's start. The first is output.
+    """Its state is one or more vectors of `size`, zero as an episode starts. It outputs the first.
 
     `projection` is applied to the inputs of all steps at once, and `step` gets the result.
     """
@@ -53,12 +54,13 @@ class Core(eqx.Module):
         projected = inputs if self.projection is None else self.projection(inputs)
         projected = projected.reshape(*is_first.shape, -1)
 
-        def advance(state: Any, row: tuple[Array, Array]) -> Any:
+        def advance(state: PyTree, row: tuple[Array, Array]) -> PyTree:
             projected, is_first = row
             # A product with zero would carry a NaN into the next episode.
             state = tuple(jnp.where(is_first[:, None], 0, vector) for vector in state)
-            state = tuple(self.step(projected, state))
-            return state, state
+            stepped = tuple(self.step(projected, state))
+            require_same_shapes(self, "a state", stepped, state)
+            return stepped, stepped
 
         vectors = tuple(jnp.split(state, self.state_vectors, -1))
         if len(is_first) == 1:  # ONNX export has no loops
@@ -88,6 +90,6 @@ class LSTM(Core):
     ) -> tuple[Float[Array, "batch size"], ...]:
         hidden, cell = state
         gates = projected + product(hidden, self.recurrent_weight)
-        write, keep, candidate, show = jnp.split(gates, 4, -1)
-        cell = jax.nn.sigmoid(keep) * cell + jax.nn.sigmoid(write) * jnp.tanh(candidate)
-        return jax.nn.sigmoid(show) * jnp.tanh(cell), cell
+        write, forget, candidate, output = jnp.split(gates, 4, -1)
+        cell = jax.nn.sigmoid(forget) * cell + jax.nn.sigmoid(write) * jnp.tanh(candidate)
+        return jax.nn.sigmoid(output) * jnp.tanh(cell), cell

@@ -1,7 +1,9 @@
 """How a part ties its fields to the keywords of `train`, and how a user's own part is checked."""
 
 import dataclasses
+import traceback
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,7 +25,9 @@ def setting(name: str, default: T, *, compiled: bool = True) -> T:
 def parts_of(part: object, *, only_compiled: bool = False) -> Iterator[Any]:
     """The part itself, and the parts and the functions that it holds at any depth."""
     yield part
-    for field in dataclasses.fields(part) if dataclasses.is_dataclass(part) else ():
+    if isinstance(part, type) or not dataclasses.is_dataclass(part):
+        return
+    for field in dataclasses.fields(part):
         value = getattr(part, field.name)
         is_code = dataclasses.is_dataclass(value) or callable(value) or hasattr(value, "init")
         if is_code and (field.compare or not only_compiled):
@@ -34,6 +38,14 @@ def is_users(part: object) -> bool:
     return not type(part).__module__.startswith("qwell.")
 
 
+def require_kind(name: str, part: object, kind: type) -> None:
+    if not isinstance(part, kind):
+        raise InputError(
+            f"{name} must be an instance of qwell.parts.{kind.__name__} or of a subclass, "
+            f"not {part!r}."
+        )
+
+
 def require_shape(part: object, what: str, given: object, shape: tuple[int, ...]) -> None:
     """Shapes are known while tracing, so this costs nothing once a program is compiled."""
     found = getattr(given, "shape", type(given).__name__)
@@ -41,3 +53,34 @@ def require_shape(part: object, what: str, given: object, shape: tuple[int, ...]
         raise InputError(
             f"{type(part).__name__} gives {what} of shape {found}, but it must be {tuple(shape)}."
         )
+
+
+def require_same_shapes(part: object, what: str, given: object, expected: object) -> None:
+    """As `require_shape`, for the arrays of two pytrees, such as a state before and after."""
+    import jax  # presets read this module, and must not wait for JAX
+
+    found, wanted = ([np.shape(x) for x in jax.tree.leaves(tree)] for tree in (given, expected))
+    if found != wanted:
+        raise InputError(
+            f"{type(part).__name__} gives {what} of shapes {found}, but they must be {wanted}."
+        )
+
+
+@contextmanager
+def refusing_faults(owner: object) -> Iterator[None]:
+    """Turn an error in building or tracing the user's parts of `owner` into one that names them."""
+    try:
+        yield
+    except (TypeError, ValueError, IndexError, AttributeError) as error:
+        own = list(filter(is_users, parts_of(owner, only_compiled=True)))
+        if isinstance(error, InputError) or not own:
+            raise
+        calls = traceback.walk_tb(error.__traceback__)
+        running = {type(frame.f_locals.get("self")) for frame, _ in calls}
+        suspects = [part for part in own if type(part) in running] or own
+        names = " or ".join(getattr(part, "__name__", type(part).__name__) for part in suspects)
+        reason = str(error).partition("\n")[0]
+        raise InputError(
+            f"Your {names} cannot be compiled: {reason} Write it in jax.numpy, with the shapes "
+            "that its base class gives."
+        ) from error

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import equinox as eqx
 import jax
@@ -77,7 +77,6 @@ class Network(eqx.Module):
         assert self.core is not None
         features = self.encode(inputs)
         states = self.core(jnp.concatenate([features, core_context], -1), state, is_first)
-        require_shape(self.core, "a state", states[0], (*is_first.shape, self.core.size))
         memory = states[0].reshape(-1, self.core.size)
         outputs = self.head(jnp.concatenate([memory, features, head_context], -1))
         return outputs, jnp.concatenate(states, -1)
@@ -89,8 +88,8 @@ class Network(eqx.Module):
         return list(filter(_is_linear, nodes))
 
     def with_sigmas(self) -> Self:
-        def initial(layer: Any) -> Linear:
-            sigma = NOISE_START * len(layer.weight) ** -0.5
+        def initial(layer: Linear) -> Linear:
+            sigma = NOISE_START * np.shape(layer.weight)[0] ** -0.5
             return jax.tree.map(lambda x: np.broadcast_to(sigma, x.shape), layer)
 
         return replace(self, sigmas=tuple(map(initial, self.linear_layers)))

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from qwell.parts.declaring import setting
+from qwell.parts.declaring import refusing_faults, require_shape, setting
 from qwell.system import programs
 
 if TYPE_CHECKING:
@@ -42,7 +42,8 @@ class Optimizer(abc.ABC):
     def init(self, weights: Weights, unflatten: Unflatten | None = None) -> optax.OptState:
         init = self.transformation(self.epsilon or 1e-8).init
         if type(self) not in NAMED.values():
-            return programs.jit(init)(weights)
+            with refusing_faults(self):
+                return programs.jit(init)(weights)
         # These all start from zeros, which need no compiling.
         return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(init, weights))
 
@@ -56,6 +57,7 @@ class Optimizer(abc.ABC):
     ) -> tuple[Weights, optax.OptState]:
         transformation = self.transformation(self.epsilon or 1e-8)
         direction, state = transformation.update(self.clip(gradient), state, weights)
+        require_shape(self, "a direction", direction, weights.shape)
         return weights - rate * direction, state
 
     def clip(self, gradient: Weights) -> Weights:

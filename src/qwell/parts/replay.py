@@ -73,7 +73,7 @@ class Replay(abc.ABC):
         """The slots for a rollout's updates, and their weights in the loss."""
 
     def update(self, state: PyTree, slots: Slots, errors: PerSample) -> PyTree:
-        """Told the sizes of the errors. An update that was not due has slots beyond the buffer."""
+        """Take in the errors' sizes. An update that was not due has slots beyond the buffer."""
         return state
 
 

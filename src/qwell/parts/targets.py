@@ -111,10 +111,9 @@ class TargetRule(abc.ABC):
         scale = following.reward_scale
         return scale * returns.soft_policy(following.target / scale, following.mask)[1]
 
-    def _munchausen_bonus(self, window: Window) -> PerRow | float:
+    def _munchausen_bonus(self, here: ActionValues, action: Array) -> PerRow | float:
         if not self.munchausen:
             return 0.0
-        here, action = window.at(), window.steps.action[: window.length]
         scale = here.reward_scale
         return scale * returns.munchausen_bonus(here.target / scale, here.mask, action)
 
@@ -129,7 +128,8 @@ class NStep(TargetRule):
         summed = returns.n_step(*(returns.ahead(x, self.n, window.length) for x in columns))
         first_rows = np.arange(window.length, dtype=np.int32).reshape(-1, *[1] * (runs_on.ndim - 1))
         following = window.after(first_rows + summed.last)
-        reward = summed.reward + self._munchausen_bonus(window)
+        action = window.steps.action[: window.length]
+        reward = summed.reward + self._munchausen_bonus(window.at(), action)
         reward += summed.discount * self._entropy_bonus(following)
         return Target(reward, summed.discount, following, self._checked_policy(following))
 
@@ -152,7 +152,8 @@ class Lambda(TargetRule):
         trace = window.trace_decay * returns.continues(window.steps, self.cut_traces)
         trace, baseline = self.correction(window, following, policy, value, trace)
         targets = returns.retrace(window.steps.reward, window.discount, value, baseline, trace)
-        return Target(targets[: window.length] + self._munchausen_bonus(window))
+        action = window.steps.action[: window.length]
+        return Target(targets[: window.length] + self._munchausen_bonus(window.at(), action))
 
     def correction(
         self,
@@ -180,6 +181,8 @@ class Retrace(Lambda):
     ) -> tuple[PerRow, PerRow]:
         next_action = jnp.roll(window.steps.action, -1, axis=0)  # the last row has no trace
         taken = policies.pick(following.values, next_action)
+        # The next row's return holds no Munchausen bonus, so the value that it replaces must not.
+        taken -= self._munchausen_bonus(following, next_action)
         return trace * policies.pick(policy, next_action), taken
 
 

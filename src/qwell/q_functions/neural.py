@@ -1,5 +1,6 @@
 """The deep agents' Q-function: preprocess the observation, run a network, read its outputs."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -23,7 +24,7 @@ from qwell.types import Array, Context, Parameters
 class NetworkQ:
     """Parameters: `weights`, the inputs' `centre` and `spread`, and the four `units`.
 
-    With a core, `rewards` has the least and the most that the network was told of in training.
+    With a core, `rewards` has the least and the most reward that it took in during training.
 
     With an exploration bonus it holds a family of policies, one for each of `betas`, and with
     `split` a second network learns the intrinsic values. Methods that give a list give an entry
@@ -53,12 +54,18 @@ class NetworkQ:
     def has_family(self) -> bool:
         return len(self.betas) > 1
 
+    @property
+    def keeps_frames(self) -> bool:
+        """Whether replay holds each observation once, apart from the steps."""
+        has_history = self.preprocessor.stack > 1 or self.network.core is not None
+        return has_history or self.has_family or self.has_convolutions
+
     @cached_property
     def input_shapes(self) -> InputShapes:
-        """With no core to be told which policy is playing, the encoder is told."""
+        """With no core to take in which policy is playing, the encoder takes it in."""
         shapes = self.preprocessor.shapes
-        is_told = self.has_family and self.network.core is None
-        return shapes._replace(vector=shapes.vector + is_told * len(self.betas))
+        takes_policy = self.has_family and self.network.core is None
+        return shapes._replace(vector=shapes.vector + takes_policy * len(self.betas))
 
     def _build(self, rng: np.random.Generator) -> list[Network]:
         networks = [
@@ -114,7 +121,7 @@ class NetworkQ:
 
     def _by_sample(self, outputs: Array, batch: tuple[int, ...]) -> Array:
         shape = (self.actions, self.values.atoms)
-        require_shape(self.network.head, "outputs", outputs, (outputs.shape[0], *shape))
+        require_shape(self.network.head, "outputs", outputs, (math.prod(batch), *shape))
         return outputs.reshape(*batch, *shape)
 
     def _one_hot_policy(self, policy: Array) -> Array:
@@ -133,8 +140,11 @@ class NetworkQ:
         batch = frames[0].shape[:-2]
         inputs = self.preprocessor.encode(parameters, frames)
         if self.has_family:
-            told = self._one_hot_policy(jnp.broadcast_to(0.0 if policy is None else policy, batch))
-            vector = told if inputs.vector is None else jnp.concatenate([inputs.vector, told], -1)
+            chosen = self._one_hot_policy(
+                jnp.broadcast_to(0.0 if policy is None else policy, batch)
+            )
+            given = inputs.vector
+            vector = chosen if given is None else jnp.concatenate([given, chosen], -1)
             inputs = inputs._replace(vector=vector)
         return [self._by_sample(each(inputs), batch) for each in self._networks(parameters, noise)]
 
@@ -156,10 +166,10 @@ class NetworkQ:
         )
         novelty = jnp.zeros_like(reward) if context.novelty is None else context.novelty
         policy = self._one_hot_policy(context.policy)
-        told = [last_step.reshape(-1, self.actions + 1), novelty.reshape(-1, 1), policy]
+        extra = [last_step.reshape(-1, self.actions + 1), novelty.reshape(-1, 1), policy]
         networks = self._networks(parameters, noise)
         results = [
-            network.unroll(inputs, jnp.concatenate(told, -1), policy, start, is_first)
+            network.unroll(inputs, jnp.concatenate(extra, -1), policy, start, is_first)
             for network, start in zip(networks, jnp.split(state, len(networks), -1), strict=True)
         ]
         outputs = [self._by_sample(each, is_first.shape) for each, _ in results]
@@ -207,9 +217,9 @@ class NetworkQ:
         if self.network.core is None:
             outputs, carry = self.outputs(parameters, frames, context.policy, noise), earlier
         else:
-            frames, is_first, told = jax.tree.map(lambda x: x[None], (frames, is_first, context))
+            frames, is_first, timed = jax.tree.map(lambda x: x[None], (frames, is_first, context))
             outputs, states = self.unroll(
-                parameters, frames, is_first, told, carry[:, kept:], noise
+                parameters, frames, is_first, timed, carry[:, kept:], noise
             )
             outputs = [each[0] for each in outputs]
             carry = jnp.concatenate([earlier, states[0]], -1)
@@ -227,5 +237,5 @@ class NetworkQ:
         """The encoder's outputs, and the values."""
         inputs = self.preprocessor.encode(parameters, self.preprocessor.as_frames(rows))
         network = self._networks(parameters, None)[0]
-        features = network.encoder(inputs)
+        features = network.encode(inputs)
         return features, self.means(parameters, [network.head(features)])[0]

@@ -20,7 +20,7 @@ UNBOUNDED = 1e6  # a declared range wider than this says nothing about the value
 # The most cells a side, and in all, where `bins` is unset.
 DEFAULT_BINS = {"tiles": (8, 30_000), "rbf": (12, 700), "grid": (20, 10_000)}
 
-# Gives observations to judge ranges by. Told that they are not needed, it may give None.
+# Gives observations to judge ranges by. Called with False, for not needed, it may give None.
 Sample: TypeAlias = Callable[[bool], np.ndarray | None]
 
 

@@ -6,6 +6,7 @@ For mean values this is PopArt (van Hasselt et al. 2016).
 import jax.numpy as jnp
 import numpy as np
 
+from qwell.parts.declaring import refusing_faults
 from qwell.parts.flat import Flattening, arrays_of
 from qwell.parts.heads import Dueling, Head
 from qwell.parts.values import Categorical, Scalar, Units
@@ -35,7 +36,12 @@ class PopArt:
                 self._reward_inputs.append(slice(start, start + width))
         if network.core is not None:
             features += network.core.size + len(q.betas)
-        arrays = _output_arrays(network.head, features)
+        arrays = []
+        if type(network.head) in (Head, Dueling):
+            arrays = arrays_of(network.head.layers[-1])
+        elif not isinstance(q.values, Categorical):  # in a user's head, atoms could lie anywhere
+            with refusing_faults(network.head):
+                arrays = _output_arrays(network.head, features)
         self.outputs = [span(arrays)] if arrays else []
         self._bias = span(arrays[-1]) if arrays else None
         if arrays and network.sigmas and network.head.layers:
@@ -71,9 +77,7 @@ class PopArt:
 
 
 def _output_arrays(head: Head, features: int) -> list[Array]:
-    """The last layer. In a user's head: the fewest last arrays whose doubling doubles outputs."""
-    if type(head) in (Head, Dueling):
-        return arrays_of(head.layers[-1])
+    """The fewest last arrays of a user's head whose doubling doubles its outputs."""
     flattening, rng = Flattening(lambda _: head), np.random.default_rng(0)
     weights = rng.uniform(-0.5, 0.5, flattening.size).astype(np.float32)
     inputs: Array = rng.standard_normal((4, features), np.float32)

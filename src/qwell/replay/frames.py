@@ -30,11 +30,15 @@ def empty_store(example: tuple[Array, ...], size: int, num_envs: int, stack: int
 
 
 def add(
-    store: FrameStore, now: tuple[Array, ...], following: tuple[Array, ...], first: Array
+    store: FrameStore, now: tuple[Array, ...], following: tuple[Array, ...], is_first: Array
 ) -> tuple[FrameStore, Array, Array]:
     """Take in a rollout's frames, [time, env, values], and give the stacks before and after."""
     size = len(store.parts[0])
-    last = store.written - 1 + jnp.cumsum(1 + first.ravel(), dtype=jnp.int32).reshape(first.shape)
+    last = (
+        store.written
+        - 1
+        + jnp.cumsum(1 + is_first.ravel(), dtype=jnp.int32).reshape(is_first.shape)
+    )
 
     def push(stack: Array, row: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
         first, last = (column[:, None] for column in row)
@@ -42,8 +46,8 @@ def add(
         after = jnp.concatenate([before[:, 1:], last], -1)
         return after, (before, after)
 
-    latest, (before, after) = jax.lax.scan(push, store.latest, (first, last))
-    opening = jnp.where(first, (last - 1) % size, size)  # beyond the end, so not written
+    latest, (before, after) = jax.lax.scan(push, store.latest, (is_first, last))
+    opening = jnp.where(is_first, (last - 1) % size, size)  # beyond the end, so not written
     parts = tuple(
         jnp.asarray(part).at[opening].set(start, mode="drop").at[last % size].set(end)
         for part, start, end in zip(store.parts, now, following, strict=True)
