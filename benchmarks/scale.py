@@ -16,7 +16,7 @@ def seeds(reuse):
         [*(f"{rate:,.0f}" for rate in rates), f"{rates[0] / rates[1]:.1f}×", f"{ours['cores']:.2f}"]
     ]
     print_table("16 seeds, steps a second in all", ["Qwell", "Rejax", "ratio", "cores busy"], rows)
-    rates = (measure("qwell", "chunk_pace", vectorised=each) for each in (False, True))
+    rates = (measure("qwell", "compiled_loop", vectorised=each) for each in (False, True))
     rows = [[f"{each['steps_per_second']:,.0f}" for each in rates]]
     print_table("The compiled loop in one process", ["one seed", "8 under vmap"], rows)
 
@@ -26,26 +26,26 @@ def many_seeds(reuse):
     rows = []
     for count, steps in ((1, 500_000), (64, 200_000), (1024, 10_000)):
         whole = count * steps / measure("qwell", "many_seeds", seeds=count, steps=steps)["seconds"]
-        loop = measure("qwell", "chunk_pace", vectorised=True, seeds=count)["steps_per_second"]
+        loop = measure("qwell", "compiled_loop", vectorised=True, seeds=count)["steps_per_second"]
         rows.append([f"{each:,.0f}" for each in (count, steps, whole, loop)])
     print_table("Steps a second in all", ["seeds", "steps each", "`--seeds`", "`vmap`"], rows)
 
 
 def feeding(reuse):
     rows = []
-    for env, algo, rounds in (
+    for env, algo, rollouts in (
         ("CartPole-v1", "auto", 200),
         ("CartPole-v1", "r2d2", 40),
         ("ALE/Pong-v5", "auto", 5),
     ):
-        found = measure("qwell", "feeding", env=env, algo=algo, rounds=rounds)
-        keys = ("step_bytes", "round", "weight_bytes", "steps_per_second")
+        found = measure("qwell", "feeding", env=env, algo=algo, rollouts=rollouts)
+        keys = ("step_bytes", "rollout", "weight_bytes", "steps_per_second")
         rows.append([f"`{algo}` on {env}", *(f"{found[key]:,.0f}" for key in keys)])
     header = [
         "run",
         "bytes up, a step",
-        "steps in a round",
-        "bytes down, a round",
+        "steps in a rollout",
+        "bytes down, a rollout",
         "learner's steps/s",
     ]
     print_table("Feeding a learner", header, rows)

@@ -68,7 +68,7 @@ def intervals(reuse):
         "a loss of 1,000, once in 500": partial(_gamble, chance=2e-3, loss=1000, forced=True),
         "a loss of 100, once in 30": partial(_gamble, chance=1 / 30, loss=100, forced=True),
         "a loss of 300, once in 400, by choice": partial(_gamble, chance=1 / 400, loss=300),
-        "copies that repeat each other": partial(_noisy, lambda seed: partial(OwnStream, seed)),
+        "instances that repeat each other": partial(_noisy, lambda seed: partial(OwnStream, seed)),
         "the same, in a vector environment": partial(_noisy, _vector),
     }
     rows = []

@@ -55,18 +55,18 @@ def killings(folder):
 
 def checkpoint_share(folder, task):
     import qwell
-    from qwell.engine import session
+    from qwell.engine import callbacks
 
-    spent, save = [], session.save_checkpoint
+    spent, save = [], callbacks.save_checkpoint
 
     def timed(*arguments):
         start = time.perf_counter()
         save(*arguments)
         spent.append(time.perf_counter() - start)
 
-    session.save_checkpoint, start = timed, time.perf_counter()
+    callbacks.save_checkpoint, start = timed, time.perf_counter()
     qwell.train(task, out=folder / task)
-    session.save_checkpoint, seconds = save, time.perf_counter() - start
+    callbacks.save_checkpoint, seconds = save, time.perf_counter() - start
     return f"{1000 * sum(spent):.0f} ms of {seconds:.1f} s ({sum(spent) / seconds:.1%})"
 
 

@@ -17,7 +17,7 @@ QUANTILES = 32
 ATOMS = 51
 ACTORS = 2
 
-# Rejax's PQN settings: 32 copies x 64 steps, 4 epochs of 16 minibatches.
+# Rejax's PQN settings: 32 envs x 64 steps, 4 epochs of 16 minibatches.
 PQN = {"envs": 32, "rollout": 64, "epochs": 4, "minibatches": 16, "lambda": 0.95}
 
 

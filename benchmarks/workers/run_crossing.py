@@ -66,7 +66,7 @@ def export(agent, env):
 
 def report(agent, env):
     (run,) = qwell.write_report("run", env=env, to="again.html").runs
-    assert run.evidence.rivals[0].mean > run.evidence.rivals[1].mean
+    assert agent.score.mean > run.evidence.baselines[0].mean
 
 
 def resume(agent, env):

@@ -1,6 +1,7 @@
 """Qwell's side of each benchmark."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import pickle
@@ -76,70 +77,101 @@ def actors_solve(seed, started):
 
 @contextlib.contextmanager
 def training_of(env, **given):
-    from qwell.loops.training import Training
-
     from qwell.engine.settings import config_for, open_task
+    from qwell.training.loop import Training
 
     with open_task(env, given) as task:
         yield Training(task, config_for(task, given))
 
 
-def feeding(env, algo, rounds):
+def advance(training, steps):
+    """Take at least so many more steps."""
+    from qwell.training.loop import LoopCallback
+
+    goal = training.clock.steps + steps
+
+    class Stop(LoopCallback):
+        def on_rollout(self, steps):
+            self.stop_reason = "callback" if steps >= goal else None
+            return steps >= goal
+
+    training.run([Stop()])
+
+
+def feeding(env, algo, rollouts):
     """What crosses between an actor and the learner, and the learner's pace on it alone."""
     import jax
-    from qwell.loops.host import Digestion
-    from qwell.loops.player import Player
+
+    from qwell.runners.acting import RolloutActor, packed_noise
+    from qwell.runners.python_envs import Updates, update_program
 
     given = {"algo": algo, "twin": False, "steps": 10**7, "evaluate_every": 0}
     with training_of(env, **given) as training:
-        task, config = training.task, training.config
-        training.clock.steps, learner = 10**5, training.learner
-        plan, state = training.plan(2 * rounds), training.state
-        player = Player(learner.q, training.loop.copies, task.layout, learner.cued)
-        played = player.drive(
-            player.ticks(state.parameters, np.stack(plan.dice, -1)[0], None, 0), 0
-        )
-        played = played._replace(outcomes=played.outcomes.astype(np.float32))
-        sizes = [len(pickle.dumps(jax.device_get(each))) for each in (played, state.parameters)]
-        digestion = Digestion(learner, task.layout, False, state, plan, overlap=False)
+        training.clock.steps = 10**5
+        algorithm, schedule = training.algorithm, training.schedule(2 * rollouts)
+        program = update_program(algorithm)
+        updates = Updates(algorithm, program, training.state.learner, schedule, overlap=False)
+        actor = RolloutActor(algorithm, training.runner.envs, training.task.layout)
+        noise = packed_noise(schedule.exploration)[0]
+        rollout = actor.drive(actor.stepper(updates.parameters, noise, None, 0), 0)
+        rollout = rollout._replace(outcomes=rollout.outcomes.astype(np.float32))
+        sizes = [len(pickle.dumps(jax.device_get(each))) for each in (rollout, updates.parameters)]
         result = common.steps_per_second(
-            lambda _: [digestion.take(played) for _ in range(rounds)], rounds * config.rollout_steps
+            lambda _: [updates.add(rollout) for _ in range(rollouts)],
+            rollouts * algorithm.rollout_steps,
         )
     return result | {
-        "step_bytes": sizes[0] / config.rollout_steps,
+        "step_bytes": sizes[0] / algorithm.rollout_steps,
         "weight_bytes": sizes[1],
-        "round": config.rollout_steps,
+        "rollout": algorithm.rollout_steps,
     }
 
 
-def chunk_pace(vectorised, seeds=8):
-    """Whether `vmap` over seeds would pay: the compiled loop alone, in total steps a second."""
+def compiled_loop(vectorised, seeds=8):
+    """Whether `vmap` over seeds pays: the compiled loop alone, in total steps a second."""
     import jax
-    from qwell.loops import compiled
+
+    from qwell.runners.compiled_envs import iterate
 
     given = {"algo": "dqn", "steps": 10**7, **same_work(compiled=True)}
     with training_of("CartPole-v1", **given) as training:
-        training.advance(lambda _: False)
-        plan, env = training.plan(20), jax.device_put(training.task.twin)
-    chance = np.random.default_rng(0).random(
-        (*plan.dice.pick.shape, env.step_draws + env.reset_draws), np.float32
-    )
+        advance(training, 1)
+        schedule, env = training.schedule(20), jax.device_put(training.task.twin)
+    noise = schedule.exploration
+    shape = (*noise.uniform.shape, env.step_draws + env.reset_draws)
+    uniforms = np.random.default_rng(0).random(shape, np.float32)
 
-    def chunk(state, world, dice, draws, chance):
-        own = plan._replace(dice=dice, draws=draws)
-        return compiled._advance(training.learner, env, state, world, own, chance, 20, 500)[:2]
+    def iteration(learner, envs, noise, draws, uniforms):
+        own = schedule._replace(exploration=noise, draws=draws)
+        own = jax.tree.map(jax.numpy.asarray, own)
+        return iterate(training.algorithm, env, learner, envs, own, uniforms, 20, 500)[:2]
 
-    inputs = (training.state, training.loop.world, plan.dice, plan.draws, chance)
+    inputs = (training.state.learner, training.runner.env_state, noise, schedule.draws, uniforms)
     if vectorised:
-        chunk, inputs = jax.vmap(chunk), jax.tree.map(lambda x: np.stack([x] * seeds), inputs)
+        iteration = jax.vmap(iteration)
+        inputs = jax.tree.map(lambda x: np.stack([x] * seeds), inputs)
         inputs = jax.device_put(inputs)  # on an accelerator, if there is one
-    program, carried = jax.jit(chunk, donate_argnums=0), list(inputs[:2])
+    program, carried = jax.jit(iteration, donate_argnums=0), list(inputs[:2])
 
-    def advance(_):
+    def run(_):
         for _ in range(20):
             carried[:] = jax.block_until_ready(program(*carried, *inputs[2:]))
 
-    return common.steps_per_second(advance, 20 * plan.dice.pick.size * (seeds if vectorised else 1))
+    return common.steps_per_second(run, 20 * noise.uniform.size * (seeds if vectorised else 1))
+
+
+@dataclasses.dataclass(frozen=True)
+class MostCurious:
+    """A family's Q-function, as its last policy sees it."""
+
+    q: object
+
+    def __getattr__(self, name):
+        return getattr(self.q, name)
+
+    def step(self, parameters, row, is_first, context, carry):
+        context = context._replace(policy=0 * context.policy + len(self.q.betas) - 1)
+        return self.q.step(parameters, row, is_first, context, carry)
 
 
 def hard_task(task, seed, limit=300, **settings):
@@ -151,9 +183,7 @@ def hard_task(task, seed, limit=300, **settings):
     agent = qwell.train(env, seed=seed, callback=lambda _: time.time() > deadline, **settings)
     result = {"score": agent.score.mean, "steps": agent.steps}
     if goal := settings.get("goal"):  # how far the most curious member gets, greedily
-        curious = qwell.Agent(
-            agent.q, agent.parameters | curious_parameters(agent), agent.layout, agent.origin
-        )
+        curious = qwell.Agent(MostCurious(agent.q), agent.parameters, agent.layout, agent.origin)
         result["curious_goal"] = qwell.evaluate(curious, env, goal=goal).mean_goal
     if members := [row for row in agent.history if "member_mean" in row]:
         result |= {
@@ -162,10 +192,6 @@ def hard_task(task, seed, limit=300, **settings):
         }
         result["favourite"] = members[-1]["member_favourite"]
     return result
-
-
-def curious_parameters(agent):
-    return {"members": np.float32([len(agent.q.betas) - 1])}
 
 
 def throughput(algo, steps, compiled):
@@ -189,14 +215,9 @@ def footprint(env, algo, steps):
 
     given = {"algo": algo, "warmup": 1000, "steps": 10**8, "evaluate_every": 0}
     with training_of(env, **given) as training:
-
-        def advance(count):
-            goal = training.clock.steps + count
-            while training.clock.steps < goal:
-                training.advance(lambda taken: taken >= goal)
-
-        result = common.steps_per_second(advance, steps)
-    replay = jax.tree.leaves((training.state.memory, training.state.frames))
+        result = common.steps_per_second(functools.partial(advance, training), steps)
+    learner = training.state.learner
+    replay = jax.tree.leaves((learner.replay, learner.sampler, learner.frames))
     return result | {
         "replay_size": training.config.replay_size,
         "replay_bytes": sum(x.nbytes for x in replay),
@@ -245,7 +266,7 @@ def exact_solution(side):
 
 
 def sampling(size):
-    """Drawing and reprioritizing 13 batches of 128, as one round of `per-dqn` does."""
+    """Drawing and reprioritizing 13 batches of 128, as one rollout of `per-dqn` does."""
     import jax
 
     from qwell.replay import priorities
@@ -253,11 +274,11 @@ def sampling(size):
     rng = np.random.default_rng(0)
     tree = priorities.assign(priorities.empty_tree(size), np.arange(size), rng.random(size))
 
-    def one_round(tree, uniforms):
+    def one_rollout(tree, uniforms):
         slots, _ = priorities.draw(tree, uniforms)
         return priorities.assign(tree, slots, uniforms + 0.1), None
 
-    run, uniforms = jax.jit(lambda *a: jax.lax.scan(one_round, *a)), rng.random((2000, 13 * 128))
+    run, uniforms = jax.jit(lambda *a: jax.lax.scan(one_rollout, *a)), rng.random((2000, 13 * 128))
     return common.steps_per_second(
         lambda _: jax.block_until_ready(run(tree, uniforms)), uniforms.size
     )
@@ -284,5 +305,5 @@ def fit(log, save, **settings):
 if __name__ == "__main__":
     jobs = (solve, score, throughput, table_throughput, simulator_throughput, scores, own_task, fit)
     jobs += (exact_solution, sampling, acting, call, read, atari, footprint)
-    jobs += (many_seeds, waiting, actors_solve, hard_task, feeding, chunk_pace)
+    jobs += (many_seeds, waiting, actors_solve, hard_task, feeding, compiled_loop)
     common.serve(**{job.__name__: job for job in jobs})

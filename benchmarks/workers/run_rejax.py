@@ -38,7 +38,7 @@ def dqn(task, steps):
         rejax.DQN,
         task,
         steps,
-        num_envs=common.TRAIN_EVERY,  # it makes one update for each step of all the copies
+        num_envs=common.TRAIN_EVERY,  # it makes one update for each step of all the envs
         batch_size=common.BATCH_SIZE,
         buffer_size=common.REPLAY_SIZE,
         fill_buffer=common.WARMUP,

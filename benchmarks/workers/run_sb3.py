@@ -11,7 +11,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 PPO_KEYS = ("n_steps", "batch_size", "gae_lambda", "gamma", "n_epochs", "ent_coef", "learning_rate")
-PPO = {  # copies, normalised, then PPO_KEYS
+PPO = {  # num_envs, normalised, then PPO_KEYS
     "CartPole-v1": (8, False, 32, 256, 0.8, 0.98, 20, 0.0, 1e-3),
     "Acrobot-v1": (16, True, 256, 64, 0.94, 0.99, 4, 0.0, 3e-4),
     "MountainCar-v0": (16, True, 16, 64, 0.98, 0.99, 4, 0.0, 3e-4),
@@ -69,12 +69,12 @@ class StopWhenSolved(BaseCallback):
 def solve(library, algo, task, seed, started, limit):
     package = importlib.import_module(library)
     if algo == "ppo":
-        copies, normalised, *values = PPO[task]
+        num_envs, normalised, *values = PPO[task]
         settings = dict(zip(PPO_KEYS, values, strict=True))
-        env = make_vec_env(task, copies, seed=seed)
+        env = make_vec_env(task, num_envs, seed=seed)
         env = VecNormalize(env, gamma=settings["gamma"]) if normalised else env
         model = package.PPO("MlpPolicy", env, seed=seed, **settings)
-        steps, every = 10**7, max(2048, copies * settings["n_steps"])
+        steps, every = 10**7, max(2048, num_envs * settings["n_steps"])
     else:
         steps, *values = DQN[task]
         settings = dict(zip(DQN_KEYS, values, strict=True))
