@@ -8,11 +8,19 @@ import optax
 import pytest
 from numpy.typing import ArrayLike
 
+from qwell.algorithms import Algorithm
 from qwell.config import FIELDS, choices
 from qwell.config.keywords import Settings, SettingsWithSeeds
 
 HINTS = get_type_hints(
-    SettingsWithSeeds, localns={"eqx": eqx, "jax": jax, "optax": optax, "ArrayLike": ArrayLike}
+    SettingsWithSeeds,
+    localns={
+        "eqx": eqx,
+        "jax": jax,
+        "optax": optax,
+        "ArrayLike": ArrayLike,
+        "Algorithm": Algorithm,
+    },
 )
 
 

@@ -10,7 +10,7 @@ from probes import config_of
 from config.helpers import RUNS, Walk, resolved
 from qwell.cli.flags import settings_in
 from qwell.cli.parser import parse
-from qwell.presets import Traits
+from qwell.presets.traits import Traits
 from qwell.storage.settings_file import write_settings
 from qwell.studies.variants import parse_variants
 

@@ -1,0 +1,74 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from probes import FORK, FORK_VALUES, Fork, Scripted, fork_values, training_of
+
+import qwell
+from qwell.training.evaluating import PeriodicEvaluation
+from training.helpers import TABLE, score
+
+
+class Drawn:
+    """An evaluator whose returns have the mean and the spread that the parameters hold."""
+
+    batch_size = 1
+
+    def __call__(self, q, parameters, episodes, seed, cap, gamma):
+        return score(np.random.default_rng(seed).normal(*parameters["weights"], episodes))
+
+
+class Evaluated:
+    """A run whose policy at each step is set by hand."""
+
+    def __init__(self, **settings):
+        self.training = training_of(Fork, steps=None, evaluate_every=None, **TABLE, **settings)
+        self.training.agent = lambda policy: SimpleNamespace(weights=policy[1]["weights"])
+        self.evaluation = PeriodicEvaluation(self.training)
+        self.evaluation._evaluator = Drawn()
+
+    def move_to(self, step, mean, spread):
+        self.training.clock.steps = step
+        self.training.policy = lambda final=False: (None, {"weights": (mean, spread)})
+
+    def evaluate(self, step, mean, spread):
+        self.move_to(step, mean, spread)
+        self.evaluation.record.next_step = step
+        self.evaluation.after_iteration(row := {})
+        assert "eval_return" in row
+
+    def chosen(self, step, mean, spread):
+        self.move_to(step, mean, spread)
+        agent = self.evaluation.best_agent()
+        return agent.weights, agent.chosen_step
+
+
+@pytest.mark.parametrize(
+    ("mean", "spread", "solved"), [(100, 0, True), (130, 30, True), (101, 30, False)]
+)
+def test_a_threshold_is_confirmed_only_with_a_margin(mean, spread, solved):
+    run = Evaluated(stop_at=100)
+    for step in range(20):
+        run.evaluate(step, mean, spread)
+    assert run.evaluation.record.solved == solved
+
+
+def test_an_agent_that_collapsed_gives_way_to_its_earlier_self():
+    run = Evaluated()
+    for step, mean in enumerate([10, 100, 20]):
+        run.evaluate(step, mean, 5)
+    assert run.chosen(2, 20, 5) == ((100, 5), 1)
+    assert run.chosen(3, 100, 6) == ((100, 6), 3)
+
+
+def test_a_task_that_never_ends_is_learnt():
+    env = lambda: Scripted(lambda t, a: (0, a or 0, False, False, {}), Fork.observation_space)  # noqa: E731
+    agent = qwell.train(env, gamma=0.9)
+    assert agent.q_values(0) == pytest.approx([9, 10])
+    assert agent.score.capped.all()
+
+
+def test_training_ends_when_progress_does():
+    agent = qwell.train(Fork, **FORK)
+    assert (agent.stop_reason, agent.config.learner) == ("no-progress", "counts")
+    np.testing.assert_allclose(fork_values(agent), FORK_VALUES, atol=1)
