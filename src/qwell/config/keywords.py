@@ -5,7 +5,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict, Union
 
 if TYPE_CHECKING:
     import equinox as eqx
@@ -23,8 +23,8 @@ EnvSource: TypeAlias = object
 
 
 # The user's own code: the object itself, or text that names it as `file.py:Name`.
-OwnAlgorithm: TypeAlias = "Algorithm | Callable[[], Algorithm] | str"
-OwnOptimizer: TypeAlias = "optax.GradientTransformation | str"
+OwnAlgorithm: TypeAlias = Union["Algorithm", Callable[[], "Algorithm"], str]
+OwnOptimizer: TypeAlias = Union["optax.GradientTransformation", str]
 OwnLoss: TypeAlias = Callable[["jax.Array", "jax.Array"], "jax.Array"] | str
 OwnNetwork: TypeAlias = Callable[[int, int, "jax.Array"], "eqx.Module"] | str
 OwnFeatures: TypeAlias = Callable[..., "ArrayLike"] | str
@@ -37,7 +37,7 @@ class Settings(TypedDict, total=False):
     """
 
     # Run
-    algo: "OwnAlgorithm | None"
+    algo: OwnAlgorithm | None
     learner: Literal["network", "linear", "counts", "lspi", "fitted-q"]
     steps: int | None
     episodes: int | None
