@@ -110,12 +110,13 @@ def operations(jaxpr):
         yield from operations(inner)
 
 
-def forward_only(function, has_aux=False):
+def forward_only(function, has_aux=False, argnums=0):
     """In place of `jax.grad`: the loss decides its gradient, which would double the tracing."""
 
     def gradient(weights, *arguments):
         result = function(weights, *arguments)
-        return (weights, result[1]) if has_aux else weights
+        like = (weights, *arguments)[: len(argnums)] if argnums else weights
+        return (like, result[1]) if has_aux else like
 
     return gradient
 

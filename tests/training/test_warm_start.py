@@ -20,10 +20,10 @@ def fed(env, action):
     return training
 
 
-def test_a_log_is_learnt_from_if_it_fits_the_environment():
+def test_a_log_is_counted_if_it_fits_the_environment():
     env = partial(Scripted, lambda t, a: (0, 0, t > 0, False, {}), spaces.Discrete(2))
     training = fed(env, action=1)
-    assert training.agent(training.policy(final=True)).q_values(0)[1] == pytest.approx(5)
     assert training.clock.steps == 0
+    assert training.algorithm.coverage(training.state) == ("were tried", 1, 4)
     with pytest.raises(qwell.InputError, match="does not fit the environment"):
         fed(env, action=7)

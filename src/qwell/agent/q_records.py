@@ -5,9 +5,9 @@ import importlib
 from typing import Any
 
 from qwell import parts
-from qwell.config import code_name
+from qwell.config import code_name, is_code
 from qwell.parts.declaring import is_users, parts_of
-from qwell.presets.translation import GivenAlgorithm, network_for
+from qwell.presets.translation import GivenAlgorithm, is_part, network_for
 from qwell.types import ImageLayout
 
 # Each kind's module is imported only for an agent of that kind.
@@ -23,10 +23,9 @@ BEFORE_FORMAT_4 = {"network": "neural", "recurrent": "neural", "supported": "con
 
 def describe(q: Any, algo: str) -> dict[str, Any]:
     """`code` names what the user must give again: a `network` function, or the `algo` object."""
-    code: dict[str, str] = {}
-    for part in filter(is_users, parts_of(q)):
-        code |= {"algo": algo} if dataclasses.is_dataclass(part) else {"network": code_name(part)}
-    if "algo" in code:
+    own = list(filter(is_users, parts_of(q)))
+    code = {"network": code_name(own[0])} if own else {}
+    if is_code("algo", algo) and any(map(is_part, own)):
         code = {"algo": algo}
     return {"tag": q.tag, "fields": _plain_fields(q), "code": code}
 

@@ -68,7 +68,13 @@ def network_for(settings: Mapping[str, Any]) -> parts.Network:
         encoder = parts.CNN(settings["convolutions"], before, layer_norm)
     core = parts.LSTM(settings["memory_size"]) if settings["recurrent"] else None
     head = parts.Dueling if settings["dueling"] else parts.Head
-    return parts.Network(encoder, core, head(hidden[len(before) :], layer_norm))
+    after = hidden[len(before) :]
+    return parts.Network(encoder, core, head(after, layer_norm and bool(after)))
+
+
+def is_part(value: object) -> bool:
+    """Parts are dataclass instances. A `network` that is an Equinox class only makes one."""
+    return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
 
 def _filled(part: T, config: Config) -> T:
@@ -78,13 +84,13 @@ def _filled(part: T, config: Config) -> T:
         value, name = getattr(part, field.name), field.metadata.get("setting")
         if name and not callable(value):
             changes[field.name] = getattr(config, name)
-        elif dataclasses.is_dataclass(value) and any(_tied_fields(value)):
+        elif is_part(value) and any(_tied_fields(value)):
             changes[field.name] = _filled(value, config)
     return dataclasses.replace(part, **changes)  # type: ignore[type-var]
 
 
 def _tied_fields(algorithm: object) -> Iterator[tuple[str, Any]]:
-    for part in filter(dataclasses.is_dataclass, parts_of(algorithm)):
+    for part in filter(is_part, parts_of(algorithm)):
         for field in dataclasses.fields(part):
             name, value = field.metadata.get("setting"), getattr(part, field.name)
             # A features function shapes the task, so the run must know of it.
