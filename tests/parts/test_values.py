@@ -3,11 +3,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from qwell.maths.values import QUANTILE_SMOOTHING, Categorical, Quantile, Scalar, Units
-from qwell.q_functions.mlp import Mlp
 
 from qwell.maths import policies
-from qwell.types import Dice
+from qwell.parts.values import QUANTILE_SMOOTHING, Categorical, Quantile, Scalar, Units
 
 UNITS = Units(*np.float32([1, 1, -2, 2]))
 
@@ -15,7 +13,7 @@ UNITS = Units(*np.float32([1, 1, -2, 2]))
 @jax.jit
 def project(mass, reward, discount):
     logits = jax.numpy.log(mass)[None, None]
-    return Categorical(5).target(reward[None], discount[None], logits, np.ones((1, 1)), UNITS)[0]
+    return Categorical(5).backup(reward[None], discount[None], logits, np.ones((1, 1)), UNITS)[0]
 
 
 def projected(mass, reward, discount):
@@ -45,8 +43,10 @@ def test_categorical_projection_agrees_with_a_naive_one(weights, reward, discoun
 
 
 def test_a_terminal_state_with_no_legal_action_keeps_its_mass():
-    policy = policies.greedy(np.zeros((1, 2)), np.zeros((1, 2), bool))
-    target = Categorical(5).target(np.ones(1), np.zeros(1), np.zeros((1, 2, 5)), policy, UNITS)
+    policy = jax.jit(policies.greedy)(np.zeros((1, 2)), np.zeros((1, 2), bool))
+    target = jax.jit(Categorical(5).backup)(
+        np.ones(1), np.zeros(1), np.zeros((1, 2, 5)), policy, UNITS
+    )
     assert np.asarray(target)[0] == pytest.approx([0, 0, 0, 1, 0])
 
 
@@ -70,41 +70,7 @@ def test_quantile_loss_and_slope_agree_with_the_papers_formula():
 
 
 def test_huber_is_square_near_the_target_and_straight_beyond():
-    losses, errors = Scalar("huber").loss(np.array([[1.0], [-6.0]]), np.zeros((2, 1)), UNITS)
+    losses, errors = jax.jit(Scalar(penalty="huber").loss)(
+        np.array([[1.0], [-6.0]]), np.zeros((2, 1)), UNITS
+    )
     assert (losses.tolist(), errors.tolist()) == ([0.5, 10], [1, 6])
-
-
-def test_a_dueling_value_does_not_depend_on_the_rest_of_the_batch():
-    network, rng = Mlp(3, (8,), 4, 1, True, True, False), np.random.default_rng(0)
-    weights, inputs = network.initial_weights(rng), rng.normal(size=(5, 3))
-    np.testing.assert_allclose(
-        network(weights, inputs)[:1], network(weights, inputs[:1]), atol=1e-6
-    )
-
-
-def test_noise_for_each_row_is_the_same_as_noise_for_the_batch():
-    network, rng = Mlp(3, (8,), 4, 1, False, False, True), np.random.default_rng(0)
-    weights, inputs = network.initial_weights(rng), rng.normal(size=(2, 3))
-    noise = rng.normal(size=network.noise_size)
-    shared = network(weights, inputs, noise)
-    np.testing.assert_allclose(
-        network(weights, inputs, np.stack([noise, noise])), shared, atol=1e-5
-    )
-    assert np.abs(shared - network(weights, inputs)).max() > 0.01
-
-
-@pytest.mark.parametrize(
-    ("values", "explore", "shares"),
-    [
-        ([0, 0, 0, 0], 0, [1 / 3, 0, 1 / 3, 1 / 3]),
-        ([1, 9, 2, 2], 0, [0, 0, 0.5, 0.5]),
-        ([1, 9, 2, 3], 1, [1 / 3, 0, 1 / 3, 1 / 3]),
-    ],
-)
-def test_ties_and_random_actions_fall_evenly_on_legal_actions(values, explore, shares):
-    picks = np.append(np.arange(0.5, 599) / 600, np.nextafter(np.float32(1), 0)).astype(np.float32)
-    dice = Dice(np.full(600, explore), picks)
-    actions, _ = policies.behave(
-        np.tile(np.float32(values), (600, 1)), np.bool_([1, 0, 1, 1]), dice
-    )
-    assert np.bincount(actions, minlength=4) / 600 == pytest.approx(shares)

@@ -1,0 +1,27 @@
+from functools import partial
+
+import numpy as np
+from gymnasium import spaces
+from probes import Scripted, config_of, training_of
+
+from qwell.presets.traits import Traits
+
+
+def test_auto_goes_by_the_hardware_and_the_length_of_episodes():
+    def recipe(**traits):
+        config = config_of(Traits(100, **{"picture_side": 42} | traits))
+        return config.convolutions, config.replay
+
+    assert recipe(longest_episode=lambda: 20_000) == ("small", False)
+    assert recipe(longest_episode=lambda: 20_000, accelerator=True) == ("dqn-2015", False)
+    assert recipe(longest_episode=lambda: 100) == ("small", True)
+    assert recipe(picture_side=10) == ("board", True)
+
+
+def test_a_table_of_readings_is_no_image():
+    space = spaces.Box(-1, 1, (100, 5))
+    training = training_of(
+        partial(Scripted, lambda *_: (np.zeros((100, 5)), 0, 1, 0, {}), space), frame_stack=2
+    )
+    assert (training.task.layout.width, training.algorithm.q.preprocessor.images) == (500, ())
+    assert (training.config.convolutions, training.config.picture_size) == ("none", None)
