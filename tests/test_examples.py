@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import qwell
@@ -57,6 +58,43 @@ def test_own_parts_solve_cartpole(name):
     assert run(f"own_{name}").score.mean >= 475
 
 
+# For each example of a part: the preset that it is set against, and whether a score shows its point.
+POINTS = {
+    "pessimistic_target": ("dqn", lambda score: score.mean == 1 and score.lengths.mean() == 7),
+    "dqn_with_rnd": ("dqn", lambda score: score.mean == 1),
+    "recurrent_qr_dqn": ("qr-dqn", lambda score: score.mean > 0.75),
+    "cautious_replay": ("dqn", lambda score: (score.returns < -0.1).mean() < 0.03),
+}
+
+
+@pytest.mark.parametrize("name", POINTS)
+@pytest.mark.usefixtures("one_core")
+def test_an_algorithm_from_parts_shows_its_point_and_works_everywhere(name):
+    file, (preset, shows_point) = EXAMPLES / f"{name}.py", POINTS[name]
+    assert len(file.read_text().splitlines()) <= 40
+    example = runpy.run_path(str(file))
+    algo, task = example["algorithm"], example["TASK"]
+    agent = qwell.train(algo=algo, out="run", **task)
+    assert shows_point(agent.score)
+    assert not shows_point(qwell.train(algo=preset, **task).score)
+
+    values = agent.q_values(0)
+    assert (qwell.load("run").q_values(0) == values).all()
+    qwell.export("run", "agent.onnx")
+    session = onnxruntime.InferenceSession("agent.onnx")
+    exported = session.run(["q_values"], {"observation": np.zeros(1, np.float32)})[0][0]
+    np.testing.assert_allclose(exported, values, atol=1e-4)
+    with pytest.raises(qwell.InputError, match="its own algo"):
+        qwell.resume("run", env=task["env"])
+    longer = task["steps"] + 1000
+    assert qwell.resume("run", env=task["env"], algo=algo, steps=longer).steps == longer
+    assert "algorithm" in Path("run/report.html").read_text()
+
+    brief = task | {"steps": 10_000, "evaluate_every": 5000}
+    study = qwell.compare(algos={preset: preset, "mine": algo}, seeds=1, progress=False, **brief)
+    assert [row.name for row in study.rows] == [preset, "mine"]
+
+
 def test_a_callback_stops_the_run():
     assert run("own_callback").stop_reason == "callback"
 
@@ -83,8 +121,8 @@ def test_onnx_runtime_needs_neither_qwell_nor_jax():
 
 
 def test_the_atari_example_plays_a_whole_game(monkeypatch):
-    monkeypatch.setattr("qwell.loops.judge.FRESH_EPISODES", 10)
-    monkeypatch.setattr("qwell.loops.judge.LOOK_STEPS", 50)
+    monkeypatch.setattr("qwell.evaluation.final.FRESH_EPISODES", 10)
+    monkeypatch.setattr("qwell.training.evaluating.EVALUATION_STEPS", 50)
     assert -21 <= run("atari", steps=200, envs=2, max_episode_steps=10) < -15
     assert Path("pong.mp4").stat().st_size
 
