@@ -51,7 +51,9 @@ def set_up(task: Task, config: Config, rng: np.random.Generator, *, may_play: bo
         if needed and not may_play:
             raise InputError("These features need bounds. Give the observation space finite ones.")
         is_wanted = needed or (may_play and not on_twin)
-        return sample_of(task, config.seed).observation if is_wanted else None
+        if not is_wanted:
+            return None
+        return sample_of(task, config.seed, sets_shapes=bool(config.grid_step)).observation
 
     algorithm = build_algorithm(config)
     spec = Spec(
