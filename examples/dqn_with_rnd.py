@@ -8,9 +8,9 @@ from dataclasses import replace
 import qwell
 from qwell import parts, presets
 
-LEDGE = {"desc": ["S" + "F" * 8 + "G", "H" * 10], "is_slippery": False}
+LEDGE = {"desc": ["S" + "F" * 9 + "G", "H" * 11], "is_slippery": False}
 LEDGE["reward_schedule"] = (1, 0.05, 0)  # at the goal, in a hole, and elsewhere
-TASK = {"env": "FrozenLake-v1", "env_args": LEDGE, "gamma": 0.9, "steps": 40_000}
+TASK = {"env": "FrozenLake-v1", "env_args": LEDGE, "gamma": 0.9, "steps": 50_000}
 TASK["target_every"] = 200
 
 
