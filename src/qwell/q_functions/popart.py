@@ -3,12 +3,14 @@
 For mean values this is PopArt (van Hasselt et al. 2016).
 """
 
+import math
+
 import jax.numpy as jnp
 import numpy as np
 
 from qwell.parts.declaring import refusing_faults
 from qwell.parts.flat import Flattening, arrays_of
-from qwell.parts.heads import Dueling, Head
+from qwell.parts.heads import Custom, Dueling, Head
 from qwell.parts.values import Categorical, Scalar, Units
 from qwell.q_functions.neural import NetworkQ
 from qwell.system import programs
@@ -36,13 +38,15 @@ class PopArt:
                 self._reward_inputs.append(slice(start, start + width))
         if network.core is not None:
             features += network.core.size + len(q.betas)
-        arrays = []
-        if type(network.head) in (Head, Dueling):
-            arrays = arrays_of(network.head.layers[-1])
-        elif not isinstance(q.values, Categorical):  # in a user's head, atoms could lie anywhere
-            with refusing_faults(network.head):
-                arrays = _output_arrays(network.head, features)
+        with refusing_faults(network.head):
+            arrays = _output_arrays(network.head, features)
         self.outputs = [span(arrays)] if arrays else []
+        # Equinox puts a layer's outputs on its first axis, and `parts.Linear` on its last.
+        self._strides = [1, 1]  # between neighbouring atoms, in each of `outputs`
+        if isinstance(network.head, Custom) and isinstance(q.values, Categorical):
+            is_known = all(array.ndim and len(array) % q.values.atoms == 0 for array in arrays)
+            self.outputs = list(map(span, arrays)) if is_known else []
+            self._strides = [math.prod(array.shape[1:]) for array in arrays]
         self._bias = span(arrays[-1]) if arrays else None
         if arrays and network.sigmas and network.head.layers:
             self.outputs.append(span(network.sigmas[-1]))
@@ -69,15 +73,18 @@ class PopArt:
         position = (new.low - old.low) / span * atoms[-1] + (new.high - new.low) / span * atoms
         inside = jnp.clip(position, 0, atoms[-1])
         mixing = jnp.maximum(1 - jnp.abs(atoms[:, None] - inside), 0)
-        for part in self.outputs:
-            weights = weights.at[part].set((weights[part].reshape(-1, count) @ mixing).ravel())
+        for part, stride in zip(self.outputs, self._strides, strict=False):
+            by_atom = weights[part].reshape(-1, count, stride).swapaxes(1, 2)
+            weights = weights.at[part].set((by_atom @ mixing).swapaxes(1, 2).ravel())
         penalty = jnp.maximum(NEW_ATOM_LOGIT * jnp.abs(position - inside), LOWEST_NEW_LOGIT)
         bias = weights[self._bias].reshape(-1, count) + penalty
         return weights.at[self._bias].set(bias.ravel())
 
 
 def _output_arrays(head: Head, features: int) -> list[Array]:
-    """The fewest last arrays of a user's head whose doubling doubles its outputs."""
+    """The last layer. In a user's head: the fewest last arrays whose doubling doubles outputs."""
+    if type(head) in (Head, Dueling):
+        return arrays_of(head.layers[-1])
     flattening, rng = Flattening(lambda _: head), np.random.default_rng(0)
     weights = rng.uniform(-0.5, 0.5, flattening.size).astype(np.float32)
     inputs: Array = rng.standard_normal((4, features), np.float32)
