@@ -58,7 +58,7 @@ def test_own_parts_solve_cartpole(name):
     assert run(f"own_{name}").score.mean >= 475
 
 
-# For each example of a part: the preset that it is set against, and whether a score shows its point.
+# For each example of a part: the preset to set against it, and whether a score shows its point.
 POINTS = {
     "pessimistic_target": ("dqn", lambda score: score.mean == 1 and score.lengths.mean() == 7),
     "dqn_with_rnd": ("dqn", lambda score: score.mean == 1),

@@ -111,3 +111,18 @@ def test_a_users_part_that_cannot_be_built():
 
     with pytest.raises(qwell.InputError, match="Your Unbuilt"):
         set_up(network=parts.Network(Unbuilt()))
+
+
+@pytest.mark.parametrize("method", ["act", "update"])
+def test_a_users_algorithm_of_the_wrong_shape(method):
+    with pytest.raises(qwell.InputError, match="Faulty gives"):
+        training_of(Fork, algo=spoilt(own.Table, method, with_extra_axis)())
+
+
+def test_a_users_epsilon_of_the_wrong_shape():
+    class Constant(parts.EpsilonGreedy):
+        def epsilon(self, timeline, values, num_envs):
+            return 0.1
+
+    with pytest.raises(qwell.InputError, match="Your Constant"):
+        set_up(exploration=Constant())

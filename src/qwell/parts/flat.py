@@ -60,6 +60,11 @@ class Flattening(Generic[Module]):
         self._sizes = tuple(math.prod(array.shape) for array in self.template_arrays)
         self.size = sum(self._sizes)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Equinox's tree structures hold a sentinel, which loses its identity in a pickle."""
+        vars(self).update(state)
+        self._structure = jax.tree.structure(self.template)
+
     def random(self, rng: np.random.Generator) -> Array:
         arrays = arrays_of(self._build(rng))
         return np.concatenate([np.ravel(array) for array in arrays], dtype=np.float32)

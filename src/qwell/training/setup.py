@@ -1,6 +1,5 @@
 """Joins an algorithm to a task: their shapes, the device, the first state and the runner."""
 
-import traceback
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +11,7 @@ from qwell.envs.layout.rows import Layout
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.evaluation.collect import sample_of
-from qwell.parts.declaring import is_users, parts_of
+from qwell.parts.declaring import refusing_faults, require_same_shapes, require_shape
 from qwell.presets.translation import build_algorithm
 from qwell.runners.compiled_envs import CompiledRunner
 from qwell.runners.interface import RolloutRunner
@@ -21,7 +20,7 @@ from qwell.system import runtime
 from qwell.system.machine import require_memory
 from qwell.training.centring import centre
 from qwell.training.schedule import Clock, make_schedule
-from qwell.types import Array, ExplorationNoise, TimeStep
+from qwell.types import Array, ExplorationNoise, Metrics, TimeStep
 
 ITERATION_STEPS = 2000
 CHEAP_ITERATION_STEPS = 20_000  # a compiled table would finish 2,000 in the time of a call
@@ -64,7 +63,8 @@ def set_up(task: Task, config: Config, rng: np.random.Generator, *, may_play: bo
         iteration_rollouts=_iteration_rollouts(algorithm, config, compiled is not None),
     )
     algorithm = algorithm.bind(spec, task.layout, sample)
-    state = algorithm.init(rng)
+    with refusing_faults(algorithm):
+        state = algorithm.init(rng)
     device = runtime.device_for(algorithm.q, config.envs if compiled else 0)
     state = state._replace(learner=jax.device_put(state.learner, device))
     if algorithm.has_user_code:
@@ -101,28 +101,21 @@ def _require_room(config: Config, layout: Layout) -> None:
 
 def _require_traceable(algorithm: Algorithm, state: State, config: Config) -> None:
     """Trace `act` and `update` once, so that a fault in a user's part shows before training."""
-    rng, steps = np.random.default_rng(0), algorithm.example_rollout()
-    schedules = make_schedule(algorithm, state.hyperparameters, config, Clock(), 1, rng)
 
-    def act_and_update(learner: Any, steps: Any, schedules: Any, actor_state: Any) -> Any:
+    def act_and_update(learner: Any, steps: Any, schedules: Any, actor_state: Any) -> None:
         schedule = jax.tree.map(lambda x: x[0], schedules)
         now = TimeStep(steps.observation, steps.mask, steps.reward, steps.is_first)
         now, noise = jax.tree.map(lambda x: x[0], (now, schedule.exploration))
         noise = ExplorationNoise(noise.explore, noise.uniform, schedule.draws.get("acting"))
-        algorithm.act(algorithm.actor_parameters(learner), actor_state, now, noise)
-        return algorithm.update(learner, steps, schedule)
+        choice, kept = algorithm.act(algorithm.actor_parameters(learner), actor_state, now, noise)
+        require_shape(algorithm, "actions", choice.action, (config.envs,))
+        require_same_shapes(algorithm, "an actor state", kept, actor_state)
+        updated, metrics = algorithm.update(learner, steps, schedule)
+        require_same_shapes(algorithm, "a state", updated, learner)
+        require_same_shapes(algorithm, "metrics", metrics, Metrics(0, 0, 0))
 
+    rng, steps = np.random.default_rng(0), algorithm.example_rollout()
     actor_state = algorithm.actor_state(config.envs)
-    try:
+    with refusing_faults(algorithm):
+        schedules = make_schedule(algorithm, state.hyperparameters, config, Clock(), 1, rng)
         jax.eval_shape(act_and_update, state.learner, steps, schedules, actor_state)
-    except (TypeError, ValueError, IndexError) as error:
-        if isinstance(error, InputError):
-            raise
-        own = {type(part) for part in parts_of(algorithm, only_compiled=True) if is_users(part)}
-        calls = traceback.walk_tb(error.__traceback__)
-        inside = own & {type(frame.f_locals.get("self")) for frame, _ in calls}
-        names = " or ".join(sorted(kind.__name__ for kind in inside or own))
-        raise InputError(
-            f"Your {names} cannot be compiled: {str(error).splitlines()[0]} Write it in jax.numpy, "
-            "with the shapes that its base class gives."
-        ) from error
