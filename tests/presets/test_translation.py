@@ -61,6 +61,11 @@ def test_what_an_object_states_is_obeyed(form):
     assert settings_of(algorithm) == settings_of(stated())
 
 
+def test_only_a_size_that_is_left_at_its_own_default_is_fitted():
+    assert built(algorithms.QLearning(), steps=3000).warmup == 300
+    assert built(algorithms.TemporalDifference(warmup=2000), steps=3000).warmup == 2000
+
+
 def test_what_an_object_states_is_refused_where_it_cannot_be_obeyed():
     with pytest.raises(qwell.InputError, match="warmup=1500 leaves none"):
         built(stated, steps=1000)

@@ -281,7 +281,7 @@ class Config:
         only="network", needs=[when.CURIOSITY],
         part="bandit")
 
-    algorithm: Any = dataclasses.field(default=None, compare=False)  # where `algo` was an object
+    algorithm: object = dataclasses.field(default=None, compare=False)  # if `algo` was an object
 # fmt: on
 
     def __post_init__(self) -> None:
@@ -356,19 +356,19 @@ def value_of(name: str, checked_value: Any) -> Any:
     return None if FIELDS[name].metadata["optional"] and checked_value == OFF else checked_value
 
 
-def is_neutral(name: str, value: Any) -> bool:
+def is_neutral(name: str, value: object) -> bool:
     """Whether the value only says that something is absent, as it is in a run without it."""
     if FIELDS[name].metadata["optional"]:
         return value == OFF
     return value is False or (name in NEUTRAL and value == NEUTRAL[name])
 
 
-def is_whole_run(settings: Mapping[str, Any]) -> bool:
+def is_whole_run(settings: Mapping[str, object]) -> bool:
     """Whether these are all the settings of a run, as its config.toml lists them."""
     return settings.keys() >= {"algo", "learner", "tensorboard", "gamma"}
 
 
-def is_code(name: str, value: Any) -> bool:
+def is_code(name: str, value: object) -> bool:
     """Whether a setting's value is the user's own code, or text that names some."""
     if name == "algo":
         return value is not None and (not isinstance(value, str) or ":" in value)

@@ -20,7 +20,7 @@ def name_of(source: Any) -> str:
     return f"<{named.__module__}:{named.__qualname__}>"
 
 
-def code_name(source: Any) -> str:
+def code_name(source: object) -> str:
     """As `name_of`, with a partial's arguments, and a file by the name that the user knows."""
     if not isinstance(source, functools.partial):
         return re.sub(rf"^<{FILE_MODULE}(\w+):", r"<\1.py:", name_of(source))

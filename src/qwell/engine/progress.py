@@ -3,7 +3,6 @@
 import math
 import sys
 import time
-from typing import Any
 
 from qwell.training.evaluating import PeriodicEvaluation
 from qwell.training.loop import LoopCallback, Row, Training
@@ -26,7 +25,7 @@ class ProgressBar(LoopCallback):
 
             self._curve = LiveCurve(history)
         self._shown = sys.stderr is not None and sys.stderr.isatty()
-        self._latest: dict[str, Any] = {}
+        self._latest: Row = {}
         self._first: tuple[float, int] | None = None
 
     def __enter__(self) -> "ProgressBar":

@@ -96,7 +96,7 @@ def require_recorded(env_args: Mapping[str, Any] | None, name: str = "env_args")
         raise InputError(f"{name} held an object, {found[0]}. Give {name} again.")
 
 
-def environment(given: Any, recorded: str | None) -> Any:
+def environment(given: object, recorded: str | None) -> object:
     """The given environment, or else the recorded one if making it runs no code that it names."""
     if given is not None:
         return given
@@ -115,7 +115,7 @@ def _require_no_code(recorded: str, role: str, flag: str) -> None:
         )
 
 
-def open_task(env: Any, given: Mapping[str, Any]) -> Task:
+def open_task(env: object, given: Mapping[str, Any]) -> Task:
     """The task to train on, with the one to evaluate on as its `held_out` if that is another."""
     source = environment(env, given.get("env"))
     stated = with_code_loaded(given)
@@ -140,7 +140,7 @@ def open_task(env: Any, given: Mapping[str, Any]) -> Task:
     return task
 
 
-def evaluation_environment(env: Any, given: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+def evaluation_environment(env: object, given: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The environment to score on, and its arguments."""
     arguments = given.get("eval_env_args", {})
     if "eval_env" in given:
@@ -149,7 +149,7 @@ def evaluation_environment(env: Any, given: Mapping[str, Any]) -> tuple[Any, dic
 
 
 def _open_held_out(
-    task: Task, source: Any, given: Mapping[str, Any], settings: Mapping[str, Any]
+    task: Task, source: object, given: Mapping[str, Any], settings: Mapping[str, Any]
 ) -> None:
     held_out, arguments = evaluation_environment(source, given)
     if sources.is_instance(held_out) and held_out is source:
@@ -274,7 +274,7 @@ def unused_by_all(task: Task, configs: Iterable[Config]) -> set[str]:
     return unused
 
 
-def _asks_for_nothing(name: str, value: Any) -> bool:
+def _asks_for_nothing(name: str, value: object) -> bool:
     return value is None or is_neutral(name, value)
 
 

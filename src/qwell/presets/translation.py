@@ -24,7 +24,10 @@ FITTED |= {"epsilon_steps", "episodic_size", "frame_stack", "clip_rewards"}
 
 def build_algorithm(config: Config) -> algorithms.Algorithm:
     """The user's object, or else the parts that the settings name; with the settings' values."""
-    return _filled(config.algorithm or _from_switches(config), config)
+    given = config.algorithm
+    return _filled(
+        given if isinstance(given, algorithms.Algorithm) else _from_switches(config), config
+    )
 
 
 def _from_switches(config: Config) -> algorithms.Algorithm:
@@ -141,11 +144,14 @@ class GivenAlgorithm:
         if optimizer and isinstance(optimizer, parts.Optax):  # a table must not import Optax
             self._adjustable -= {"learning_rate", "anneal", "optimizer_epsilon"}
         stated = {name: BASE_VALUES[name] for name in PART_SETTINGS} | settings_of(self.algorithm)
-        self.settings = {
-            name: value
-            for name, value in stated.items()
-            if name not in FITTED & self._adjustable or value != BASE_VALUES[name]
+        # A class may have a default of its own, and then the usual default was the user's choice.
+        kind = type(self.algorithm)
+        unstated = {
+            name
+            for name in FITTED & self._adjustable
+            if stated[name] == BASE_VALUES[name] == getattr(kind, name, stated[name])
         }
+        self.settings = {name: value for name, value in stated.items() if name not in unstated}
 
     def require_same_parts(self, keywords: Mapping[str, object]) -> None:
         """Keywords may change the fields of its parts, but may not add, swap or remove a part."""

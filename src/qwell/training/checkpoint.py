@@ -36,11 +36,11 @@ def _trees(training: Training) -> dict[str, Any]:
     }
 
 
-def _name(path: Any) -> str:
+def _name(path: tuple[object, ...]) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".")
 
 
-def _by_name(trees: Any) -> dict[str, Any]:
+def _by_name(trees: object) -> dict[str, Any]:
     return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(trees)}
 
 
@@ -52,7 +52,7 @@ def _is_store(node: object) -> bool:
     return isinstance(node, Ring | FrameStore)
 
 
-def _written_part(node: Any) -> Any:
+def _written_part(node: object) -> object:
     if isinstance(node, FrameStore):
         written = int(np.asarray(node.written))
         return node._replace(parts=tuple(np.asarray(part)[:written] for part in node.parts))
@@ -115,7 +115,7 @@ def load_checkpoint(training: Training, evaluation: PeriodicEvaluation, path: Pa
     stores = jax.tree.leaves_with_path(shapes, is_leaf=_is_store)
     partly_saved = tuple(f"{_name(key)}." for key, node in stores if _is_store(node))
 
-    def restore(key: Any, fresh: Any) -> Array:
+    def restore(key: tuple[object, ...], fresh: jax.ShapeDtypeStruct) -> Array:
         name = _name(key)
         saved, free_axes = arrays.pop(name, None), int(name.startswith(partly_saved))
         if saved is None or saved.shape[free_axes:] != fresh.shape[free_axes:]:
