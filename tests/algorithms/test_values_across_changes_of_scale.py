@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from probes import Scripted, one_rollout, training_of
-from training.helpers import Sign
+from training.helpers import Sign, unscored
 
 import qwell
 from qwell.parts.values import Units
@@ -78,7 +78,7 @@ def test_a_change_of_scale_changes_no_output(settings, tolerance):
 
 
 def test_a_recurrent_network_is_told_a_reward_alike_in_new_units():
-    agent = qwell.train(
+    agent = unscored(
         Sign,
         algo="r2d2",
         rescale_values=False,

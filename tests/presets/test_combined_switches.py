@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 from probes import FORK, Fork, config_of, fork_values
+from training.helpers import unscored
 
 import qwell
 
@@ -51,12 +52,11 @@ def test_every_pair_of_switches_learns(switches):
     rate = sgd_rates[switches["distribution"]] if switches["optimizer"] == "sgd" else 0.004
     sizes = {"hidden": [32], "batch_size": 32, "train_every": 4, "learning_rate": rate}
     sizes |= {} if switches["distribution"] == "scalar" else {"atoms": 21}
-    agent = qwell.train(
+    agent = unscored(
         Fork,
         algo="dqn",
         steps=20_000,
         cut_traces=switches["n_step"] > 1 or switches["trace_decay"] is not None,
-        evaluate_every=0,
         **FORK,
         **sizes,
         **switches,

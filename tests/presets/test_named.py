@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 import pytest
 from probes import FORK, FORK_VALUES, Fork, JaxFork, Scripted, fork_values
+from training.helpers import unscored
 
 import qwell
 from qwell.presets import PRESETS
@@ -134,13 +135,12 @@ class Casino(gymnasium.Env):
 def test_double_lowers_overestimation(plain, double, settings):
     def bias(algo):
         runs = (
-            qwell.train(
+            unscored(
                 Casino,
                 algo=algo,
                 seed=seed,
                 steps=10_000,
                 anneal=False,
-                evaluate_every=0,
                 epsilon_end=1.0,
                 **settings,
             )

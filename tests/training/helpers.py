@@ -9,9 +9,10 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from probes import FORK
+from probes import FORK, training_of
 
 import qwell
+from qwell.engine.callbacks import Logging
 from qwell.score import Score
 
 SAMPLES = Path(__file__).parents[1] / "formats"
@@ -82,3 +83,12 @@ class Sign(gymnasium.Env):
     def step(self, action):
         reward = self.paid or float(action == (self.sign > 0))
         return np.float32([0]), reward, True, False, {}
+
+
+def unscored(env, **settings):
+    """An agent as training leaves it, without the episodes that `train` plays afterwards."""
+    training, log = training_of(env, **settings), Logging(folder=None)
+    training.run([log])
+    agent = training.agent()
+    agent.history = log.history
+    return agent
