@@ -34,3 +34,11 @@ def test_a_users_algorithm_that_cannot_be_compiled_is_refused():
 def test_a_table_refuses_parts_that_it_cannot_use(given, cause):
     with pytest.raises(qwell.InputError, match=cause):
         algorithms.TemporalDifference(**given)
+
+
+def test_an_algorithm_with_its_own_q_function_saves_resumes_and_loads():
+    agent = qwell.train(Fork, algo=Table(), steps=2000, out="run", **FORK)
+    with pytest.raises(qwell.InputError, match="its own algo"):
+        qwell.load("run")
+    assert (fork_values(qwell.load("run", algo=Table)) == fork_values(agent)).all()
+    assert qwell.resume("run", env=Fork, algo=Table(), steps=3000).steps == 3000

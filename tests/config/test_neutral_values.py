@@ -18,8 +18,8 @@ TASKS = {
     "numbers": Traits(100),
     "table": Traits(30, table_cells=64, single_index=True, compilable=True, compiled=True),
     "large steps": Traits(100_000, fixed_num_envs=1, longest_episode=lambda: 40),
-    "board": Traits(800, frame_step_bytes=150, picture_side=10),
-    "atari": Traits(9000, picture_side=42, atari=True, longest_episode=lambda: 27_000),
+    "board": Traits(800, frame_step_bytes=150, image_side=10),
+    "atari": Traits(9000, image_side=42, atari=True, longest_episode=lambda: 27_000),
 }
 
 

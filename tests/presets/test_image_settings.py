@@ -7,9 +7,9 @@ from qwell.presets.translation import GivenAlgorithm
 
 
 def test_atari_gets_the_papers_settings_and_other_images_a_smaller_network():
-    atari = config_of(Traits(9000, picture_side=84, atari=True), algo="dqn")
+    atari = config_of(Traits(9000, image_side=84, atari=True), algo="dqn")
     assert (atari.convolutions, atari.frame_stack, atari.target_every) == ("dqn-2015", 4, 10_000)
-    camera = config_of(Traits(9000, picture_side=84), algo="dqn")
+    camera = config_of(Traits(9000, image_side=84), algo="dqn")
     assert (camera.convolutions, camera.frame_stack) == ("small", 1)
 
 

@@ -9,13 +9,13 @@ from qwell.presets.traits import Traits
 
 def test_auto_goes_by_the_hardware_and_the_length_of_episodes():
     def recipe(**traits):
-        config = config_of(Traits(100, **{"picture_side": 42} | traits))
+        config = config_of(Traits(100, **{"image_side": 42} | traits))
         return config.convolutions, config.replay
 
     assert recipe(longest_episode=lambda: 20_000) == ("small", False)
     assert recipe(longest_episode=lambda: 20_000, accelerator=True) == ("dqn-2015", False)
     assert recipe(longest_episode=lambda: 100) == ("small", True)
-    assert recipe(picture_side=10) == ("board", True)
+    assert recipe(image_side=10) == ("board", True)
 
 
 def test_a_table_of_readings_is_no_image():

@@ -87,13 +87,13 @@ def read(path: Path, code: dict[str, Any]) -> Parts:
     for name in code.keys() - saved["code"].keys():
         raise InputError(f"{file} was not trained with its own {name}. Leave {name} out.")
     code = {k: sources.load_object(v) if isinstance(v, str) else v for k, v in code.items()}
-    q = q_records.rebuild(saved, code)
     seen = observations_of(
         rebuild(stored["observation_space"]), code.get("features"), stored.get("picture_size")
     )
     seen.set_offsets(stored.get("offsets", 0.0))
     actions = Actions(rebuild(stored["action_space"]), stored["action_bins"])
     layout = Layout(seen, actions, stored["masked"], from_csv=stored.get("from_csv", False))
+    q = q_records.rebuild(saved, code, layout)
     origin = Origin(**record["origin"] | checked({"env_args": record["origin"]["env_args"]}))
     if code:
         _require_fit(q, parameters, layout, file)

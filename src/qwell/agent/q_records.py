@@ -5,7 +5,9 @@ import importlib
 from typing import Any
 
 from qwell import parts
+from qwell.algorithms.algorithm import Spec
 from qwell.config import code_name, is_code
+from qwell.envs.layout.rows import Layout
 from qwell.parts.declaring import is_users, parts_of
 from qwell.presets.translation import GivenAlgorithm, is_part, network_for
 from qwell.types import ImageLayout
@@ -23,6 +25,8 @@ BEFORE_FORMAT_4 = {"network": "neural", "recurrent": "neural", "supported": "con
 
 def describe(q: Any, algo: str) -> dict[str, Any]:
     """`code` names what the user must give again: a `network` function, or the `algo` object."""
+    if is_users(q):
+        return {"tag": "own", "fields": {}, "code": {"algo": algo}}
     own = list(filter(is_users, parts_of(q)))
     code = {"network": code_name(own[0])} if own else {}
     if is_code("algo", algo) and any(map(is_part, own)):
@@ -41,12 +45,15 @@ def _plain(value: Any) -> Any:
     return None if callable(value) or dataclasses.is_dataclass(value) else value
 
 
-def rebuild(record: dict[str, Any], code: dict[str, Any]) -> Any:
+def rebuild(record: dict[str, Any], code: dict[str, Any], layout: Layout) -> Any:
     tag, fields = record["tag"], dict(record["fields"])
+    own: Any = "algo" in code and GivenAlgorithm(code["algo"], code_name(code["algo"])).algorithm
+    if tag == "own":
+        spec = Spec(layout.observations.categories, layout.actions.count, masked=layout.masked)
+        return own.bind(spec, layout, lambda needed: None).q
     if tag in BEFORE_FORMAT_4:
         fields = _from_flags(tag, _frozen(fields, code), code)
-    elif "algo" in code:
-        own: Any = GivenAlgorithm(code["algo"], code_name(code["algo"])).algorithm
+    elif own:
         # Built-in values are as they were stored, since settings may have changed them.
         values = _frozen(fields.pop("values"), code) or own.values.for_acting()
         del fields["network"]

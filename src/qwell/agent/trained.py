@@ -4,7 +4,7 @@ import os
 import warnings
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import jax
 import numpy as np
@@ -60,8 +60,7 @@ class Agent:
         self, q: QFunction, parameters: Parameters, layout: Layout, origin: Origin
     ) -> None:
         runtime.configure()
-        self.q: Any = q
-        self.layout, self.origin = layout, origin
+        self.q, self.layout, self.origin = q, layout, origin
         self.parameters: Parameters = runtime.placed(parameters, q)
         self.baselines: list[ScoreSummary] = []  # simple policies on the same episodes
         self.findings: list[Finding] = []
@@ -161,7 +160,7 @@ class Agent:
 
     def q_table(self) -> tuple[np.ndarray, np.ndarray]:
         """A table's states, [state, observed value], and their values, [state, action]."""
-        if not self.is_table:
+        if not (self.is_table and isinstance(self.q, LinearQ)):
             raise InputError("This agent is not a table. Ask q_values, or export it to .onnx.")
         parameters, start = jax.device_get(self.parameters), self.layout.observations.start
         cells = np.indices(self.q.bins).reshape(self.layout.width, -1).T

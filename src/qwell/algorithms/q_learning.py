@@ -264,7 +264,7 @@ class QLearning(Algorithm):
     def bind(self, spec: Spec, layout: Layout, sample: Sample) -> Self:
         bound = replace(self, spec=spec)
         if bound.q.keeps_frames and (layout.observations.is_visual or bound.q.has_convolutions):
-            bound = replace(self, spec=spec._replace(images=layout.observations.pictures))
+            bound = replace(self, spec=spec._replace(images=layout.observations.images))
         batches = 1 if bound.spec.images else self.most_updates
         if self.network.core:
             batches = bound.storage.window * self.rollout

@@ -168,7 +168,7 @@ def _write_onnx(agent: Agent, path: Path) -> None:
     offsets = {name: start for name, start in starts.items() if start.any()}
     model = to_onnx(answer, onnx_inputs(agent), _outputs(agent), defaults, offsets)
     model.metadata_props.add(key="qwell_format_version", value=str(FORMAT_VERSION))
-    if observations.pictures:  # the caller may have to apply the same Atari preprocessing
+    if observations.images:  # the caller may have to apply the same Atari preprocessing
         origin = {"env": agent.origin.env, "env_args": storable(agent.origin.env_args)}
         model.metadata_props.add(key="qwell_environment", value=json.dumps(origin))
     with ONNX_MODEL.writing(path) as file:

@@ -145,7 +145,7 @@ def _summary(
     if config.eval_env or config.eval_env_args:
         lines.append(f"It was stopped, chosen and scored on the held-out {origin.env}.")
     lines.append(assessed.text)
-    if agent.is_table and agent.q.basis.size <= SHOWN_STATES:
+    if agent.is_table and agent.parameters["weights"].shape[1] <= SHOWN_STATES:
         lines += ["", *_table_lines(agent), ""]
     if arguments.report:
         data["report"] = str(folder / "report.html")

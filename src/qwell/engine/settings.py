@@ -314,7 +314,7 @@ def _traits(task: Task, given: Mapping[str, Any]) -> Traits:
         compiled=compiled,
         longest_episode=longest_episode,
         frame_step_bytes=layout.step_bytes(as_frames=True),
-        picture_side=max(each.side for each in seen.pictures) if seen.is_visual else 0,
+        image_side=max(each.side for each in seen.images) if seen.is_visual else 0,
         atari=task.adapter.preprocessing is not None,
         accelerator=seen.is_visual and runtime.has_accelerator(),
         unmet_needs=_unmet_needs(task, compiled),

@@ -38,7 +38,7 @@ class EnvAdapter:
     """What a task asks of any environment. Each kind overrides what differs for it."""
 
     can_step_one_env = True  # False if `env` always steps several
-    has_idle_steps = False  # whether a step may be spent on a reset
+    has_padding_steps = False  # whether a step may be spent on a reset
     has_own_batching = False  # whether it makes vector envs without more instances of `env`
     compiled_env: CompiledEnv | None = None  # if the environment itself is written in JAX
     preprocessing: AtariPreprocessing | None = None
@@ -210,7 +210,7 @@ class VectorAdapter(EnvAdapter):
     """The user's Gymnasium vector environment, which is used as it is."""
 
     can_step_one_env = False
-    has_idle_steps = True
+    has_padding_steps = True
     is_given = True
 
     def __init__(self, made: object, make: EnvFactory | None, options: EnvOptions) -> None:

@@ -5,7 +5,7 @@ by least squares as a function of the state alone, and added to the value of eve
 """
 
 import dataclasses
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,7 +16,10 @@ from qwell.maths.returns import episode_returns
 from qwell.parts.values import Units
 from qwell.score import standard_error
 from qwell.system import programs, runtime
-from qwell.types import Array
+from qwell.types import Array, Parameters
+
+if TYPE_CHECKING:  # a table's run never imports Equinox
+    from qwell.q_functions.neural import NetworkQ
 
 ROWS = 2048  # that are fitted, so that there is one small program
 START_SHARE = 0.4  # of the weight; the start is where forecasts are most often read
@@ -69,13 +72,15 @@ def _correction(rows: _Rows, episode: Array) -> Array | None:
     return rows.fit(np.ones(len(episode), bool), RIDGES[best : best + 1])[0]
 
 
+def _features_and_values(q: "NetworkQ", parameters: Parameters, rows: Array) -> Any:
+    return q.features_and_values(parameters, rows)
+
+
 def _read(agent: Agent, observations: Array, masks: Array | None) -> tuple[Array, Array]:
     """The last hidden layer with a constant, and the best legal action's value."""
     padded = np.resize(observations.astype(np.float32), (ROWS, observations.shape[1]))
     with runtime.full_precision():
-        outputs = programs.shared(type(agent.q).features_and_values, agent.q)(
-            agent.parameters, padded
-        )
+        outputs = programs.shared(_features_and_values, agent.q)(agent.parameters, padded)
     features, values = (np.asarray(each, float)[: len(observations)] for each in outputs)
     values = values if masks is None else np.where(masks, values, -np.inf)
     return np.c_[features, np.ones(len(features))], values.max(-1)
@@ -122,7 +127,7 @@ def calibrate(evaluation: FinalEvaluation) -> None:
         return
 
     parameters = {name: np.array(each) for name, each in agent.parameters.items()}
-    flattening = agent.q.flattening
+    flattening = cast("NetworkQ", agent.q).flattening
     span = flattening.span(flattening.template[0].head.layers[-1])
     last_layer = parameters["weights"][span].reshape(len(change), -1)
     last_layer += change[:, None] / Units(*parameters["units"]).value

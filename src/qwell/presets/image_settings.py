@@ -85,7 +85,7 @@ def for_images(
         return settings
     recurrent = given.get("recurrent", preset.get("recurrent"))
     design = "dqn-2013" if algo == "dqn-2013" else "dqn-2015"
-    if traits.picture_side < LEAST_FRAME_SIDE:
+    if traits.image_side < LEAST_FRAME_SIDE:
         design = "board"
     elif not traits.accelerator and (algo == "auto" or recurrent or not traits.atari):
         design = "small"

@@ -107,7 +107,7 @@ def _fitted(given: Mapping[str, Any], traits: Traits) -> Draft:
     if given.get("learner", learner) != learner:
         name = getattr(algo, "name", algo)
         raise InputError(f"{name} has no learner={given['learner']}. Choose it with algo instead.")
-    if traits.picture_side and learner == "network":
+    if traits.image_side and learner == "network":
         preset = for_images(algo, preset, given, traits)
     return Draft(preset, given, traits)
 

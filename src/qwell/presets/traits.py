@@ -14,7 +14,7 @@ class Traits:
     compiled: bool = False
     longest_episode: Callable[[], int] = lambda: 1000
     frame_step_bytes: int = 1  # the same, with each frame held once
-    picture_side: int = 0  # of the largest image, where one calls for convolutions
+    image_side: int = 0  # of the largest image, where one calls for convolutions
     atari: bool = False  # the papers' own protocol applies
     accelerator: bool = False
     # For each setting that cannot act on this task, what it would need.

@@ -24,6 +24,8 @@ def shared(
     The user's code may read a global that has since changed, so whatever holds some is equal only
     to itself. `env` is a compiled environment that the program will be called with.
     """
+    if any(callable(each) and not type(each).__module__.startswith("qwell.") for each in fixed):
+        return jit(partial(function, *fixed), donate)  # the user's own Q-function
     return _shared(function, tuple(map(_Key, fixed)), donate, jax.tree.structure(env))
 
 

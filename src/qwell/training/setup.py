@@ -59,7 +59,7 @@ def set_up(task: Task, config: Config, rng: np.random.Generator, *, may_play: bo
         categories=task.layout.observations.categories,
         actions=task.layout.actions.count,
         masked=task.layout.masked,
-        padded=task.adapter.has_idle_steps,
+        padded=task.adapter.has_padding_steps,
         iteration_rollouts=_iteration_rollouts(algorithm, config, compiled is not None),
     )
     algorithm = algorithm.bind(spec, task.layout, sample)

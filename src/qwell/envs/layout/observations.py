@@ -99,7 +99,7 @@ class Observations:
         self.picture_size = picture_size if visual else None
         # Without real images, these are the fields that could be convolved if the user asks.
         found = (image_of(field.held, field.columns.start) for field in visual or self.fields)
-        self.pictures = tuple(filter(None, found))
+        self.images = tuple(filter(None, found))
         # `write` checks large images of bytes, where their dtype usually settles it at no cost.
         byte_fields = [_is_large_bytes(field.space) for field in self.fields]
         widths = [field.columns.stop - field.columns.start for field in self.fields]

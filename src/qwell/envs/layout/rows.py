@@ -38,7 +38,7 @@ class Layout:
 
     def step_bytes(self, as_frames: bool = False) -> int:
         """In a replay, with each frame held once, or else both of a step's observations."""
-        once = int(1.04 * frame_bytes(self.width, self.observations.pictures)) + 50
+        once = int(1.04 * frame_bytes(self.width, self.observations.images)) + 50
         return (once if as_frames else 8 * self.width) + 2 * self.masked * self.actions.count + 15
 
     def describe(self) -> dict[str, Any]:
