@@ -67,6 +67,7 @@ class Trajectory(NamedTuple):
     | reaches a time limit      | 1        | True    |
     | loses a life, on Atari    | 0        | False   |
 
+    `envs/vector/serial.py` sets these two, and `runners/compiled_envs.py` for a JAX environment.
     `next_observation` is what the step really led to, even where the episode ended there.
     """
 

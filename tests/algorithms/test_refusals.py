@@ -126,3 +126,25 @@ def test_a_users_epsilon_of_the_wrong_shape():
 
     with pytest.raises(qwell.InputError, match="Your Constant"):
         set_up(exploration=Constant())
+
+
+def test_a_subclass_whose_defaults_would_be_lost_is_refused():
+    class Undecorated(parts.NStep):
+        n: int = 3
+
+    with pytest.raises(qwell.InputError, match=r"Undecorated needs @dataclass"):
+        algorithms.QLearning(target=Undecorated())
+
+
+def test_an_impossible_field_is_refused_as_its_setting_is():
+    with pytest.raises(qwell.InputError, match=r"n_step=0\.9 is impossible"):
+        training_of(Fork, algo=algorithms.QLearning(target=parts.NStep(0.9)))
+
+
+def test_a_fault_is_named_with_its_method_and_line():
+    class Careless(parts.NStep):
+        def policy(self, following):
+            return following.nothing
+
+    with pytest.raises(qwell.InputError, match=r"Careless cannot .* in policy, at .*\.py:\d+"):
+        training_of(Fork, algo=algorithms.QLearning(target=Careless()))

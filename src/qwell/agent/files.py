@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from gymnasium import spaces
 
@@ -20,11 +19,14 @@ from qwell.envs.layout.offsets import offsets_for
 from qwell.envs.layout.rows import Layout
 from qwell.envs.layout.spaces import rebuild
 from qwell.errors import InputError
+from qwell.q_functions import actor_state
+from qwell.q_functions.greedy import greedy_step
 from qwell.q_functions.linear import LinearQ, table_of
 from qwell.storage import outputs, tensors
 from qwell.storage.run_folder import AGENT_FILE, CHECKPOINT_FILE, SEEDS_FILE, STUDY_FILE
 from qwell.storage.table_file import read_table
-from qwell.types import Parameters
+from qwell.system import programs, runtime
+from qwell.types import Array, Parameters
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ Parts = tuple[QFunction, Parameters, Layout, Origin]
 
 def write(path: Path, q: QFunction, parameters: Parameters, layout: Layout, origin: Origin) -> None:
     described = q_records.describe(q, origin.algo)
+    if described["code"]:
+        described["probe"] = _probe(q, parameters, layout).tolist()
     if function := layout.observations.function:
         described["code"]["features"] = code_name(function)
     record = {
@@ -96,7 +100,7 @@ def read(path: Path, code: dict[str, Any]) -> Parts:
     q = q_records.rebuild(saved, code, layout)
     origin = Origin(**record["origin"] | checked({"env_args": record["origin"]["env_args"]}))
     if code:
-        _require_fit(q, parameters, layout, file)
+        _require_fit(q, parameters, layout, saved.get("probe"), file)
     return q, parameters, layout, origin
 
 
@@ -124,10 +128,27 @@ def _from_table(file: Path) -> Parts:
     return q, parameters, Layout(seen, actions, masked, from_csv=True), Origin("table", 1.0, 0)
 
 
-def _require_fit(q: QFunction, parameters: Parameters, layout: Layout, file: Path) -> None:
+def _probe(q: Any, parameters: Parameters, layout: Layout) -> np.ndarray:
+    """The values on two fixed steps, by which to tell whether code given later is the same."""
+
+    def two_steps(parameters: Parameters) -> list[Array]:
+        state = actor_state.initial(q, 1) if actor_state.has_memory(q) else None
+        rows = np.zeros((1, layout.width), np.float32)
+        first, state = greedy_step(q, parameters, rows, None, state)
+        return [first, greedy_step(q, parameters, rows + 1, None, state)[0]]
+
+    return np.ravel(programs.jit(two_steps)(runtime.placed(parameters, q)))
+
+
+def _require_fit(
+    q: QFunction, parameters: Parameters, layout: Layout, probe: list[float] | None, file: Path
+) -> None:
+    advice = f"The code given does not fit the weights in {file}. Give the same as in training."
     try:
-        jax.eval_shape(q, parameters, np.zeros((1, layout.width), np.float32))
+        values = _probe(q, parameters, layout)
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"The code given does not fit the weights in {file}. Give the same as in training."
-        ) from error
+        raise InputError(advice) from error
+    if probe is not None:  # agents before format 4 have none
+        size = np.abs(probe).max(where=np.isfinite(probe), initial=0)
+        if not np.allclose(values, probe, 0, 1e-3 * size, equal_nan=True):
+            raise InputError(advice)

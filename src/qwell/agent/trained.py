@@ -192,6 +192,8 @@ class Agent:
 
     def __repr__(self) -> str:
         scored = f", scoring {self.score}" if self.score else ""
+        if self.chosen_step not in (None, self.steps):
+            scored = f", kept from step {self.chosen_step:,}{scored}"
         return f"<Agent {self.origin.algo} on {self.origin.env}, {self.steps:,} steps{scored}>"
 
 

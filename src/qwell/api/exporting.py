@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from typing import Unpack
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from qwell.agent import Agent, load
+from qwell.api.loading import OwnCode
 from qwell.config import storable
 from qwell.envs.layout.observations import LARGEST_NUMBER, MASK_KEY, Field, Observations
 from qwell.envs.layout.offsets import LARGE
@@ -27,15 +29,20 @@ from qwell.studies.folder import read_study
 NO_MASK = -1  # fills a mask that the caller left out
 
 
-def export(agent: Agent | str | os.PathLike[str], to: str | os.PathLike[str]) -> None:
-    """Write an agent as `.onnx`, preprocessing included, or a table or a study as `.csv`."""
+def export(
+    agent: Agent | str | os.PathLike[str], to: str | os.PathLike[str], **code: Unpack[OwnCode]
+) -> None:
+    """Write an agent as `.onnx`, preprocessing included, or a table or a study as `.csv`.
+
+    `code` is what `load` would need to open the agent.
+    """
     path = Path(to)
     suffix = path.suffix.lower()
     if suffix not in (".onnx", ".csv"):
         raise InputError(f"Qwell exports to .onnx, or a table to .csv, and {path} is neither.")
     if not isinstance(agent, Agent) and (Path(agent) / STUDY_FILE).is_file():
         return read_study(Path(agent)).write(destination(path, ".csv"))
-    agent = agent if isinstance(agent, Agent) else load(agent)
+    agent = agent if isinstance(agent, Agent) else load(agent, **code)
     write = _write_csv if suffix == ".csv" else _write_onnx
     write(agent, path)
 

@@ -261,7 +261,7 @@ class Config:
         "Policies in one network, from the exploiting one to the most curious.",
         only="network", needs=[when.CURIOSITY])
     curious_gamma: Share = setting(0.99, "deep exploration",
-        "The most curious member's discount; gamma, where that is lower.",
+        "The most curious policy's discount; gamma, where that is lower.",
         only="network", needs=[when.CURIOSITY])
     episodic_size: Annotated[int, Meta(ge=1, le=100_000)] = setting(1000, "deep exploration",
         "The latest states of an episode that novelty is judged against.",
@@ -270,14 +270,14 @@ class Config:
         "Train the embedding to tell actions apart, or leave it random.",
         only="network", needs=[when.CURIOSITY])
     cross_train: bool = setting(True, "deep exploration",
-        "Replay each sequence for both the exploiting member and a curious one.",
+        "Replay each sequence for both the exploiting policy and a curious one.",
         only="network", needs=[when.CURIOSITY])
     split_values: bool = setting(False, "deep exploration",
         "A second network for the intrinsic reward's values.",
         only="network", needs=[when.CURIOSITY],
         part="separate values")
     bandit: bool = setting(False, "deep exploration",
-        "Give each episode to the member that a bandit picks, not to any.",
+        "Give each episode to the policy that a bandit picks, not to any.",
         only="network", needs=[when.CURIOSITY],
         part="bandit")
 

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qwell.errors import InputError
 from qwell.maths.products import product
 from qwell.parts.declaring import require_same_shapes
 from qwell.parts.layers import Linear
@@ -58,7 +59,9 @@ class Core(eqx.Module):
             projected, is_first = row
             # A product with zero would carry a NaN into the next episode.
             state = tuple(jnp.where(is_first[:, None], 0, vector) for vector in state)
-            stepped = tuple(self.step(projected, state))
+            stepped = self.step(projected, state)
+            if not isinstance(stepped, tuple):
+                raise InputError(f"{type(self).__name__}.step must return a tuple, such as (h,).")
             require_same_shapes(self, "a state", stepped, state)
             return stepped, stepped
 

@@ -44,6 +44,13 @@ def require_kind(name: str, part: object, kind: type) -> None:
             f"{name} must be an instance of qwell.parts.{kind.__name__} or of a subclass, "
             f"not {part!r}."
         )
+    members = vars(type(part))
+    inherited = {field.name for field in dataclasses.fields(part)}  # type: ignore[arg-type]
+    if "__dataclass_fields__" not in members and members.keys() & {*inherited, "__init__"}:
+        raise InputError(
+            f"{type(part).__name__} needs @dataclass(frozen=True) and no __init__ of its own, or "
+            "its base class's defaults would be used."
+        )
 
 
 def require_shape(part: object, what: str, given: object, shape: tuple[int, ...]) -> None:
@@ -75,12 +82,18 @@ def refusing_faults(owner: object) -> Iterator[None]:
         own = list(filter(is_users, parts_of(owner, only_compiled=True)))
         if isinstance(error, InputError) or not own:
             raise
-        calls = traceback.walk_tb(error.__traceback__)
+        calls = list(traceback.walk_tb(error.__traceback__))
         running = {type(frame.f_locals.get("self")) for frame, _ in calls}
         suspects = [part for part in own if type(part) in running] or own
         names = " or ".join(getattr(part, "__name__", type(part).__name__) for part in suspects)
-        reason = str(error).partition("\n")[0]
+        modules = {type(part).__module__ for part in suspects}
+        places = [
+            f" in {frame.f_code.co_name}, at {frame.f_code.co_filename}:{line}"
+            for frame, line in calls
+            if frame.f_globals.get("__name__") in modules and "self" in frame.f_locals
+        ]
+        reason = str(error).partition("\n")[0].rstrip(".")
         raise InputError(
-            f"Your {names} cannot be compiled: {reason} Write it in jax.numpy, with the shapes "
-            "that its base class gives."
+            f"Your {names} cannot be compiled{places[-1] if places else ''}: {reason}. A part is "
+            "frozen, is written in jax.numpy, and returns what its base class says."
         ) from error

@@ -26,8 +26,9 @@ if TYPE_CHECKING:
 class ActionValues(abc.ABC):
     """What the networks make of some states, in the environment's units. Only what is read is run.
 
-    Choose actions by `online` or `target`, and value them by `values`. That is the same as
-    `target`, unless an exploration bonus has a network of its own.
+    `online` and `target` are the two networks' Q-values. `values` is the same as `target`, unless
+    an exploration bonus has a second network: then `online` and `target` are Qᵉ + β Qⁱ, to choose
+    actions by, and `values` is whichever of the two is being learnt, to bootstrap from.
     """
 
     mask: Bool[Array, "rows *batch actions"] | None  # None where every action is legal
@@ -82,7 +83,11 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class TargetRule(abc.ABC):
-    """A transition's window has `n` steps. `cut_traces` ends a return at an exploring action."""
+    """A transition's window has `n` steps. `cut_traces` ends a return at an exploring action.
+
+    Decorate a subclass with `@dataclass(frozen=True)`. The batch may have several axes, since the
+    targets of a whole rollout's updates may be computed at once.
+    """
 
     n: int = setting("n_step", 1)
     double: bool = setting("double", False)

@@ -40,7 +40,8 @@ class Units(NamedTuple):
 class ValueDistribution(abc.ABC):
     """The network gives `atoms` outputs for each action. By default they are returns, in units."""
 
-    name: ClassVar[str] = "quantile"  # as the `distribution` setting has it
+    # As the `distribution` setting has it. Any with several atoms counts as quantile by default.
+    name: ClassVar[str] = "quantile"
 
     atoms: int = setting("atoms", 51)
 

@@ -170,7 +170,8 @@ def double_q() -> algorithms.TemporalDifference:
 
 def monte_carlo() -> algorithms.TemporalDifference:
     """A table that averages whole returns"""
-    # A given α stays constant unless it is the preset's own, so this avoids a textbook's 0.01.
+    # A rate that the user gives stays constant, but giving the preset's own changes nothing and so
+    # still anneals. This is just off 0.01, so that a textbook's 0.01 is constant.
     return replace(q_learning(), bootstrap="none", cut_traces=False, learning_rate=0.0101)
 
 

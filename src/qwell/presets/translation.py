@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from qwell import algorithms, parts
-from qwell.config import BASE_VALUES, FIELDS, Config, is_neutral, value_of
+from qwell.config import BASE_VALUES, FIELDS, Config, checked, code_name, is_neutral, value_of
 from qwell.errors import InputError
-from qwell.parts.declaring import parts_of
+from qwell.parts.declaring import is_users, parts_of
 
 T = TypeVar("T")
 
@@ -139,7 +139,14 @@ class GivenAlgorithm:
                 f"algo must be a preset's name, an algorithm such as qwell.algorithms.QLearning(), "
                 f"or a function that returns one, and {self.name} is none of these."
             )
-        self._adjustable = {name for name, _ in _tied_fields(self.algorithm)}
+        if name == code_name(self.algorithm) and not is_users(self.algorithm):
+            own = [
+                type(each).__name__ for each in parts_of(given) if is_users(each) and is_part(each)
+            ]
+            self.name = f"<{type(given).__name__}:{'+'.join(own) or 'parts'}>"
+        fields = dict(_tied_fields(self.algorithm))
+        checked(fields)
+        self._adjustable = set(fields)
         optimizer = getattr(self.algorithm, "optimizer", None)
         if optimizer and isinstance(optimizer, parts.Optax):  # a table must not import Optax
             self._adjustable -= {"learning_rate", "anneal", "optimizer_epsilon"}

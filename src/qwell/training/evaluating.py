@@ -253,7 +253,10 @@ class PeriodicEvaluation(LoopCallback):
         """The latest, unless it has diverged or an earlier one is significantly better."""
         training, divergence = self._training, self._training.record.divergence
         if training.record.broken and self.best is None:
-            raise RunError(divergence.message if divergence else "NaN loss.")
+            message = divergence.message if divergence else "The loss is NaN."
+            if training.algorithm.has_user_code:
+                message += " Or your own code may have given NaN."
+            raise RunError(message)
         policy = None if training.record.broken else training.policy(final=True)
         step = self._steps
         if policy is None or self._is_best_better_than(policy[1]):

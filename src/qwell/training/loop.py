@@ -65,6 +65,7 @@ class Training:
         self.record = Record()
         self.unfinished = Unfinished.empty(config.envs)
         self._one_instance = task.is_exclusive
+        # `on_twin` says that a compiled stand-in for the environment is being trained on.
         self.algorithm, self.state, self.runner, self.device, self.on_twin = set_up(
             task, config, self.rng, may_play=started
         )
@@ -85,7 +86,8 @@ class Training:
                 scheduling.next_rollouts(self.config, self.clock, most, deadline)
             )
 
-            # For each, the runner plays it with `algorithm.act` and calls `algorithm.update`.
+            # The runner plays each with `algorithm.act`, and then calls `algorithm.update`.
+            # It is in runners/python_envs.py, or for JAX in runners/compiled_envs.py.
             learner, played = self.runner.run(
                 self.state.learner, schedule, self.clock.steps, self.rng, on_rollout
             )

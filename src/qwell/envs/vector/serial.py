@@ -111,7 +111,9 @@ class SerialVectorEnv:
                     discount, over = terminated
                     over = over or lengths[index] == self._time_limit
                 else:
-                    discount, over = _number(terminated, "terminated") == 0, True
+                    # Only a terminal state has discount 0. A time limit keeps 1, to bootstrap.
+                    discount = 0.0 if _number(terminated, "terminated") else 1.0
+                    over = True
                 outcomes[index, DISCOUNT], outcomes[index, IS_LAST] = discount, over
                 if over:
                     finished.append(index)
