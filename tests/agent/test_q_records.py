@@ -23,7 +23,7 @@ def test_a_q_function_is_the_same_after_json(algo):
         q = bound.bind(Spec(categories=(2,), actions=3), task.layout, lambda needed: None).q
     record = json.loads(json.dumps(q_records.describe(q, algo)))
     assert record["code"] == {}
-    assert q_records.rebuild(record, {}) == q
+    assert q_records.rebuild(record, {}, layout=None) == q
 
 
 def test_an_agent_with_a_users_part_in_its_network_needs_its_algorithm_again():

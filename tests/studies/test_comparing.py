@@ -23,7 +23,7 @@ def test_a_stopped_study_continues_to_the_same_result(tmp_path, monkeypatch, cli
     whole = qwell.compare(CORRIDOR, ALGOS, 2, **settings)
     started = []
 
-    def start_run(env, given, out, monitoring):
+    def start_run(env, given, out, monitoring, lockstep):
         def stop(progress):
             if len(started) == 3 and progress.step > 1200:
                 raise KeyboardInterrupt
