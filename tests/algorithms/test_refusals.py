@@ -133,12 +133,12 @@ def test_a_subclass_whose_defaults_would_be_lost_is_refused():
         n: int = 3
 
     with pytest.raises(qwell.InputError, match=r"Undecorated needs @dataclass"):
-        algorithms.QLearning(target=Undecorated())
+        qwell.algorithms.QLearning(target=Undecorated())
 
 
 def test_an_impossible_field_is_refused_as_its_setting_is():
     with pytest.raises(qwell.InputError, match=r"n_step=0\.9 is impossible"):
-        training_of(Fork, algo=algorithms.QLearning(target=parts.NStep(0.9)))
+        training_of(Fork, algo=qwell.algorithms.QLearning(target=parts.NStep(0.9)))
 
 
 def test_a_fault_is_named_with_its_method_and_line():
@@ -147,4 +147,4 @@ def test_a_fault_is_named_with_its_method_and_line():
             return following.nothing
 
     with pytest.raises(qwell.InputError, match=r"Careless cannot .* in policy, at .*\.py:\d+"):
-        training_of(Fork, algo=algorithms.QLearning(target=Careless()))
+        training_of(Fork, algo=qwell.algorithms.QLearning(target=Careless()))
