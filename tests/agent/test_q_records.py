@@ -1,5 +1,6 @@
 import json
 
+import equinox as eqx
 import pytest
 from probes import FORK, Fork, config_of, fork_values, training_of
 
@@ -33,3 +34,18 @@ def test_an_agent_with_a_users_part_in_its_network_needs_its_algorithm_again():
     with pytest.raises(qwell.InputError, match="its own algo"):
         qwell.load("agent.safetensors")
     assert (fork_values(qwell.load("agent.safetensors", algo=own)) == fork_values(agent)).all()
+
+
+def test_an_agent_loads_with_the_object_that_trained_it():
+    class Mean(parts.Scalar):
+        pass
+
+    head = parts.Custom(make=lambda inputs, outputs, key: eqx.nn.Linear(inputs, outputs, key=key))
+    for algo in (
+        qwell.algorithms.QLearning(values=Mean(rescale=True)),
+        qwell.algorithms.QLearning(network=parts.Network(parts.MLP(()), head=head)),
+    ):
+        agent = training_of("CartPole-v1", algo=algo).agent()
+        agent.save("agent.safetensors")
+        loaded = qwell.load("agent.safetensors", algo=algo)
+        assert (loaded.q_values([1] * 4) == agent.q_values([1] * 4)).all()

@@ -20,3 +20,8 @@ def test_an_algorithm_object_is_fitted(log):
 def test_an_object_whose_parts_serve_only_play_is_refused(log):
     with pytest.raises(qwell.InputError, match="prioritized does not apply to a log"):
         qwell.fit(log, algo=replace(presets.dqn(), replay=parts.Prioritized()))
+
+
+def test_a_fit_obeys_an_objects_periods(log):
+    algo = qwell.algorithms.QLearning(target_network=parts.TargetNetwork(every=200))
+    assert qwell.fit(log, algo=algo, steps=10).config.target_every == 200

@@ -2,6 +2,7 @@
 
 import dataclasses
 import tomllib
+from dataclasses import dataclass
 from pathlib import Path
 
 import optax
@@ -9,6 +10,7 @@ import pytest
 from config.helpers import resolved
 from probes import (
     Fork,
+    training_of,
 )
 
 import qwell
@@ -120,3 +122,27 @@ def test_a_run_records_its_object_and_needs_it_again_only_to_go_on():
 def small_dqn():
     network, replay = parts.Network(parts.MLP((8,))), parts.Uniform(5000)
     return dataclasses.replace(presets.dqn(), network=network, replay=replay, batch_size=16, envs=4)
+
+
+def test_settings_leave_a_users_own_fields_alone_and_obey_redeclared_defaults():
+    @dataclass(frozen=True)
+    class Mixed(parts.NStep):
+        short: parts.NStep = parts.NStep(1)  # noqa: RUF009
+        long: parts.NStep = parts.NStep(5, double=True)  # noqa: RUF009
+
+    @dataclass(frozen=True, kw_only=True)
+    class Eager(qwell.algorithms.QLearning):
+        gamma: float = 0.5
+        train_every: float = 2.0
+
+    training = training_of("CartPole-v1", algo=Eager(target=Mixed(n=2)))
+    assert training.algorithm.target == Mixed(n=2)
+    assert (training.config.gamma, training.config.train_every) == (0.5, 2)
+
+
+def test_a_tuning_searches_only_what_an_object_leaves_open():
+    from qwell.studies.search import search_space
+
+    space = search_space(training_of("CartPole-v1", algo=qwell.presets.dqn()).config, ())
+    assert "learning_rate" in space
+    assert "hidden" not in space

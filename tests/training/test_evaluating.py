@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from probes import FORK, FORK_VALUES, Fork, Scripted, fork_values, training_of
+from probes import FORK, FORK_VALUES, Fork, Scripted, fork_values, one_rollout, training_of
 
 import qwell
 from qwell.training.evaluating import PeriodicEvaluation
@@ -72,3 +72,15 @@ def test_training_ends_when_progress_does():
     agent = qwell.train(Fork, **FORK)
     assert (agent.stop_reason, agent.config.learner) == ("no-progress", "counts")
     np.testing.assert_allclose(fork_values(agent), FORK_VALUES, atol=1)
+
+
+def test_a_best_agent_from_before_gamma_changed_keeps_its_own():
+    training = training_of("qwell/Corridor-v0", gamma=0.9, evaluate_every=100)
+    evaluation = PeriodicEvaluation(training)
+    row = one_rollout(training)
+    evaluation.after_iteration(row)
+    one_rollout(training)
+    values = training.state.hyperparameters._replace(gamma=0.5)
+    training.state = training.state._replace(hyperparameters=values)
+    training.record.broken = True
+    assert evaluation.best_agent().origin.gamma == 0.9

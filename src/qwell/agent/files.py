@@ -82,7 +82,9 @@ def read(path: Path, code: dict[str, Any]) -> Parts:
     saved, stored = record["q"], record["layout"]
     code = {name: value for name, value in code.items() if value is not None}
     if "algo" not in saved["code"] and is_code("algo", record["origin"]["algo"]):
-        code.pop("algo", None)  # its own parts served only in training
+        given = code.pop("algo", None)  # at most, its network's function is needed
+        if given and "network" in saved["code"]:
+            code.setdefault("network", q_records.network_function(given))
     for name in saved["code"].keys() - code.keys():
         raise InputError(
             f"{file} was trained with its own {name}, {saved['code'][name]}. Give it again, as "

@@ -7,9 +7,10 @@ from typing import Any
 from qwell import parts
 from qwell.algorithms.algorithm import Spec
 from qwell.config import code_name, is_code
+from qwell.envs import sources
 from qwell.envs.layout.rows import Layout
 from qwell.parts.declaring import is_users, parts_of
-from qwell.presets.translation import GivenAlgorithm, is_part, network_for
+from qwell.presets.translation import GivenAlgorithm, declared_fields, is_part, network_for
 from qwell.types import ImageLayout
 
 # Each kind's module is imported only for an agent of that kind.
@@ -35,14 +36,15 @@ def describe(q: Any, algo: str) -> dict[str, Any]:
 
 
 def _plain_fields(part: Any) -> dict[str, Any]:
-    names = (field.name for field in dataclasses.fields(part) if field.init)
+    names = (field.name for field in declared_fields(part) if field.init)
     return {name: _plain(getattr(part, name)) for name in names}
 
 
 def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value) and not is_users(value):
-        return {"part": type(value).__name__, "fields": _plain_fields(value)}
-    return None if callable(value) or dataclasses.is_dataclass(value) else value
+    if declared_fields(value):
+        name = None if is_users(value) else type(value).__name__
+        return {"part": name, "fields": _plain_fields(value)}
+    return None if callable(value) else value
 
 
 def rebuild(record: dict[str, Any], code: dict[str, Any], layout: Layout) -> Any:
@@ -54,14 +56,22 @@ def rebuild(record: dict[str, Any], code: dict[str, Any], layout: Layout) -> Any
     if tag in BEFORE_FORMAT_4:
         fields = _from_flags(tag, _frozen(fields, code), code)
     elif own:
-        # Built-in values are as they were stored, since settings may have changed them.
-        values = _frozen(fields.pop("values"), code) or own.values.for_acting()
+        # The values' fields are as they were stored, since settings may have changed them.
+        stored = fields.pop("values")["fields"]
+        values = dataclasses.replace(own.values.for_acting(), **stored)
         del fields["network"]
         fields = _frozen(fields, code) | {"network": own.network, "values": values}
     else:
         fields = _frozen(fields, code)
     module, name = Q_FUNCTIONS[BEFORE_FORMAT_4.get(tag, tag)]
     return getattr(importlib.import_module(f"qwell.q_functions.{module}"), name)(**fields)
+
+
+def network_function(algo: Any) -> Any:
+    """What makes the `Custom` head of an algorithm that the user gave."""
+    algo = sources.load_object(algo) if isinstance(algo, str) else algo
+    algorithm: Any = GivenAlgorithm(algo, code_name(algo)).algorithm
+    return getattr(algorithm.network.head, "make", None)
 
 
 def _frozen(value: Any, code: dict[str, Any]) -> Any:

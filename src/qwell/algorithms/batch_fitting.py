@@ -55,6 +55,7 @@ class _Dataset:
     def episodes(self) -> Trajectory:
         """Along one axis, environment after environment, with unfinished episodes cut short."""
         steps = jax.tree.map(lambda *parts: np.concatenate(parts).swapaxes(0, 1), *self.iterations)
+        steps.is_last[:, :-1] |= steps.is_first[:, 1:]
         steps.is_last[:, -1] = True
         return without_padding(steps)
 
@@ -84,8 +85,14 @@ class BatchFit(Collector):
             self.hyperparameters(), Collected({}, self.empty_ring()), _Dataset(self.layout)
         )
 
-    def _fitted(self, dataset: PyTree) -> Fitted:
-        dataset.fitted = dataset.fitted or self.fit(dataset.episodes(), dataset.layout)
+    def kept(self, steps: Trajectory) -> Trajectory:
+        return steps  # `is_first` shows where episodes were restarted
+
+    def _fitted(self, state: State) -> Fitted:
+        dataset: PyTree = state.host
+        if dataset.fitted is None:
+            fit = replace(self, gamma=state.hyperparameters.gamma).fit
+            dataset.fitted = fit(dataset.episodes(), dataset.layout)
         return dataset.fitted
 
     def adapt(self, state: State, statistics: Statistics) -> State:
@@ -97,10 +104,10 @@ class BatchFit(Collector):
 
     def metrics(self, state: State, statistics: Statistics) -> dict[str, float]:
         is_over = self.steps and statistics.steps >= self.steps
-        return {"loss": self._fitted(state.host).losses[-1]} if is_over else {}
+        return {"loss": self._fitted(state).losses[-1]} if is_over else {}
 
     def policy(self, state: State, final: bool = False) -> tuple[QFunction, PyTree]:
-        fitted = self._fitted(state.host)
+        fitted = self._fitted(state)
         return fitted.q, fitted.parameters
 
 

@@ -21,14 +21,17 @@ class Collected(NamedTuple):
 class Collector(Algorithm):
     is_cheap = True
 
+    def kept(self, steps: Trajectory) -> Trajectory:
+        return steps._replace(is_first=None)
+
     def empty_ring(self) -> ring.Ring:
-        example = self.example_rollout()._replace(is_first=None)
+        example = self.kept(self.example_rollout())
         return ring.empty_ring(example, self.spec.iteration_rollouts * self.rollout)
 
     def update(
         self, learner: Collected, steps: Trajectory, schedule: Schedule
     ) -> tuple[Collected, Metrics]:
-        latest = ring.append(learner.latest, steps._replace(is_first=None))
+        latest = ring.append(learner.latest, self.kept(steps))
         nothing = jnp.zeros((), jnp.float32)
         return learner._replace(latest=latest), Metrics(nothing, nothing, nothing)
 

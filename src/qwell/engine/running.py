@@ -32,6 +32,7 @@ from qwell.training.checkpoint import load_checkpoint, save_checkpoint
 from qwell.training.divergence import DivergenceCheck
 from qwell.training.evaluating import PeriodicEvaluation
 from qwell.training.loop import LoopCallback, Row, Training
+from qwell.training.restarts import EpisodeRestarts
 
 
 class _Interruption(LoopCallback):
@@ -56,6 +57,9 @@ def _train_and_score(
     snapshots = Snapshots(training, folder.path) if folder else None
     callbacks: list[LoopCallback] = [DivergenceCheck(training), evaluation, log]
     had_finished = bool(snapshots and snapshots.had_finished and training.stop_reason(callbacks))
+    is_batch = training.config.learner in BATCH_LEARNERS
+    if is_batch and not training.task.time_limit:
+        callbacks.append(EpisodeRestarts(training))
     if snapshots and monitoring.report:
         callbacks.append(snapshots)
     if monitoring.callback:
@@ -64,7 +68,7 @@ def _train_and_score(
         lockstep.join(training.runner, training.algorithm)
         callbacks.append(_Interruption(lockstep))
     with contextlib.ExitStack() as stack:
-        if folder and snapshots and training.config.learner not in BATCH_LEARNERS:
+        if folder and snapshots and not is_batch:
             checkpointing = Checkpointing(training, evaluation, folder, snapshots)
             callbacks.append(stack.enter_context(checkpointing))
         if monitoring.progress:

@@ -7,7 +7,7 @@ from pathlib import Path
 from qwell.engine.finishing import optimal_values
 from qwell.errors import InputError
 from qwell.report.evidence import RunResults
-from qwell.report.state_values import OptimalValues, StateGrid
+from qwell.report.state_values import StateGrid
 from qwell.training.loop import LoopCallback, Row, Training
 
 MOST_MAPS = 12
@@ -28,14 +28,14 @@ class Snapshots(LoopCallback):
             self.save()
 
     @cached_property
-    def _surveys(self) -> tuple[StateGrid, OptimalValues | None]:
-        task = self._training.task
-        return StateGrid(task), optimal_values(task, self._training.config.gamma)
+    def _grid(self) -> StateGrid:
+        return StateGrid(self._training.task)
 
     def after_iteration(self, row: Row) -> None:
         if "eval_return" not in row or row["step"] < SPACING * self._last_step:
             return
-        grid, exact = self._surveys
+        grid, gamma = self._grid, self._training.state.hyperparameters.gamma
+        exact = optimal_values(self._training.task, gamma)
         if grid.observations is None and exact is None:
             return
         self._last_step = row["step"]

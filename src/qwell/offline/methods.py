@@ -7,7 +7,7 @@ import numpy as np
 
 from qwell.algorithms.batch_fitting import BatchFit
 from qwell.algorithms.counting import Counts
-from qwell.config import EXPLORATION, Config, is_whole_run, without_unused
+from qwell.config import BASE_VALUES, EXPLORATION, Config, is_whole_run, without_unused
 from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError
 from qwell.maths.planning import state_numbers, whole_range
@@ -66,8 +66,8 @@ def _resolved(given: Mapping[str, Any], steps: Trajectory, layout: Layout) -> Co
     chosen = resolving.resolve(given, Traits(1, cells))
     if chosen.learner == "linear" or (chosen.learner == "network" and not chosen.replay):
         raise InputError(
-            f"{algo} with these settings learns as it plays, so it cannot use a log. Use auto, "
-            "lspi, fitted-q, or a preset with replay."
+            f"{chosen.algo} with these settings learns as it plays, so it cannot use a log. "
+            "Use auto, lspi, fitted-q, or a preset with replay."
         )
     if chosen.keeps_frames:
         raise InputError(
@@ -84,6 +84,9 @@ def _resolved(given: Mapping[str, Any], steps: Trajectory, layout: Layout) -> Co
         "target_every": max(round(chosen.target_every / chosen.train_every), 1),
         "average_over": 100 * (chosen.average_over > 0),
     }
+    if isinstance(algo, GivenAlgorithm):  # what an object states is obeyed, as a keyword is
+        stated = {name for name, value in algo.settings.items() if value != BASE_VALUES[name]}
+        fitted = {name: value for name, value in fitted.items() if name not in stated}
     return resolving.resolve(given, Traits(1), fitted | FOR_NETWORKS)
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from qwell import algorithms, parts
 from qwell.config import BASE_VALUES, FIELDS, Config, checked, code_name, is_neutral, value_of
 from qwell.errors import InputError
-from qwell.parts.declaring import is_users, parts_of
+from qwell.parts.declaring import is_users, parts_of, require_kind
 
 T = TypeVar("T")
 
@@ -80,25 +80,41 @@ def is_part(value: object) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
 
+def declared_fields(part: object) -> list[dataclasses.Field[Any]]:
+    """The fields that Qwell's own base class gives a part. Settings never touch the user's."""
+    bases = (kind for kind in type(part).__mro__ if kind.__module__.startswith("qwell."))
+    base = next(bases, None)
+    return list(dataclasses.fields(base)) if base and dataclasses.is_dataclass(base) else []
+
+
 def _filled(part: T, config: Config) -> T:
     """With each field that a setting fills taken from the config. An object keeps its own code."""
     changes = {}
-    for field in dataclasses.fields(part):  # type: ignore[arg-type]
+    for field in declared_fields(part):
         value, name = getattr(part, field.name), field.metadata.get("setting")
         if name and not callable(value):
             changes[field.name] = getattr(config, name)
-        elif is_part(value) and any(_tied_fields(value)):
+        elif any(_tied_fields(value)):
             changes[field.name] = _filled(value, config)
     return dataclasses.replace(part, **changes)  # type: ignore[type-var]
 
 
-def _tied_fields(algorithm: object) -> Iterator[tuple[str, Any]]:
-    for part in filter(is_part, parts_of(algorithm)):
-        for field in dataclasses.fields(part):
-            name, value = field.metadata.get("setting"), getattr(part, field.name)
-            # A features function shapes the task, so the run must know of it.
-            if name and (name == "features" or not callable(value)):
-                yield name, value
+def _tied_fields(part: object) -> Iterator[tuple[str, Any]]:
+    for field in declared_fields(part):
+        name, value = field.metadata.get("setting"), getattr(part, field.name)
+        # A features function shapes the task, so the run must know of it.
+        if name and (name == "features" or not callable(value)):
+            yield name, value
+        yield from _tied_fields(value)
+
+
+def fixed_settings(algorithm: object) -> set[str]:
+    """Those that an object's parts decide, and that no keyword can change."""
+    fixed = PART_SETTINGS - {name for name, _ in _tied_fields(algorithm)}
+    optimizer = getattr(algorithm, "optimizer", None)
+    if optimizer and isinstance(optimizer, parts.Optax):  # a table must not import Optax
+        fixed |= {"learning_rate", "anneal", "optimizer_epsilon"}
+    return fixed
 
 
 def settings_of(algorithm: algorithms.Algorithm) -> dict[str, Any]:
@@ -144,18 +160,15 @@ class GivenAlgorithm:
                 type(each).__name__ for each in parts_of(given) if is_users(each) and is_part(each)
             ]
             self.name = f"<{type(given).__name__}:{'+'.join(own) or 'parts'}>"
-        fields = dict(_tied_fields(self.algorithm))
-        checked(fields)
-        self._adjustable = set(fields)
-        optimizer = getattr(self.algorithm, "optimizer", None)
-        if optimizer and isinstance(optimizer, parts.Optax):  # a table must not import Optax
-            self._adjustable -= {"learning_rate", "anneal", "optimizer_epsilon"}
+        require_kind("algo", self.algorithm, algorithms.Algorithm)
+        checked(dict(_tied_fields(self.algorithm)))
+        self._fixed = fixed_settings(self.algorithm)
         stated = {name: BASE_VALUES[name] for name in PART_SETTINGS} | settings_of(self.algorithm)
         # A class may have a default of its own, and then the usual default was the user's choice.
         kind = type(self.algorithm)
         unstated = {
             name
-            for name in FITTED & self._adjustable
+            for name in FITTED & dict(_tied_fields(self.algorithm)).keys()
             if stated[name] == BASE_VALUES[name] == getattr(kind, name, stated[name])
         }
         self.settings = {name: value for name, value in stated.items() if name not in unstated}
@@ -166,9 +179,7 @@ class GivenAlgorithm:
             if name not in PART_SETTINGS or value_of(name, value) == self.settings.get(name):
                 continue
             removes_part = name in ("trace_decay", "curiosity") and is_neutral(name, value)
-            if name not in self._adjustable or (
-                removes_part and self.settings["learner"] == "network"
-            ):
+            if name in self._fixed or (removes_part and self.settings["learner"] == "network"):
                 raise InputError(
                     f"{name} is decided by the parts of {self.name}. Change the part, and leave "
                     f"{name} unset."

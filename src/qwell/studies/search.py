@@ -20,6 +20,7 @@ from qwell.engine import settings as user_settings
 from qwell.engine.jobs import Job, Runner
 from qwell.engine.seeds import Experiment
 from qwell.errors import InputError
+from qwell.presets.translation import fixed_settings
 from qwell.studies.comparing import with_curve
 from qwell.studies.folder import StudyPlan
 from qwell.studies.study import RunResult
@@ -76,6 +77,8 @@ def search_space(config: Config, fixed: Collection[str]) -> SearchSpace:
     if config.features in ("tiles", "rbf", "grid") and not config.grid_step:
         space["bins"] = Range(3, 16)
     space["order"] = Range(2, 7)
+    if config.algorithm:
+        fixed = {*fixed, *fixed_settings(config.algorithm)}
     return {name: each for name, each in space.items() if name not in fixed and config.uses(name)}
 
 

@@ -4,7 +4,7 @@ Everything here is counted in steps, never in seconds, so that a seed repeats it
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -39,6 +39,7 @@ class EvaluationRecord:
     solved: bool = False
     best_step: int = -1
     best_return: float | None = None  # discounted
+    best_gamma: float | None = None
     worst: float | None = None
     # The returns, the size of the values and the step when progress was last made.
     progress_returns: list[float] | None = None
@@ -163,7 +164,11 @@ class PeriodicEvaluation(LoopCallback):
 
         record.episode_length = float(score.lengths.mean())
         discounted = float(score.discounted.mean())
-        if record.best_return is None or discounted >= record.best_return:
+        # Returns under another γ cannot be compared.
+        gamma = training.state.hyperparameters.gamma
+        is_outdated = record.best_gamma not in (None, gamma)
+        if record.best_return is None or is_outdated or discounted >= record.best_return:
+            record.best_gamma = gamma
             self.best, record.best_step, record.best_return = parameters, self._steps, discounted
         self._note_progress(score)
         cost, is_near = float(score.lengths.sum()), False
@@ -264,6 +269,8 @@ class PeriodicEvaluation(LoopCallback):
             policy, step = (training.algorithm.q, self.best), self.record.best_step
         agent = training.agent(policy)
         agent.chosen_step = step
+        if step != self._steps and self.record.best_gamma is not None:
+            agent.origin = replace(agent.origin, gamma=self.record.best_gamma)
         agent.findings = [divergence] if divergence else []
         return agent
 
