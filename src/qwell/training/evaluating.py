@@ -269,7 +269,8 @@ class PeriodicEvaluation(LoopCallback):
             policy, step = (training.algorithm.q, self.best), self.record.best_step
         agent = training.agent(policy)
         agent.chosen_step = step
-        if step != self._steps and self.record.best_gamma is not None:
+        gamma = training.state.hyperparameters.gamma
+        if step != self._steps and self.record.best_gamma not in (None, gamma):
             agent.origin = replace(agent.origin, gamma=self.record.best_gamma)
         agent.findings = [divergence] if divergence else []
         return agent
