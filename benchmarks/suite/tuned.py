@@ -1,0 +1,83 @@
+"""The half that `auto` is developed against."""
+
+import gymnasium
+import hard_tasks
+import tasks
+
+from suite.common import FromBsuite, Task
+from suite.tuned_trades import (
+    Bearings,
+    Courier,
+    Fishery,
+    Forklift,
+    Inspection,
+    Mailing,
+    Prospector,
+    Savings,
+    Storage,
+)
+
+
+def memory_chain():
+    from bsuite.environments.memory_chain import MemoryChain
+
+    return FromBsuite(lambda seed: MemoryChain(30, seed=seed))
+
+
+def deep_sea(size):
+    from bsuite.environments.deep_sea import DeepSea
+
+    return FromBsuite(lambda seed: DeepSea(size, seed=seed, mapping_seed=42), low=0)
+
+
+def deep_sea_30():
+    return deep_sea(30)
+
+
+def deep_sea_50():
+    return deep_sea(50)
+
+
+def door_key():
+    return tasks.minigrid("MiniGrid-DoorKey-5x5-v0")
+
+
+def cartpole():
+    return gymnasium.make("CartPole-v1")
+
+
+def acrobot():
+    return gymnasium.make("Acrobot-v1")
+
+
+def pump_the_swing(seen):
+    """Torque that follows the elbow's motion and opposes the shoulder's."""
+    shoulder, elbow = seen[-1][4:]
+    return 2 if elbow - 2 * shoulder > 0 else 0
+
+
+OPTIMUM = "the optimum, by the task's rules"
+RL_ZOO = "RL Zoo's PPO after 100,000 steps"
+
+# The numbers are the floor, the reference and the episodes to score.
+TASKS = (
+    Task("Savings", "horizon", Savings, Savings.rule, 1440, 2160, 1, constant_is_best=True),
+    Task("Storage", "horizon", Storage, Storage.rule, 0, 685, 10),
+    Task("Fishery", "horizon", Fishery, Fishery.rule, 67, 240, 10),
+    Task("Courier", "memory", Courier, Courier.rule, 0.33, 1.32, 400),
+    Task("Inspection", "memory", Inspection, Inspection.rule, 0, 0.82, 400),
+    Task("MemoryChain30", "memory", memory_chain, OPTIMUM, 0, 1, 400),
+    Task("BlindCartPole", "memory", hard_tasks.blind_cartpole, OPTIMUM, 22, 500, 40),
+    Task("KeyMaze", "exploration", tasks.KeyMaze, OPTIMUM, 0, 1, 150),
+    Task("DeepSea30", "exploration", deep_sea_30, OPTIMUM, -0.005, 0.99, 1),
+    Task("Prospector", "exploration", Prospector, Prospector.rule, 0.1, 1, 200),
+    Task("Mailing", "noise", Mailing, Mailing.rule, 0, 15, 100),
+    Task("Bearings", "noise", Bearings, Bearings.rule, -450, -132, 40),
+    Task("DoorKey5x5", "board", door_key, RL_ZOO, 0.05, 0.964, 100),
+    Task("Forklift", "board", Forklift, Forklift.rule, -0.35, 0.92, 400),
+    Task("CartPole", "easy", cartpole, OPTIMUM, 22, 500, 30),
+    Task("Acrobot", "easy", acrobot, pump_the_swing, -499, -82, 50),
+)
+
+# Run only when named, and given ten minutes.
+EXTRAS = (Task("DeepSea50", "exploration", deep_sea_50, OPTIMUM, -0.005, 0.99, 1),)
