@@ -4,7 +4,7 @@
 `untuned*`: a task whose code or failure has been studied belongs with the tuned ones.
 """
 
-from suite import tuned
+from suite import tuned, untuned
 
-HALVES = {"tuned": tuned.TASKS}
-TASKS = {task.name: task for task in (*tuned.TASKS, *tuned.EXTRAS)}
+HALVES = {"tuned": tuned.TASKS, "untuned": untuned.TASKS}
+TASKS = {task.name: task for task in (*tuned.TASKS, *tuned.EXTRAS, *untuned.TASKS)}

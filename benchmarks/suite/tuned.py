@@ -4,7 +4,7 @@ import gymnasium
 import hard_tasks
 import tasks
 
-from suite.common import FromBsuite, Task
+from suite.common import OPTIMUM, FromBsuite, Task
 from suite.tuned_trades import (
     Bearings,
     Courier,
@@ -56,27 +56,26 @@ def pump_the_swing(seen):
     return 2 if elbow - 2 * shoulder > 0 else 0
 
 
-OPTIMUM = "the optimum, by the task's rules"
 RL_ZOO = "RL Zoo's PPO after 100,000 steps"
 
 # The numbers are the floor, the reference and the episodes to score.
 TASKS = (
-    Task("Savings", "horizon", Savings, Savings.rule, 1440, 2160, 1, constant_is_best=True),
-    Task("Storage", "horizon", Storage, Storage.rule, 0, 685, 10),
-    Task("Fishery", "horizon", Fishery, Fishery.rule, 67, 240, 10),
-    Task("Courier", "memory", Courier, Courier.rule, 0.33, 1.32, 400),
-    Task("Inspection", "memory", Inspection, Inspection.rule, 0, 0.82, 400),
-    Task("MemoryChain30", "memory", memory_chain, OPTIMUM, 0, 1, 400),
-    Task("BlindCartPole", "memory", hard_tasks.blind_cartpole, OPTIMUM, 22, 500, 40),
+    Task("Savings", "horizon", Savings, Savings.rule, 1433.9, 2160, 1, constant_is_best=True),
+    Task("Storage", "horizon", Storage, Storage.rule, 0, 684.55, 10),
+    Task("Fishery", "horizon", Fishery, Fishery.rule, 71.87, 246.14, 10),
+    Task("Courier", "memory", Courier, Courier.rule, 0.37, 1.3233, 400),
+    Task("Inspection", "memory", Inspection, Inspection.rule, 0.0131, 0.8311, 400),
+    Task("MemoryChain30", "memory", memory_chain, OPTIMUM, 0.065, 1, 400),
+    Task("BlindCartPole", "memory", hard_tasks.blind_cartpole, OPTIMUM, 19.975, 500, 40),
     Task("KeyMaze", "exploration", tasks.KeyMaze, OPTIMUM, 0, 1, 150),
     Task("DeepSea30", "exploration", deep_sea_30, OPTIMUM, -0.005, 0.99, 1),
     Task("Prospector", "exploration", Prospector, Prospector.rule, 0.1, 1, 200),
-    Task("Mailing", "noise", Mailing, Mailing.rule, 0, 15, 100),
-    Task("Bearings", "noise", Bearings, Bearings.rule, -450, -132, 40),
-    Task("DoorKey5x5", "board", door_key, RL_ZOO, 0.05, 0.964, 100),
-    Task("Forklift", "board", Forklift, Forklift.rule, -0.35, 0.92, 400),
-    Task("CartPole", "easy", cartpole, OPTIMUM, 22, 500, 30),
-    Task("Acrobot", "easy", acrobot, pump_the_swing, -499, -82, 50),
+    Task("Mailing", "noise", Mailing, Mailing.rule, 0, 14.785, 100),
+    Task("Bearings", "noise", Bearings, Bearings.rule, -469.75, -127.26, 40),
+    Task("DoorKey5x5", "board", door_key, RL_ZOO, 0.0509, 0.964, 100),
+    Task("Forklift", "board", Forklift, Forklift.rule, -0.3215, 0.9325, 400),
+    Task("CartPole", "easy", cartpole, OPTIMUM, 20.8, 500, 30),
+    Task("Acrobot", "easy", acrobot, pump_the_swing, -496.42, -83.58, 50),
 )
 
 # Run only when named, and given ten minutes.
