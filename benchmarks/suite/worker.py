@@ -25,7 +25,7 @@ def run_qwell(task, seed, seconds, settings):
     result = {
         "seconds": time.perf_counter() - started,
         "steps": int(agent.steps),
-        "verdict": agent.verdict,
+        "verdict": getattr(agent, "verdict", None),  # older versions have none
         "findings": [{"kind": each.kind, "message": each.message} for each in agent.findings],
         "attempts": [str(attempt) for attempt in getattr(agent, "attempts", None) or ()],
     }
