@@ -75,7 +75,7 @@ def test_an_algorithm_from_parts_shows_its_point_and_works_everywhere(name):
     assert len(file.read_text().splitlines()) <= 40
     example = runpy.run_path(str(file))
     algo, task = example["algorithm"], example["TASK"]
-    # About one seed in ten fails, and which one depends on the processor's rounding.
+    # A seed may fail, and which one depends on the processor's rounding.
     for seed in (1, 2, 3):
         shutil.rmtree("run", ignore_errors=True)
         agent = qwell.train(algo=algo, seed=seed, out="run", **task)

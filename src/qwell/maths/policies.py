@@ -25,7 +25,10 @@ def _allowed(values: Array, mask: Array | None) -> Array:
 def _best(values: Array, mask: Array | None) -> Array:
     values = legal(values, mask)
     # "Not below" lets NaN values tie, so that a diverged agent still acts legally.
-    return ~(values < values.max(-1, keepdims=True)) & _allowed(values, mask)
+    is_tied = ~(values < values.max(-1, keepdims=True))
+    # XLA may work the values out twice and round them differently, so that none is the maximum.
+    is_first = values.argmax(-1, keepdims=True) == jnp.arange(values.shape[-1])
+    return (is_tied | is_first) & _allowed(values, mask)
 
 
 def _spread_over(candidates: Array) -> Array:

@@ -120,10 +120,12 @@ class RND(Bonus):
     """Random network distillation (Burda et al. 2019).
 
     A predictor learns the outputs of a fixed random network. The reward is how many standard
-    deviations its error lies above the recent mean, from 0 to 4.
+    deviations the logarithm of its error lies above the recent mean, from 0 to 4.
     """
 
     scale = 10.0
+
+    beta: float = setting("curiosity", 1.0)
 
     def _network(self, outputs: int) -> Flattening[Network]:
         """A network with the Q-network's convolutions and first layer."""
@@ -147,12 +149,16 @@ class RND(Bonus):
         target = self._distilled.module(distillation.target)(inputs)
         return ((predicted - target) ** 2).sum((-1, -2))
 
+    def _surprise(self, distillation: Distillation, inputs: Inputs) -> Each:
+        """Errors fall by many orders of size, so on a plain scale the first would hide the rest."""
+        return jnp.log(self._error(distillation, inputs) + 1e-12)
+
     def observe(
         self, state: PyTree, steps: Trajectory, is_curious: Bool[Array, "time env"]
     ) -> tuple[PyTree, Float[Array, "time env"]]:
         # Only the curious policies count: the greedy ones revisit states and would shrink the mean.
         distillation = state.distillation
-        errors = self._error(distillation, steps.next_observation)
+        errors = self._surprise(distillation, steps.next_observation)
         moments = novelty.update_moments(distillation.errors, errors, is_curious.ravel())
         state = state._replace(distillation=distillation._replace(errors=moments))
         return state, jnp.ones_like(steps.reward)
@@ -161,7 +167,7 @@ class RND(Bonus):
         return state.distillation
 
     def novelty(self, acting_state: PyTree, here: Inputs) -> Each:
-        return novelty.lifelong_factors(acting_state.errors, self._error(acting_state, here)) - 1
+        return novelty.lifelong_factors(acting_state.errors, self._surprise(acting_state, here)) - 1
 
     def reward(self, state: PyTree, reached: Inputs, stored: Each) -> Each:
         return self.novelty(state.distillation, reached)
@@ -199,6 +205,7 @@ class NeverGiveUp(RND):
 
     scale = 30.0
 
+    beta: float = setting("curiosity", 0.3)
     family: int = setting("family", 8)
     split: bool = setting("split_values", False)
     episodic_size: int = setting("episodic_size", 1000)
@@ -226,6 +233,10 @@ class NeverGiveUp(RND):
             classifier_optimizer=OPTIMIZER.init(classifier),
             episodic=novelty.empty_episodic(self.spec.num_envs, self.episodic_size, EMBEDDING),
         )
+
+    def _surprise(self, distillation: Distillation, inputs: Inputs) -> Each:
+        """As published. Here it only scales the episodic reward."""
+        return self._error(distillation, inputs)
 
     def _embed(self, weights: Weights, inputs: Inputs) -> Float[Array, "steps embedding"]:
         """Scaled to one length, or the short vectors of unlearnt states would all look alike."""
