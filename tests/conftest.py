@@ -38,6 +38,19 @@ def one_core(monkeypatch):
 
 
 @pytest.fixture
+def impatient(monkeypatch):
+    """Ends `auto`'s attempts after about a tenth of the usual steps."""
+    from qwell.auto import review
+    from qwell.training import evaluating
+
+    monkeypatch.setattr(evaluating, "PATIENCE_PER_EXPLORATION", 0)
+    monkeypatch.setattr(evaluating, "LEAST_PATIENCE", 12_000)
+    monkeypatch.setattr(evaluating, "UNREWARDED_PATIENCE", 30_000)
+    monkeypatch.setattr(evaluating, "COOLING_STEPS", 4000)
+    monkeypatch.setattr(review, "PROBE_STEPS", 8000)
+
+
+@pytest.fixture
 def full_precision():
     """For checks of arithmetic, which training on a GPU rounds more coarsely."""
     from qwell.system import runtime

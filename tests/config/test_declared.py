@@ -18,6 +18,7 @@ OTHER_VALUES = {
     "learner": ["network", "linear"],
     "steps": [1500],
     "episodes": [7],
+    "seconds": [30.0],
     "stop_at": [3.0],
     "seed": [1],
     "seeds": [2],
@@ -54,6 +55,8 @@ OTHER_VALUES = {
     "atoms": [5],
     "value_range": [3.0],
     "average_over": [300],
+    "input_sparsity": [0.05],
+    "history": [("sum",)],
     "network": [own_network],
     "memory_size": [4],
     "sequence_length": [20],
@@ -130,13 +133,14 @@ class Setup:
             qwell.train(Walk, progress=False, **settings)
         consumer, *arguments = caught.value.args
         self.facts, self.schedules = [consumer], {}
-        if consumer == "_train_and_score":
-            self._inspect(*arguments[:2])
+        if consumer == "_Run":
+            self._inspect(arguments[0].current.training, arguments[0].current.evaluation)
 
     def _inspect(self, training, evaluation):
         self.training, clock = training, training.clock
         self.facts += [summary(training.state.learner), getattr(training.runner, "_overlap", None)]
         self.facts += [evaluation.threshold, evaluation.needs_policy(400)]
+        self.facts.append(evaluation.time.left_to_train < np.inf)
         if training.config.learner == "counts":  # which plans on the host
             self.facts.append(training.state.hyperparameters.gamma)
         if training.config.learner in BATCH_LEARNERS:
@@ -200,7 +204,7 @@ def test_every_setting_acts_on_every_preset_or_is_refused(monkeypatch):
     monkeypatch.setattr(jax, "grad", forward_only)
     monkeypatch.setattr("qwell.evaluation.collect.SAMPLE_STEPS", 20)
     for consumer in (
-        "engine.running._train_and_score",
+        "engine.running._Run",
         "engine.seeds.Runner",
         "parallel.cluster.connected",
         "offline.logs.read_log",

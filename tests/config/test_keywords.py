@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import equinox as eqx
@@ -39,6 +40,7 @@ def test_every_setting_is_a_keyword_and_none_is_required():
 @pytest.mark.parametrize("name", sorted(HINTS))
 def test_a_keyword_has_the_choices_and_types_of_its_setting(name):
     field, offered = FIELDS[name], alternatives(HINTS[name])
+    offered += [get_args(each)[0] for each in offered if get_origin(each) is Sequence]
     literals = [each for each in offered if get_origin(each) is Literal]
     off = ["none"] if field.metadata["optional"] else []
     assert [choice for each in literals for choice in get_args(each)] == choices(field) + off

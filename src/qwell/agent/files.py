@@ -1,9 +1,9 @@
 """What an agent is made of, to a file and back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -28,6 +28,8 @@ from qwell.storage.table_file import read_table
 from qwell.system import programs, runtime
 from qwell.types import Array, Parameters
 
+MEMORYLESS = "memoryless."  # begins the names of that agent's arrays
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -50,10 +52,15 @@ class Origin:
         return cls(config.algo, config.gamma, steps, *environment, None, config.clip_rewards)
 
 
-Parts = tuple[QFunction, Parameters, Layout, Origin]
+class Parts(NamedTuple):
+    q: QFunction
+    parameters: Parameters
+    layout: Layout
+    origin: Origin
 
 
-def write(path: Path, q: QFunction, parameters: Parameters, layout: Layout, origin: Origin) -> None:
+def write(path: Path, parts: Parts, memoryless: Parts | None = None) -> None:
+    q, parameters, layout, origin = parts
     described = q_records.describe(q, origin.algo)
     if described["code"]:
         described["probe"] = _probe(q, parameters, layout).tolist()
@@ -64,21 +71,27 @@ def write(path: Path, q: QFunction, parameters: Parameters, layout: Layout, orig
         "layout": layout.describe(),
         "origin": vars(origin) | {"env_args": storable(origin.env_args)},
     }
+    if memoryless:
+        q_record = q_records.describe(memoryless.q, origin.algo)
+        record["memoryless"] = {"q": q_record, "gamma": memoryless.origin.gamma}
+        parameters = parameters | {MEMORYLESS + k: v for k, v in memoryless.parameters.items()}
     # A run that is resumed must be able to replace its own agent, even a damaged one.
     is_runs_own = path.name == AGENT_FILE and (path.parent / CHECKPOINT_FILE).is_file()
     writing = tensors.replacing if is_runs_own else outputs.AGENT.writing
     tensors.write(path, "agent", parameters, record, writing)
 
 
-def read(path: Path, code: dict[str, Any]) -> Parts:
+def read(path: Path, code: dict[str, Any]) -> tuple[Parts, Parts | None]:
+    """The agent, and the one without memory that stands in for it, if it has one."""
     if (path / SEEDS_FILE).is_file():
         raise InputError(f"{path} holds a run for each seed. Name one of its seed-N folders.")
     if (path / STUDY_FILE).is_file():
         raise InputError(f"{path} holds a study. Name one of its VARIANT/seed-N folders.")
     file = path / AGENT_FILE if path.is_dir() else path
     if file.suffix.lower() in (".csv", ".tsv"):
-        return _from_table(file)
-    parameters, record = tensors.read(file, "agent")
+        return _from_table(file), None
+    arrays, record = tensors.read(file, "agent")
+    parameters = {k: v for k, v in arrays.items() if not k.startswith(MEMORYLESS)}
     saved, stored = record["q"], record["layout"]
     code = {name: value for name, value in code.items() if value is not None}
     if "algo" not in saved["code"] and is_code("algo", record["origin"]["algo"]):
@@ -103,7 +116,12 @@ def read(path: Path, code: dict[str, Any]) -> Parts:
     origin = Origin(**record["origin"] | checked({"env_args": record["origin"]["env_args"]}))
     if code:
         _require_fit(q, parameters, layout, saved.get("probe"), file)
-    return q, parameters, layout, origin
+    parts = Parts(q, parameters, layout, origin)
+    if not (other := record.get("memoryless")):
+        return parts, None
+    own = {k.removeprefix(MEMORYLESS): v for k, v in arrays.items() if k not in parameters}
+    q = q_records.rebuild(other["q"], code, layout)
+    return parts, Parts(q, own, layout, replace(origin, gamma=other["gamma"]))
 
 
 def _from_table(file: Path) -> Parts:
@@ -127,7 +145,8 @@ def _from_table(file: Path) -> Parts:
     if masked := bool(table.needs_mask.any()):
         parameters["needs_mask"] = table.needs_mask
     actions = Actions(spaces.Discrete(table.values.shape[1], start=table.first_action))
-    return q, parameters, Layout(seen, actions, masked, from_csv=True), Origin("table", 1.0, 0)
+    layout = Layout(seen, actions, masked, from_csv=True)
+    return Parts(q, parameters, layout, Origin("table", 1.0, 0))
 
 
 def _probe(q: Any, parameters: Parameters, layout: Layout) -> np.ndarray:

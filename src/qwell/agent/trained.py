@@ -14,6 +14,7 @@ from qwell.agent import files
 from qwell.agent.files import Origin
 from qwell.agent.known_masks import MaskTable
 from qwell.algorithms.algorithm import QFunction
+from qwell.attempts import Attempt
 from qwell.config import Config
 from qwell.envs.layout.observations import LARGEST_NUMBER, MASK_KEY
 from qwell.envs.layout.rows import BAD_REWARD, Layout
@@ -32,6 +33,10 @@ if TYPE_CHECKING:
 
 Action: TypeAlias = int | np.ndarray | tuple[object, ...] | dict[str, object]  # as its space has it
 
+NEVER_RESET = (
+    "This agent does better with memory: call reset() as each episode starts. Until you do, it "
+    "goes by the present observation alone, as the best agent without memory did."
+)
 CACHED_MASKS = 10_000  # looking one up would add half to the time of `act`
 
 
@@ -57,13 +62,21 @@ class Agent:
     estimate: "Estimate | None" = None  # from `fit`
 
     def __init__(
-        self, q: QFunction, parameters: Parameters, layout: Layout, origin: Origin
+        self,
+        q: QFunction,
+        parameters: Parameters,
+        layout: Layout,
+        origin: Origin,
+        memoryless: "Agent | None" = None,
     ) -> None:
+        """`memoryless` answers until `reset` is first called, where `auto` chose a memory."""
         runtime.configure()
         self.q, self.layout, self.origin = q, layout, origin
+        self.memoryless = memoryless
         self.parameters: Parameters = runtime.placed(parameters, q)
         self.baselines: list[ScoreSummary] = []  # simple policies on the same episodes
         self.findings: list[Finding] = []
+        self.attempts: list[Attempt] = []  # if `auto` tried more than its first settings
         self.history: list[dict[str, float]] = []  # the rows of metrics.jsonl
         self.known_masks = MaskTable.of(q, parameters, layout, is_exact=origin.algo == "solve")
 
@@ -73,16 +86,23 @@ class Agent:
         self._values = values_program(q, layout.width)
         self._step = step_program(q, layout.width) if actor_state.has_memory(q) else None
         self.reset()
+        self._stand_in = memoryless
 
     def __reduce__(self) -> tuple[object, ...]:
         """A worker process returns its agent by pickling, so compiled programs are made again."""
-        rebuilt = ("q", "parameters", "layout", "origin", "known_masks")
+        rebuilt = ("q", "parameters", "layout", "origin", "memoryless", "known_masks")
         state = {k: v for k, v in vars(self).items() if k not in rebuilt and not k.startswith("_")}
-        return Agent, (self.q, jax.device_get(self.parameters), self.layout, self.origin), state
+        parameters = jax.device_get(self.parameters)
+        return Agent, (self.q, parameters, self.layout, self.origin, self.memoryless), state
 
     @property
     def steps(self) -> int:
         return self.origin.steps
+
+    @property
+    def gamma(self) -> float:
+        """The discount that `q_values` are in."""
+        return (self._stand_in or self).origin.gamma
 
     def q_values(
         self, observation: object, mask: ArrayLike | None = None, reward: float | None = None
@@ -97,6 +117,9 @@ class Agent:
         self, observation: object, mask: ArrayLike | None, reward: float | None
     ) -> tuple[np.ndarray, Array]:
         """The values, and the actor state that follows if the best action is taken."""
+        if self._stand_in:
+            warnings.warn(NEVER_RESET, stacklevel=3)
+            return self._stand_in.q_values(observation, mask), None
         row = self._row(observation, mask)
         if self._step is None:
             return np.array(self._values(self.parameters, row))[0], None
@@ -173,9 +196,14 @@ class Agent:
     def reset(self) -> None:
         """Mark the start of an episode. It does nothing for an agent without memory."""
         self._state = actor_state.initial(self.q, 1) if self._step else None
+        self._stand_in = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        files.write(Path(path), self.q, self.parameters, self.layout, self.origin)
+        memoryless = self.memoryless._parts() if self.memoryless else None
+        files.write(Path(path), self._parts(), memoryless)
+
+    def _parts(self) -> files.Parts:
+        return files.Parts(self.q, self.parameters, self.layout, self.origin)
 
     def _repr_html_(self) -> str:
         from qwell.display.notebook import summary_html
@@ -199,4 +227,5 @@ class Agent:
 
 def load(path: str | os.PathLike[str], **code: object) -> Agent:
     """The agent alone, from a file or a run folder."""
-    return Agent(*files.read(Path(path), code))
+    parts, memoryless = files.read(Path(path), code)
+    return Agent(*parts, Agent(*memoryless) if memoryless else None)

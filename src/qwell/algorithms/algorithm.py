@@ -12,7 +12,7 @@ import numpy as np
 from qwell.errors import InputError
 from qwell.maths import policies
 from qwell.parts.declaring import is_users, parts_of, require_kind, require_shape, setting
-from qwell.parts.exploration import EpsilonGreedy, NoisyNets
+from qwell.parts.exploration import CountBased, EpsilonGreedy, NoisyNets
 from qwell.q_functions import actor_state
 from qwell.types import Context, Hyperparameters, Trajectory
 
@@ -101,8 +101,9 @@ class Algorithm(abc.ABC):
 
     def __post_init__(self) -> None:
         require_kind("exploration", self.exploration, EpsilonGreedy)
-        if isinstance(self.exploration, NoisyNets) and self.learner != "network":
-            raise InputError(f"NoisyNets needs a network, and {type(self).__name__} has none.")
+        if isinstance(self.exploration, NoisyNets | CountBased) and self.learner != "network":
+            part = type(self.exploration).__name__
+            raise InputError(f"{part} needs a network, and {type(self).__name__} has none.")
 
     def bind(self, spec: Spec, layout: Layout, sample: Sample) -> Self:
         """A copy for one task. It refuses a task that it cannot learn."""

@@ -37,12 +37,14 @@ class Collector(Algorithm):
 
     def drain(self, learner: Collected) -> tuple[Collected, Trajectory]:
         """The emptied state, and the steps, [time, env], valid until the next `update`."""
-        latest = jax.device_get(learner.latest)
-        steps = jax.tree.map(lambda x: x[: latest.filled], latest.steps)
-        emptied = learner.latest._replace(
-            head=np.zeros((), np.int32), filled=np.zeros((), np.int32)
-        )
+        emptied, steps = drain(learner.latest)
         return learner._replace(latest=emptied), steps
+
+
+def drain(latest: ring.Ring) -> tuple[ring.Ring, Trajectory]:
+    on_host = jax.device_get(latest)
+    steps = jax.tree.map(lambda x: x[: on_host.filled], on_host.steps)
+    return latest._replace(head=np.zeros((), np.int32), filled=np.zeros((), np.int32)), steps
 
 
 def without_padding(steps: Trajectory) -> Trajectory:

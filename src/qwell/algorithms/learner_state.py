@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from jaxtyping import PyTree
 
+    from qwell.algorithms.count_based import Explorer
     from qwell.maths.bandit import Bandit
     from qwell.q_functions.scaling import Scales
     from qwell.replay.frames import FrameStore
@@ -32,6 +33,7 @@ class LearnerState(NamedTuple):
     frames: FrameStore | None = None
     family: FamilyState | None = None
     limits: Array | None = None  # the least and the most that a bootstrapped value may be
+    explorer: Explorer | None = None  # for count-based exploration
 
     @property
     def averaged(self) -> Parameters:

@@ -14,6 +14,16 @@ from qwell.q_functions.popart import PopArt
 from qwell.types import Array, Parameters, Trajectory
 
 
+def _widened(reward_range: Array, steps: Trajectory) -> Array:
+    """To hold the rewards that the network was given as inputs in these steps."""
+    assert steps.context is not None
+    assert steps.is_first is not None
+    (least, most), rewards = reward_range, steps.context.last_reward
+    least = jnp.where(steps.is_first, least, rewards).min(initial=least)
+    most = jnp.where(steps.is_first, most, rewards).max(initial=most)
+    return jnp.stack([least, most])
+
+
 class Normalizer:
     """Where outputs cannot be preserved across a change, the unit is fixed once learning begins."""
 
@@ -26,6 +36,8 @@ class Normalizer:
         spread = self._q.preprocessor.unscaled_spread()
         units = np.array([1, 1, -1, 1], np.float32)
         parameters = {"centre": np.zeros_like(spread), "spread": spread, "units": units}
+        if self._q.takes_rewards:
+            parameters["rewards"] = np.array([3e38, -3e38], np.float32)
         return parameters, scaling.initial_scales(len(spread), num_envs)
 
     def update(
@@ -34,6 +46,8 @@ class Normalizer:
         """Fit the scales to a rollout's observations and rewards, and keep the values unchanged."""
         scales = scaling.update_returns(state.scales, steps, gamma)
         parameters = dict(state.parameters)
+        if self._q.takes_rewards:
+            parameters["rewards"] = _widened(parameters["rewards"], steps)
         if self._is_on:
             scales = scaling.update_inputs(scales, steps.observation, fit_inputs)
             spread = self._q.preprocessor.even_spread(scaling.spread(scales), scales.reach)

@@ -12,17 +12,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell.algorithms import refusals
+from qwell.algorithms import count_based, refusals
 from qwell.algorithms.algorithm import Algorithm, Choice, Extremes, State
+from qwell.algorithms.cell_model import CellModel
 from qwell.algorithms.family import Family
 from qwell.algorithms.learner_state import LearnerState as LearnerState
 from qwell.algorithms.normalization import Normalizer
 from qwell.algorithms.replay_storage import RolloutStorage, StepStorage
 from qwell.algorithms.sequences import Sequences
 from qwell.algorithms.transitions import Transitions
-from qwell.maths import policies
+from qwell.maths import cells, policies
 from qwell.parts.declaring import require_same_shapes, require_shape, setting
-from qwell.parts.exploration import NoisyNets
+from qwell.parts.exploration import CountBased, NoisyNets
 from qwell.parts.network import Network
 from qwell.parts.optimizers import Adam, Optax, Optimizer
 from qwell.parts.replay import Buffer, Replay, Uniform
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from qwell.algorithms.batches import Batch
     from qwell.envs.layout.rows import Layout
     from qwell.parts.bonuses import Bonus
+    from qwell.parts.history import History
     from qwell.q_functions.placement import Sample
     from qwell.types import (
         ExplorationNoise,
@@ -77,6 +79,7 @@ class QLearning(Algorithm):
     target_network: TargetNetwork | None = field(default_factory=TargetNetwork)
     replay: Replay = field(default_factory=Uniform)
     bonus: Bonus | None = None
+    history: History | None = None
     optimizer: Optimizer = field(default_factory=Adam)
 
     batch_size: int = setting("batch_size", 128)
@@ -85,8 +88,12 @@ class QLearning(Algorithm):
     normalize: bool = setting("normalize", True)
     clip_rewards: bool = setting("clip_rewards", False)
     average_over: int = setting("average_over", 0)
+    input_sparsity: float = setting("input_sparsity", 0.0)
     # Called with each update's slots, importance weights, targets and `LossOutputs`.
     debug_callback: Callable[..., None] | None = field(default=None, repr=False)
+    # Found in random play, for the parts that need them: a grid, and the observation's medians.
+    grid: cells.Grid | None = field(default=None, compare=False, repr=False)
+    usual: np.ndarray | None = field(default=None, compare=False, repr=False)
 
     def targets(self, batch: Batch) -> Targets:
         """What the outputs for the actions taken should have been.
@@ -166,6 +173,10 @@ class QLearning(Algorithm):
 
         weights, optimizer, outputs = self._gradient_steps(state, schedule, slots, importance)
 
+        if self.input_sparsity:
+            strength = self.input_sparsity * schedule.learning_rate * schedule.updates
+            weights = self.q.with_inputs_shrunk(weights, strength)
+
         is_done = (jnp.arange(self.most_updates) < schedule.updates)[:, None]
         sampler = replay.update(state.sampler, jnp.where(is_done, slots, NO_SLOT), outputs.error)
         require_same_shapes(replay, "a state", sampler, state.sampler)
@@ -186,6 +197,10 @@ class QLearning(Algorithm):
         self, learner: LearnerState, steps: Trajectory, schedule: Schedule
     ) -> tuple[LearnerState, Metrics]:
         """Store a rollout, and then learn."""
+        if learner.explorer:
+            learner = learner._replace(explorer=learner.explorer.record(steps))
+        if self.q.history:
+            steps = self.q.history.appended(steps, learner.parameters["usual"])
         raw = steps
         if self.clip_rewards:
             steps = steps._replace(reward=jnp.clip(steps.reward, -1, 1))
@@ -200,7 +215,8 @@ class QLearning(Algorithm):
     ) -> tuple[Choice, ActorState]:
         row = timestep.observation
         if state is None:
-            return self.explore(self.q(parameters, row, noise.weights), timestep, noise), None
+            values = self.q(parameters, row, noise.weights)
+            return self._choose(parameters, values, timestep, noise), None
         state = actor_state.after_reward(state, timestep.reward, timestep.is_first)
         is_first, context, carry = actor_state.unpack(state)
         inputs = context
@@ -210,8 +226,24 @@ class QLearning(Algorithm):
             here = self.q.preprocessor.as_frames(row)
             inputs = self.family.with_novelty(parameters, parameters["bonus"], here, context)
         values, carry = self.q.step(parameters, row, is_first, inputs, carry, noise.weights)
-        choice = self.explore(values, timestep, noise)._replace(context=context)
+        choice = self._choose(parameters, values, timestep, noise)._replace(context=context)
         return choice, actor_state.after_action(context, carry, choice.action)
+
+    def _choose(
+        self, parameters: PyTree, values: Array, timestep: TimeStep, noise: ExplorationNoise
+    ) -> Choice:
+        if "plans" not in parameters:
+            return self.explore(values, timestep, noise)
+        preferences = parameters["plans"].preferences(timestep.observation, values)
+        action = self.explore(preferences, timestep, noise).action
+        return Choice(action, policies.is_greedy(values, timestep.mask, action))
+
+    def adapt(self, state: State, statistics: Statistics) -> State:
+        if not isinstance(state.host, CellModel):
+            return state
+        gamma, explorer = state.hyperparameters.gamma, state.learner.explorer
+        explorer = count_based.replan(explorer, state.host, gamma, statistics.steps)
+        return state._replace(learner=state.learner._replace(explorer=explorer))
 
     def batch(
         self,
@@ -260,6 +292,7 @@ class QLearning(Algorithm):
             object.__setattr__(self, "optimizer", Optax(optimizer=self.optimizer))
         refusals.require_kinds(self)
         refusals.require_compatible(self.values, self.target, self.target_network, self.bonus)
+        refusals.require_one_of_each(self)
 
     def bind(self, spec: Spec, layout: Layout, sample: Sample) -> Self:
         bound = replace(self, spec=spec)
@@ -268,15 +301,24 @@ class QLearning(Algorithm):
         batches = 1 if bound.spec.images else self.most_updates
         if self.network.core:
             batches = bound.storage.window * self.rollout
-        refusals.require_fit(bound.q, layout, samples=batches * self.batch_size)
+        samples = batches * self.batch_size
+        refusals.require_fit(bound.q, layout, samples, shrinks_inputs=bool(self.input_sparsity))
+        if self.history:
+            usual = np.median(np.asarray(sample(True)), axis=0)
+            bound = replace(bound, usual=usual.astype(np.float32))
+        if isinstance(self.exploration, CountBased):
+            ranges = layout.observations.high - layout.observations.low
+            bound = replace(bound, grid=cells.finest_grid(sample(True), ranges))
         return bound
 
     def init(self, rng: np.random.Generator) -> State:
         weights = self.q.flattening.random(rng)
         parameters, scales = self.normalizer.init(self.envs)
+        if self.usual is not None:
+            parameters["usual"] = self.usual.copy()
         replay, frames = self.storage.empty(self.example_rollout())
         learner = LearnerState(
-            parameters=parameters | self.storage.initial_parameters() | {"weights": weights},
+            parameters=parameters | {"weights": weights},
             target=weights.copy() if self.target_network else None,
             average=weights.copy() if self.average_over else None,
             optimizer=self.optimizer.init(weights, self.q.layers),
@@ -286,7 +328,12 @@ class QLearning(Algorithm):
             frames=frames,
             family=self.family.init(rng) if self.family else None,
         )
-        return State(self.hyperparameters(), learner)
+        if self.grid is None:
+            return State(self.hyperparameters(), learner)
+        rollouts = self.spec.iteration_rollouts
+        explorer = count_based.initial_explorer(self.grid, self.example_rollout(), rollouts)
+        model = CellModel(self.spec.actions)
+        return State(self.hyperparameters(), learner._replace(explorer=explorer), model)
 
     def hyperparameters(self) -> Hyperparameters:
         values = super().hyperparameters()
@@ -311,9 +358,13 @@ class QLearning(Algorithm):
         return draws
 
     def actor_state(self, num_envs: int) -> np.ndarray | None:
-        return actor_state.initial(self.q, num_envs) if self.q.keeps_frames else None
+        return (
+            actor_state.initial(self.q, num_envs) if self.q.keeps_frames or self.history else None
+        )
 
     def actor_parameters(self, learner: LearnerState) -> PyTree:
+        if learner.explorer:
+            return learner.parameters | {"plans": learner.explorer.plans}
         return learner.parameters | (self.family.for_acting(learner) if self.family else {})
 
     def policy(self, state: State, final: bool = False) -> tuple[NetworkQ, PyTree]:
@@ -332,6 +383,8 @@ class QLearning(Algorithm):
             metrics["sigma"] = float(np.abs(weights[sigmas]).mean())
         if metrics and self.family:
             metrics |= self.family.metrics(state.learner)
+        if isinstance(state.host, CellModel):
+            metrics["cells"] = len(state.host.keys)
         return metrics
 
     def extremes(self, state: State, statistics: Statistics) -> Extremes:
@@ -341,12 +394,17 @@ class QLearning(Algorithm):
 
     @cached_property
     def q(self) -> NetworkQ:
+        categories, history = self.spec.categories, self.history
+        if history:
+            history = replace(history, categories=categories, actions=self.spec.actions)
+            categories += (0,) * history.size
         q = NetworkQ(
-            preprocessor=Preprocessor(self.spec.categories, self.spec.images, self.frame_stack),
+            preprocessor=Preprocessor(categories, self.spec.images, self.frame_stack),
             actions=self.spec.actions,
             network=self.network,
             values=self._values.for_acting(),
             noisy=isinstance(self.exploration, NoisyNets),
+            history=history,
         )
         if self.bonus is None:
             return q

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +27,10 @@ KINDS = {
     "replay": "Replay",
     "exploration": "EpsilonGreedy",
     "bonus": "Bonus",
+    "history": "History",
     "optimizer": "Optimizer",
 }
-OPTIONAL = ("network.core", "target_network", "bonus")
+OPTIONAL = ("network.core", "target_network", "bonus", "history")
 
 
 def _name(part: object) -> str:
@@ -66,6 +68,18 @@ def require_compatible(
         )
 
 
+def require_one_of_each(algorithm: Any) -> None:
+    """One kind of memory, and one kind of directed exploration."""
+    network = algorithm.network
+    keeps_frames = network.core or algorithm.bonus or isinstance(network.encoder, parts.CNN)
+    if algorithm.history and (keeps_frames or algorithm.frame_stack > 1):
+        raise InputError(
+            "History cannot be used with a core, a bonus, a CNN or a frame_stack. Leave one out."
+        )
+    if algorithm.bonus and isinstance(algorithm.exploration, parts.CountBased):
+        raise InputError(f"CountBased cannot be used with {_name(algorithm.bonus)}. Leave one out.")
+
+
 def _require_scalar(rule: parts.TargetRule, values: parts.ValueDistribution) -> None:
     if not isinstance(values, parts.Scalar):
         raise InputError(
@@ -90,7 +104,7 @@ def require_sound_target(
     require_shape(rule, "a policy", target.policy, (*shape, actions))
 
 
-def require_fit(q: NetworkQ, layout: Layout, samples: int) -> None:
+def require_fit(q: NetworkQ, layout: Layout, samples: int, *, shrinks_inputs: bool) -> None:
     """`samples` is how many the network is run on at once."""
     encoder, shapes = q.network.encoder, q.input_shapes
     inputs, pixels = shapes.size, 0
@@ -114,6 +128,8 @@ def require_fit(q: NetworkQ, layout: Layout, samples: int) -> None:
             f"NoisyNets perturbs parts.Linear layers, and neither {_name(encoder)} nor "
             f"{_name(q.network.head)} has any here."
         )
+    if shrinks_inputs and not layers:
+        raise InputError("input_sparsity shrinks the first parts.Linear layer, and there is none.")
     # Roughly ten copies of the weights, and the activations of each sample.
     units = sum(np.size(layer.bias) for layer in layers)
     per_sample = 4 * pixels + 2 * inputs + 4 * units + q.values.atoms**2 + 10 * q.core_size

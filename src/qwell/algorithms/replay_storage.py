@@ -14,7 +14,7 @@ from qwell.parts.replay import Buffer, LatestRollout, Replay
 from qwell.parts.targets import Lambda, TargetRule
 from qwell.q_functions.neural import NetworkQ
 from qwell.replay import frames, ring
-from qwell.types import Array, Parameters, Trajectory
+from qwell.types import Array, Trajectory
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,11 @@ class StepStorage:
             return self.replay
         return replace(self.replay, slots=self.num_envs * self.rollout // self.slot_steps)
 
-    def initial_parameters(self) -> Parameters:
-        return {}
-
     def empty(self, example: Trajectory) -> tuple[ring.Ring, frames.FrameStore | None]:
         store, preprocessor = None, self.q.preprocessor
+        if self.q.history:
+            rows = np.zeros((*example.reward.shape, len(preprocessor.categories)), np.float32)
+            example = example._replace(observation=rows, next_observation=rows)
         if self.q.has_family:
             example = example._replace(intrinsic_reward=example.reward)
         if self.q.keeps_frames:
@@ -132,19 +132,6 @@ class RolloutStorage(StepStorage):
     @property
     def learnt_steps(self) -> int:
         return self.rollout if self.is_on_policy else self.replay.sequence_length
-
-    def initial_parameters(self) -> Parameters:
-        return {"rewards": np.array([3e38, -3e38], np.float32)}
-
-    def add(self, state: LearnerState, steps: Trajectory) -> LearnerState:
-        """Also note the range of the rewards that the core was given as inputs."""
-        assert steps.context is not None
-        assert steps.is_first is not None
-        (least, most), rewards = state.parameters["rewards"], steps.context.last_reward
-        least = jnp.where(steps.is_first, least, rewards).min(initial=least)
-        most = jnp.where(steps.is_first, most, rewards).max(initial=most)
-        parameters = state.parameters | {"rewards": jnp.stack([least, most])}
-        return super().add(state._replace(parameters=parameters), steps)
 
     def _pack(self, steps: Trajectory) -> Trajectory:
         assert steps.core_state is not None

@@ -28,6 +28,7 @@ def load(path: PathLike, **code: Unpack[OwnCode]) -> agents.Agent:
     with contextlib.suppress(InputError):  # a damaged log is no reason to withhold the agent
         evidence = RunResults.read(Path(path))
         agent.findings = evidence.findings
+        agent.attempts = evidence.attempts
         agent.on_twin = evidence.on_twin
         agent.stop_reason = evidence.stop_reason
         agent.chosen_step = evidence.chosen_step

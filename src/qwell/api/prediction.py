@@ -38,6 +38,7 @@ PREDICTION_STEPS = 200_000
 ENV_SETTINGS = ("env_args", "max_episode_steps", "action_bins")
 # The policy is given, so nothing explores, and no agent is chosen or scored.
 UNUSED = {*EXPLORATION, "cut_traces", "stop_at", "evaluate_every", "eval_env", "eval_env_args"}
+UNUSED |= {"seconds", "count_based"}
 UNUSED |= {"env", "goal", "life_loss", "workers", "actors", "seeds", "ray"}
 UNUSED -= {"await_reward"}  # it also holds the learning rate's schedule
 

@@ -85,6 +85,7 @@ def _evaluate_again(
     agent.history = run.history
     agent.chosen_step = evidence.chosen_step
     agent.stop_reason = evidence.stop_reason
+    agent.attempts = evidence.attempts
     agent.on_twin = evidence.on_twin
     agent.findings = [each for each in evidence.findings if each.kind in TRAINING_FINDINGS]
     with ExitStack() as stack:

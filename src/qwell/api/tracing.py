@@ -20,6 +20,7 @@ TABLE_DEFAULTS = {"steps": 100, "gamma": 0.9, "learning_rate": 0.5, "epsilon_end
 FIXED: dict[str, Any] = {"envs": 1, "rollout": 1, "n_step": 1, "normalize": False, "twin": False}
 FIXED |= {"distribution": "scalar", "noisy": False, "munchausen": False, "average_over": 0}
 FIXED |= {"trace_decay": None, "episodes": None, "stop_at": None, "evaluate_every": 0}
+FIXED |= {"seconds": None, "history": (), "count_based": False}
 FIXED |= {"recurrent": False, "frame_stack": 1, "convolutions": "none", "rescale_values": False}
 FIXED |= {"clip_rewards": False, "huber_width": None, "value_range": None, "actors": None}
 FIXED |= {"curiosity": 0.0}

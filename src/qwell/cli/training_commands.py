@@ -34,7 +34,7 @@ NO_REPORT = methodcaller(
 )
 COLUMNS_HELP = "the file's own names, such as reward=profit obs=temp,hour"
 SUPPORT_HELP = "how rare a logged action may be, as a share of a uniform rate"
-BUDGET = ("steps", "episodes", "stop_at")
+BUDGET = ("steps", "episodes", "seconds", "stop_at")
 RESUMED = (*BUDGET, "checkpoint_every", "tensorboard", "workers", "ray", "env", "eval_env")
 TRAINING_CODE = (*AGENT_CODE, "optimizer", "loss")  # the settings that a resumed run needs again
 SHOWN_STATES, SHOWN_ACTIONS = 20, 10
@@ -42,6 +42,7 @@ STOPS = {
     "threshold": "the threshold was confirmed",
     "no-progress": "progress had ended",
     "budget": "the budget was spent",
+    "seconds": "the time was up",
     "diverged": "the values diverged",
 }
 
@@ -130,6 +131,8 @@ def _summary(
         "algo": origin.algo,
         "stopped": agent.stop_reason,
         "chosen_step": agent.chosen_step,
+        "gamma": origin.gamma,
+        "attempts": [dataclasses.asdict(each) for each in agent.attempts],
         "twin": agent.on_twin,
         "seconds": round(seconds, 2),
         "run": str(folder),
@@ -140,7 +143,14 @@ def _summary(
     ]
     if agent.on_twin:
         lines.append("It trained on a compiled twin; the score is from the real environment.")
-    if agent.chosen_step != agent.steps:
+    if agent.attempts:
+        lines.append(
+            f"It made {len(agent.attempts)} attempts, and config.toml repeats the one kept:"
+        )
+        lines += [f"  {number}. {each}" for number, each in enumerate(agent.attempts, 1)]
+    if agent.memoryless:
+        lines.append("The agent has memory. Call its reset() as each episode starts.")
+    if agent.chosen_step != agent.steps and not agent.attempts:
         lines.append(f"The agent is from step {agent.chosen_step:,}, which beat the latest.")
     if config.eval_env or config.eval_env_args:
         lines.append(f"It was stopped, chosen and scored on the held-out {origin.env}.")

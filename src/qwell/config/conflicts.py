@@ -36,7 +36,7 @@ def conflicts(config: Any) -> list[tuple[Any, str]]:
             "stop_at needs evaluations. Leave evaluate_every unset.",
         ),
         (
-            not (config.steps or config.episodes) and config.evaluate_every == 0,
+            not (config.steps or config.episodes or config.seconds) and config.evaluate_every == 0,
             "Without evaluations, training would never stop. Give steps or episodes.",
         ),
         (
@@ -105,6 +105,20 @@ def conflicts(config: Any) -> list[tuple[Any, str]]:
             (config.recurrent or config.curiosity) and config.warm_start,
             "A log holds no recurrent states and no family of policies, so warm_start cannot "
             "replay it for recurrent or curiosity. For a short memory, use frame_stack.",
+        ),
+        (
+            config.history and (config.keeps_frames or config.warm_start),
+            "history cannot be used with recurrent, curiosity, convolutions, frame_stack or "
+            "warm_start. Switch one off.",
+        ),
+        (
+            config.count_based and (config.noisy or config.curiosity),
+            "count_based, noisy and curiosity each direct exploration. Keep one.",
+        ),
+        (
+            config.count_based and (config.actors or config.warm_start),
+            "count_based plans from its own environments' steps, so it cannot have actors or a "
+            "warm_start. Leave one out.",
         ),
         (
             config.recurrent and config.replay and config.sequence_length < config.rollout,

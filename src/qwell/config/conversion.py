@@ -52,7 +52,7 @@ def _converted(name: str, value: Any) -> Any:
     if field.metadata["optional"] and str(value).lower() == OFF:  # None itself, or its name
         return OFF
     plain = value.tolist() if hasattr(value, "tolist") else value
-    if name in LISTS and isinstance(plain, int | float):
+    if name in LISTS and isinstance(plain, int | float | str):
         plain = [plain]
     try:
         if name in ENV_ARGUMENTS and isinstance(plain, str):

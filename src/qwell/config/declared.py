@@ -18,6 +18,7 @@ Count = Annotated[int, Meta(ge=1)]
 Natural = Annotated[int, Meta(ge=0)]
 Positive = Annotated[float, Meta(gt=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+Summary = Literal["first", "latest", "sum", "change", "traces", "recent", "rewards"]
 
 LINEAR = "linear lspi"
 STEPWISE = "network linear"
@@ -60,6 +61,9 @@ class Config:
     steps: Count | None = setting(None, "run",
         "Train this long. Unset: until the threshold is confirmed or progress ends.")
     episodes: Count | None = setting(None, "run", "A budget in episodes instead.",
+        needs=[when.ONLINE])
+    seconds: Positive | None = setting(None, "run",
+        "The most wall-clock time for the whole call, scoring and the report included.",
         needs=[when.ONLINE])
     stop_at: float | None = setting(None, "run", "Stop once this mean return is confirmed.",
         needs=[when.ONLINE])
@@ -165,10 +169,16 @@ class Config:
     average_over: Natural = setting(0, "network",
         "Return weights averaged over about this many steps.", only="network",
         part="weight averaging")
+    input_sparsity: Annotated[float, Meta(ge=0)] = setting(0.0, "network",
+        "How hard the first layer is pressed to ignore inputs (group lasso). Try 0.05.",
+        only="network", part="input sparsity", needs=[when.BUILT_IN_NETWORK])
     network: None = setting(None, "network",
         "A function (inputs, outputs, key) that makes an Equinox module.", only="network",
         code=True)
 
+    history: tuple[Summary, ...] = setting((), "memory",
+        "Summaries of the episode so far, which the network sees beside the observation.",
+        only="network", part="history")
     recurrent: bool = setting(False, "memory",
         "Add an LSTM. batch_size then counts sequences.", only="network", part="memory")
     memory_size: Annotated[int, Meta(ge=1, le=4096)] = setting(64, "memory",
@@ -254,6 +264,9 @@ class Config:
         "Hold the schedules at their start until some reward is seen.",
         needs=[when.ONLINE, when.SCHEDULES])
 
+    count_based: bool = setting(False, "deep exploration",
+        "Send some environments to the states where least has been tried.",
+        only="network", part="count-based exploration")
     curiosity: Annotated[float, Meta(ge=0)] = setting(0.0, "deep exploration",
         "β, the most curious policy's weight on Never Give Up's intrinsic reward.",
         only="network", part="curiosity")
@@ -316,9 +329,10 @@ class Config:
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config) if field.metadata}
 EXPLORATION = tuple(k for k, field in FIELDS.items() if field.metadata["group"] == "exploration")
-LISTS = ("hidden", "bins", "grid_step")
+LISTS = ("hidden", "bins", "grid_step", "history")
 # Those that may differ from a checkpoint's, and those that name code, which may be renamed.
-FREE_SETTINGS = {"steps", "episodes", "stop_at", "workers", "checkpoint_every", "tensorboard"}
+FREE_SETTINGS = {"steps", "episodes", "seconds", "stop_at"}
+FREE_SETTINGS |= {"workers", "checkpoint_every", "tensorboard"}
 CODE_SETTINGS = {"algo", "network", "optimizer", "loss", "features", "env", "eval_env"}
 ENV_ARGUMENTS = ("env_args", "eval_env_args")
 BASE_VALUES: dict[str, Any] = {name: field.default_factory() for name, field in FIELDS.items()}  # type: ignore[operator]
@@ -326,7 +340,8 @@ BASE_VALUES: dict[str, Any] = {name: field.default_factory() for name, field in 
 # The values, besides False and none, that ask for nothing.
 NEUTRAL: dict[str, Any] = dict.fromkeys(("evaluate_every", "workers", "warmup", "average_over"), 0)
 NEUTRAL |= {"frame_stack": 1, "convolutions": "none", "distribution": "scalar", "n_step": 1}
-NEUTRAL |= {"bootstrap": "greedy", "initial_value": 0, "burn_in": 0, "curiosity": 0}
+NEUTRAL |= {"bootstrap": "greedy", "initial_value": 0, "burn_in": 0, "curiosity": 0, "history": ()}
+NEUTRAL |= {"input_sparsity": 0}
 
 
 def keeps_frames(settings: Mapping[str, Any]) -> bool:

@@ -41,6 +41,7 @@ class Settings(TypedDict, total=False):
     learner: Literal["network", "linear", "counts", "lspi", "fitted-q"]
     steps: int | None
     episodes: int | None
+    seconds: float | None
     stop_at: float | None
     seed: int
     ray: str | None
@@ -95,9 +96,11 @@ class Settings(TypedDict, total=False):
     rescale_values: bool
     normalize: bool
     average_over: int
+    input_sparsity: float
     network: OwnNetwork | None
 
     # Memory
+    history: Sequence[Literal["first", "latest", "sum", "change", "traces", "recent", "rewards"]]
     recurrent: bool
     memory_size: int
     sequence_length: int
@@ -145,6 +148,7 @@ class Settings(TypedDict, total=False):
     await_reward: bool
 
     # Deep exploration
+    count_based: bool
     curiosity: float
     family: int
     curious_gamma: float

@@ -10,10 +10,9 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from qwell.agent import Agent
+from qwell.engine.search import Search
 from qwell.engine.snapshots import Snapshots
 from qwell.storage.run_folder import AGENT_FILE, CHECKPOINT_FILE, RunFolder, read_metrics
-from qwell.training.checkpoint import save_checkpoint
-from qwell.training.evaluating import PeriodicEvaluation
 from qwell.training.loop import LoopCallback, Row, Training
 
 CHECKPOINT_SECONDS = 10.0
@@ -64,16 +63,10 @@ class UserCallback(LoopCallback):
 class Checkpointing(LoopCallback):
     """While it is entered, Ctrl-C and SIGTERM stop the run between rollouts. A second one acts."""
 
-    def __init__(
-        self,
-        training: Training,
-        evaluation: PeriodicEvaluation,
-        folder: RunFolder,
-        snapshots: Snapshots,
-    ) -> None:
-        self._training, self._evaluation = training, evaluation
+    def __init__(self, search: Search, folder: RunFolder, snapshots: Snapshots) -> None:
+        self._search, self._training = search, search.current.training
         self._path, self._snapshots = folder.path, snapshots
-        self._saved_step = training.clock.steps
+        self._saved_step = search.steps
         self._due = time.monotonic() + CHECKPOINT_SECONDS
         self._handlers: dict[int, signal._HANDLER] = {}
 
@@ -99,7 +92,7 @@ class Checkpointing(LoopCallback):
             self._restore_handlers()
         if error_type is None and self.stop_reason:
             raise KeyboardInterrupt(
-                f"Stopped and saved at step {self._training.clock.steps:,}. Continue with: "
+                f"Stopped and saved at step {self._search.steps:,}. Continue with: "
                 f"qwell resume {self._path}"
             )
 
@@ -117,10 +110,10 @@ class Checkpointing(LoopCallback):
         training, start = self._training, time.monotonic()
         if training.record.broken:  # the last good checkpoint stays
             return
-        save_checkpoint(training, self._evaluation, self._path / CHECKPOINT_FILE)
+        self._search.current.save(self._path / CHECKPOINT_FILE)
         if with_agent:
-            training.agent().save(self._path / AGENT_FILE)
+            self._search.agent_so_far().save(self._path / AGENT_FILE)
             self._snapshots.save()
         now = time.monotonic()
         self._due = now + max(CHECKPOINT_SECONDS, (now - start) / CHECKPOINT_SHARE)
-        self._saved_step = training.clock.steps
+        self._saved_step = training.total_steps

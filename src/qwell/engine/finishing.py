@@ -77,6 +77,7 @@ def _give_verdict(agent: Agent, evidence: RunResults) -> None:
     evidence.stop_reason = agent.stop_reason
     evidence.chosen_step = agent.chosen_step
     evidence.on_twin = agent.on_twin
+    evidence.attempts = agent.attempts
     if agent.estimate:
         evidence.estimate = str(agent.estimate)
     agent.verdict = verdict(evidence).sentence
@@ -132,14 +133,16 @@ def score_agent(
     task: Task,
     budget: int | None = None,
     make_envs: Callable[[], VectorEnv] | None = None,
+    most_steps: float = math.inf,
 ) -> FinalEvaluation:
     """Score an agent that was trained on `task`, for `budget` steps if the user set a limit."""
     scored = task.held_out or task
     is_held_out = task.held_out is not None
     if is_held_out:
         remember_task(agent, scored)
+    allowance = min(scored.allowance(budget), most_steps)
     evaluation = FinalEvaluation(
-        scored, agent, make_envs, allowance=scored.allowance(budget), is_held_out=is_held_out
+        scored, agent, make_envs, allowance=allowance, is_held_out=is_held_out
     )
     evaluation.play_agent(float(np.clip(agent.steps / 10, *SCORE_STEPS)))
     return evaluation

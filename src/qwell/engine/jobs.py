@@ -232,6 +232,12 @@ class Runner(contextlib.ExitStack):
         self._wants_gpu = any(_needs_accelerator(task, config) for config in configs)
         self._workers = [] if self._remote else _worker_variables(task, configs, most)
 
+    def at_once(self, callback: Callback | None, jobs: int) -> int:
+        """How many of so many jobs run at a time. A cluster is taken to have room for all."""
+        if callback:
+            return 1
+        return jobs if self._remote else max(len(self._workers), 1)
+
     def run(
         self, jobs: Mapping[Key, Job], callback: Callback | None = None
     ) -> Generator[tuple[Key, Agent | Exception], None, None]:

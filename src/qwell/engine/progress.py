@@ -69,8 +69,11 @@ class ProgressBar(LoopCallback):
             total = steps * training.config.episodes // training.clock.episodes
         # With no budget, all that is known is when the run would end if nothing improved.
         end = total or self._evaluation.expected_last_step
-        seconds = math.ceil(max(end - steps, 0) / rate) if rate else 0
+        needed = (end - steps) / rate if rate else 0
+        seconds = math.ceil(max(min(needed, self._evaluation.time.left_to_train), 0))
         parts = [f"{steps:,} steps", f"return {self._latest.get('return', math.nan):.4g}"]
+        if search := training.record.search:
+            parts[:0] = [f"trying {search.attempts[-1].remedy}"] * bool(search.current)
         parts += [f"ε {self._latest.get('epsilon', 1):.2f}", f"{rate:,.0f}/s"]
         parts += [f"{'' if total else '~'}{seconds // 60}:{seconds % 60:02} left"]
         self._bar.update(self._task, description="  ".join(parts), completed=steps, total=end)

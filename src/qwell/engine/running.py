@@ -1,21 +1,26 @@
 """One run, from its start or from its checkpoint to its end."""
 
 import contextlib
+import dataclasses
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from qwell.agent import Agent
+from qwell.attempts import Attempt, SearchRecord
 from qwell.config import BATCH_LEARNERS, Config
 from qwell.engine import settings as user_settings
 from qwell.engine.callbacks import Checkpointing, Logging, Monitoring, UserCallback
 from qwell.engine.fingerprint import Fingerprint, refusal
 from qwell.engine.finishing import finish_run, score_agent
 from qwell.engine.progress import ProgressBar
+from qwell.engine.search import Search, Trial, may_search, settings_in, stored_search
 from qwell.engine.snapshots import Snapshots
 from qwell.envs.task import Task
 from qwell.errors import InputError, import_extra
 from qwell.evaluation.calibration import calibrate, is_calibrated
+from qwell.report.evidence import RunResults
 from qwell.runners.compiled_envs import CompiledRunner
 from qwell.runners.lockstep import Lockstep
 from qwell.storage import tensors
@@ -24,14 +29,14 @@ from qwell.storage.run_folder import (
     CHECKPOINT_FILE,
     CONFIG_FILE,
     RunFolder,
+    read_metrics,
     require_unused,
 )
 from qwell.system import runtime
 from qwell.training.centring import restore_offsets
-from qwell.training.checkpoint import load_checkpoint, save_checkpoint
+from qwell.training.deadline import Deadline, TimeBudget
 from qwell.training.divergence import DivergenceCheck
-from qwell.training.evaluating import PeriodicEvaluation
-from qwell.training.loop import LoopCallback, Row, Training
+from qwell.training.loop import LoopCallback, Row
 from qwell.training.restarts import EpisodeRestarts
 
 
@@ -45,51 +50,97 @@ class _Interruption(LoopCallback):
         self.stop_reason = "signal" if self._lockstep.is_interrupted else None
 
 
-def _train_and_score(
-    training: Training,
-    evaluation: PeriodicEvaluation,
-    folder: RunFolder | None,
-    monitoring: Monitoring,
-    lockstep: Lockstep | None,
-) -> Agent:
-    """Run the training loop, in training/loop.py, with its callbacks, and conclude the run."""
-    log = Logging(folder)
-    snapshots = Snapshots(training, folder.path) if folder else None
-    callbacks: list[LoopCallback] = [DivergenceCheck(training), evaluation, log]
-    had_finished = bool(snapshots and snapshots.had_finished and training.stop_reason(callbacks))
-    is_batch = training.config.learner in BATCH_LEARNERS
-    if is_batch and not training.task.time_limit:
-        callbacks.append(EpisodeRestarts(training))
-    if snapshots and monitoring.report:
-        callbacks.append(snapshots)
-    if monitoring.callback:
-        callbacks.append(UserCallback(monitoring.callback, training))
-    if lockstep and isinstance(training.runner, CompiledRunner):
-        lockstep.join(training.runner, training.algorithm)
-        callbacks.append(_Interruption(lockstep))
-    with contextlib.ExitStack() as stack:
-        if folder and snapshots and not is_batch:
-            checkpointing = Checkpointing(training, evaluation, folder, snapshots)
-            callbacks.append(stack.enter_context(checkpointing))
-        if monitoring.progress:
-            callbacks.append(stack.enter_context(ProgressBar(training, evaluation, log.history)))
-        stop_reason = training.run(callbacks)
-    if stop_reason == "signal":
-        raise KeyboardInterrupt
+class _Run:
+    """Trains each attempt with its callbacks, and concludes the run. Most runs have one attempt."""
 
-    agent = evaluation.best_agent()
-    agent.history, agent.config = log.history, training.config
-    agent.stop_reason, agent.on_twin = stop_reason, training.on_twin
-    if folder and had_finished:  # nothing more was learnt, so the agent stays as it was shipped
-        stored = tensors.read(folder.path / AGENT_FILE, "agent")[0]
-        agent.parameters = runtime.placed(agent.parameters | stored, agent.q)
-    elif folder:  # so that it is not lost if the simulator fails while it is scored
-        agent.save(folder.path / AGENT_FILE)
-    final = score_agent(agent, training.task, training.budget, lambda: evaluation.envs)
-    if is_calibrated(training.config) and not had_finished:
-        calibrate(final)
-    evidence = snapshots.evidence() if snapshots else None
-    return finish_run(final, folder.path if folder else None, monitoring.report, evidence)
+    def __init__(
+        self,
+        search: Search,
+        folder: RunFolder | None,
+        monitoring: Monitoring,
+        lockstep: Lockstep | None,
+    ) -> None:
+        self._search, self._folder = search, folder
+        self._monitoring, self._lockstep = monitoring, lockstep
+        self._log = Logging(folder)
+        self._snapshots: dict[int, Snapshots] = {}  # by attempt
+        self._had_finished = False
+
+    def _snapshots_of(self, attempt: int) -> Snapshots | None:
+        """Those of a resumed run's earlier attempts are gone."""
+        if self._folder and attempt == self._search.index and attempt not in self._snapshots:
+            self._snapshots[attempt] = Snapshots(self._search.current.training, self._folder.path)
+        return self._snapshots.get(attempt)
+
+    def _train(self) -> str:
+        """Run the training loop, in training/loop.py, and give the reason why it stopped."""
+        search, folder, monitoring = self._search, self._folder, self._monitoring
+        training, evaluation = search.current.training, search.current.evaluation
+        snapshots = self._snapshots_of(search.index)
+        callbacks: list[LoopCallback] = [DivergenceCheck(training), evaluation, self._log]
+        has_ended = training.stop_reason(callbacks) is not None
+        self._had_finished = bool(snapshots and snapshots.had_finished and has_ended)
+        is_batch = training.config.learner in BATCH_LEARNERS
+        if training.config.seconds:
+            callbacks.append(Deadline(training, evaluation.time))
+        if is_batch and not training.task.time_limit:
+            callbacks.append(EpisodeRestarts(training))
+        if snapshots and monitoring.report:
+            callbacks.append(snapshots)
+        if monitoring.callback:
+            callbacks.append(UserCallback(monitoring.callback, training))
+        callbacks.append(search)
+        if self._lockstep and isinstance(training.runner, CompiledRunner):
+            self._lockstep.join(training.runner, training.algorithm)
+            callbacks.append(_Interruption(self._lockstep))
+        with contextlib.ExitStack() as stack:
+            if folder and snapshots and not is_batch:
+                callbacks.append(stack.enter_context(Checkpointing(search, folder, snapshots)))
+            if monitoring.progress:
+                bar = ProgressBar(training, evaluation, self._log.history)
+                callbacks.append(stack.enter_context(bar))
+            stop_reason = training.run(callbacks)
+        if stop_reason == "signal":
+            raise KeyboardInterrupt
+        if folder and search.best is None and not self._had_finished:
+            # So that it is not lost if the simulator fails while it is judged or scored.
+            search.current.agent.save(folder.path / AGENT_FILE)
+        return stop_reason
+
+    def train_and_score(self) -> Agent:
+        search, folder = self._search, self._folder
+        while search.go_on(stop_reason := self._train()):
+            pass
+        assert search.best is not None
+        training, evaluation, agent = (
+            search.best.training,
+            search.best.evaluation,
+            search.best.agent,
+        )
+        if search.attempts:
+            stop_reason = "no-progress" if stop_reason == "diverged" else stop_reason
+            if folder:
+                folder.write_config(training.config)
+            search.settle()
+        agent.origin = dataclasses.replace(agent.origin, steps=search.steps)
+        agent.history, agent.config = self._log.history, training.config
+        agent.stop_reason, agent.on_twin = stop_reason, training.on_twin
+        agent.attempts = search.attempts
+        if folder and self._had_finished:  # nothing more was learnt, so it stays as it was shipped
+            stored = tensors.read(folder.path / AGENT_FILE, "agent")[0]
+            own = {name: stored.get(name, value) for name, value in agent.parameters.items()}
+            agent.parameters = runtime.placed(own, agent.q)
+        elif folder and search.attempts:
+            agent.save(folder.path / AGENT_FILE)
+
+        in_time = evaluation.time.allowance(agent.steps)
+        final = score_agent(agent, training.task, training.budget, lambda: evaluation.envs, in_time)
+        if is_calibrated(training.config) and not self._had_finished:
+            calibrate(final)
+        snapshots = self._snapshots.get(search.best_index)
+        evidence = snapshots.evidence() if snapshots else RunResults()
+        evidence.steps = agent.steps
+        return finish_run(final, folder.path if folder else None, self._monitoring.report, evidence)
 
 
 @contextlib.contextmanager
@@ -115,6 +166,7 @@ def start_run(
     monitoring: Monitoring,
     lockstep: Lockstep | None = None,
 ) -> Agent:
+    start = time.monotonic()
     if out is not None:
         require_unused(out)
     if given.get("tensorboard"):
@@ -123,24 +175,46 @@ def start_run(
         import_extra("tensorboardX", "tensorboard", "TensorBoard logging")
     with _opened(env, given) as (task, chosen):
         fingerprint = out and Fingerprint.of(task, chosen, before_training=True)
-        training = Training(task, chosen)
-        evaluation = PeriodicEvaluation(training)
+        time_budget = TimeBudget(chosen.seconds, start)
+        trial = Trial.of(task, chosen, time_budget)
+        if may_search(chosen, given) and not lockstep:
+            trial.training.record.search = SearchRecord(sorted(given), [Attempt()])
         if chosen.warm_start:
             from qwell.offline.logs import read_log
             from qwell.training.warm_start import feed
 
             log = read_log(chosen.warm_start)
             task.layout.require_order(log.columns)
-            feed(training, log.steps, log.layout)
+            feed(trial.training, log.steps, log.layout)
+        search = Search(trial, given, time_budget, out)
         if out is None or not fingerprint:
-            return _train_and_score(training, evaluation, None, monitoring, lockstep)
+            return _Run(search, None, monitoring, lockstep).train_and_score()
         with RunFolder(out) as folder:
             require_unused(folder.path)  # another process may have got there first
-            folder.begin(training.config)
+            folder.begin(chosen)
             folder.enter_context(fingerprint.kept_in(out))
-            if chosen.warm_start:  # or a resume would start without it
-                save_checkpoint(training, evaluation, folder.path / CHECKPOINT_FILE)
-            return _train_and_score(training, evaluation, folder, monitoring, lockstep)
+            if chosen.warm_start or search.is_open:  # or a resume would start without it
+                trial.save(folder.path / CHECKPOINT_FILE)
+            return _Run(search, folder, monitoring, lockstep).train_and_score()
+
+
+def _resumed_settings(path: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the attempt that the checkpoint holds. `steps` was given for all attempts."""
+    given, checkpoint = (
+        user_settings.gather_again(path / CONFIG_FILE, settings),
+        path / CHECKPOINT_FILE,
+    )
+    search = stored_search(checkpoint) if checkpoint.exists() else None
+    if search is None or len(search.attempts) == 1:
+        return given
+    if settings.get("steps"):
+        done = sum(row["step"] for row in read_metrics(path)[-1:])
+        if given["steps"] < done:
+            raise InputError(
+                f"steps is the run's total, and it has already had {done:,}. Give more."
+            )
+        given["steps"] -= tensors.read_record(checkpoint, "checkpoint")["record"]["other_steps"]
+    return given if search.is_over else settings_in(checkpoint, given)
 
 
 def continue_run(
@@ -150,6 +224,7 @@ def continue_run(
     monitoring: Monitoring,
     lockstep: Lockstep | None = None,
 ) -> Agent:
+    start = time.monotonic()
     changed = {name for name, value in settings.items() if value is not None}
     with RunFolder(path) as folder:
         if (path / AGENT_FILE).exists() and not (path / CHECKPOINT_FILE).exists():
@@ -157,21 +232,22 @@ def continue_run(
                 f"{path} has an agent but no {CHECKPOINT_FILE}, so there is nothing to continue. "
                 "A fit to a log or a batch has none; start a new run."
             )
-        given = user_settings.gather_again(path / CONFIG_FILE, settings)
+        given = _resumed_settings(path, settings)
         with _opened(env, given) as (task, chosen):
             fingerprint, has_begun = Fingerprint.of(task, chosen), (path / CHECKPOINT_FILE).exists()
             edits = fingerprint.changes_since([path]) if has_begun else []
             if has_begun:
                 restore_offsets(task, path / CHECKPOINT_FILE)
-            training = Training(task, chosen)
-            evaluation = PeriodicEvaluation(training)
+            time_budget = TimeBudget(chosen.seconds, start)
+            trial = Trial.of(task, chosen, time_budget)
             if has_begun:  # it names a changed setting or space, which says more than an edit does
-                load_checkpoint(training, evaluation, path / CHECKPOINT_FILE)
+                trial.load(path / CHECKPOINT_FILE)
             if edits:
                 raise refusal(edits, path)
             if changed & {"steps", "episodes", "stop_at"}:
-                training.extend()
-                evaluation.record.solved = False
-            folder.begin(training.config, training.clock.steps)
+                trial.training.extend()
+                trial.evaluation.record.solved = False
+            search = Search(trial, given, time_budget, path)
+            folder.begin(chosen, search.steps)
             with fingerprint.kept_in(path):
-                return _train_and_score(training, evaluation, folder, monitoring, lockstep)
+                return _Run(search, folder, monitoring, lockstep).train_and_score()

@@ -1,6 +1,7 @@
 """One set of settings trained on several seeds, each in a run of its own."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,6 +17,8 @@ from qwell.engine.jobs import Job, Runner, failure, run_in_lockstep, vectorises
 from qwell.errors import InputError
 from qwell.storage.run_folder import SEEDS_FILE, RunFolder, read_metrics, require_unused
 from qwell.storage.settings_file import read_settings, write_settings
+
+START_SECONDS = 1.5  # that a worker process takes before its run's clock starts
 
 
 class Experiment(NamedTuple):
@@ -78,6 +81,10 @@ def train_seeds(
                 outcomes = run_in_lockstep(jobs)
             else:
                 runner = stack.enter_context(Runner(task, [config], len(jobs), ray))
+                if config.seconds:  # they are for the whole call, so runs in turn share them
+                    turns = math.ceil(len(jobs) / runner.at_once(monitoring.callback, len(jobs)))
+                    for job in jobs.values():
+                        job.settings["seconds"] = max(config.seconds / turns - START_SECONDS, 0.1)
                 outcomes = runner.run(jobs, monitoring.callback)
         if out:
             remedy = f"Continue with: qwell resume {parent}" if parent else ""

@@ -17,11 +17,12 @@ SPACING = 1.1  # a snapshot waits until the run is this many times as long as at
 class Snapshots(LoopCallback):
     def __init__(self, training: Training, folder: Path) -> None:
         self._training, self._folder = training, folder
-        stored, steps = RunResults(), training.clock.steps
+        stored, steps = RunResults(), training.total_steps
         with contextlib.suppress(InputError):  # damaged maps are no reason to stop a resume
             stored = RunResults.read(folder)
-        self._maps = [each for each in stored.maps if each.step <= steps]
-        self._errors = [each for each in stored.errors if each.step <= steps]
+        is_own = range(training.record.last_step - training.clock.steps + 1, steps + 1)
+        self._maps = [each for each in stored.maps if each.step in is_own]
+        self._errors = [each for each in stored.errors if each.step in is_own]
         self._last_step = steps
         self.had_finished = stored.finished and stored.steps == steps
         if stored.finished:  # its score is about to be out of date
@@ -49,7 +50,7 @@ class Snapshots(LoopCallback):
         training = self._training
         coverage = training.algorithm.coverage(training.state)
         return RunResults(
-            training.clock.steps, maps=self._maps, errors=self._errors, coverage=coverage
+            training.total_steps, maps=self._maps, errors=self._errors, coverage=coverage
         )
 
     def save(self) -> None:

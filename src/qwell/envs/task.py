@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -59,6 +59,8 @@ class Task:
         self.reopen = self.adapter.reopen
         self.on_close = self.adapter.cleanup.callback
         self.close = self.adapter.cleanup.close
+        # For `auto`'s attempts, which take turns with the same instances.
+        self.shared_vector_env = cache(self.make_vector_env)
 
     @property
     def env(self) -> GymEnv:

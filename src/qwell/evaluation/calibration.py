@@ -34,7 +34,9 @@ def is_calibrated(config: Config) -> bool:
     """Named presets keep the values that they learn, and so do parts that bend them on purpose."""
     bent = config.munchausen or config.clip_rewards or config.rescale_values or config.life_loss
     plain = config.distribution == "scalar" and config.loss in ("squared", "huber")
-    stateless = config.frame_stack == 1 and not (config.recurrent or config.curiosity)
+    stateless = config.frame_stack == 1 and not (
+        config.recurrent or config.curiosity or config.history
+    )
     built_in = config.algo == "auto" and config.learner == "network" and not config.network
     return built_in and plain and stateless and not bent
 

@@ -31,6 +31,8 @@ class Stream(enum.IntEnum):
     CONFIRMING = 2
     COMPARING = 3
     FINAL = 4
+    PROBING = 5
+    CHALLENGING = 6
 
 
 class StepRecord(NamedTuple):

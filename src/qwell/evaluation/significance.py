@@ -23,6 +23,12 @@ def unseen_loss(tails: Sequence[Tail], episodes: int) -> float:
     return max([0.0, *(-UNSEEN_EVENTS * tail.size / episodes for tail in missed)])
 
 
+def challenger_lead(ours: Score, theirs: Score, tails: Sequence[Tail]) -> tuple[float, float]:
+    """The lead on the same episodes, less what a rare loss may take, and its standard error."""
+    lead = ours.lead_over(theirs)
+    return lead.mean - unseen_loss(tails, len(lead.returns)), standard_error(lead.returns)
+
+
 def is_better(earlier: Score, latest: Score, tails: Sequence[Tail] = ()) -> bool:
     """Whether an earlier agent beats the latest on the same episodes, beyond doubt.
 

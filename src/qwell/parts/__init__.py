@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from qwell.parts.exploration import *
     from qwell.parts.features import *
     from qwell.parts.heads import *
+    from qwell.parts.history import *
     from qwell.parts.layers import *
     from qwell.parts.network import *
     from qwell.parts.optimizers import *
@@ -24,9 +25,10 @@ else:
             "bonuses": "Bonus BonusSpec RND NeverGiveUp",
             "cores": "Core LSTM",
             "encoders": "Encoder MLP CNN Inputs InputShapes",
-            "exploration": "EpsilonGreedy NoisyNets",
+            "exploration": "EpsilonGreedy NoisyNets CountBased",
             "features": "Features",
             "heads": "Head Dueling Custom",
+            "history": "History",
             "layers": "Linear",
             "network": "Network",
             "optimizers": "Optimizer Adam RAdam RMSProp CenteredRMSProp SGD Optax",

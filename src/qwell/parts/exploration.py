@@ -77,3 +77,11 @@ class NoisyNets(EpsilonGreedy):
         """The factors sign(x) √|x| of factorised Gaussian noise."""
         normal = rng.standard_normal(shape, np.float32)
         return np.copysign(np.sqrt(np.abs(normal)), normal)
+
+
+@dataclass(frozen=True)
+class CountBased(EpsilonGreedy):
+    """Some environments head for the cells of a grid where least has been tried.
+
+    They plan on a model counted from the steps, as R-max does (Brafman and Tennenholtz 2002).
+    """

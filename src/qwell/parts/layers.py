@@ -62,6 +62,18 @@ class Convolution(eqx.Module):
         return convolve(x, self.kernel, self.size, self.stride) + self.bias
 
 
+def one_hot(categories: tuple[int, ...], raw: Array, numbers: Array) -> Array:
+    """The columns in their order, with each category spread over as many as it has levels."""
+    if not any(categories):
+        return numbers
+    sizes = np.array(categories)
+    column = np.repeat(np.arange(len(sizes)), np.maximum(sizes, 1))
+    level = np.concatenate([np.arange(max(size, 1)) for size in sizes])
+    xp = raw.__array_namespace__()
+    source = xp.where(sizes > 0, raw, numbers)[..., column]
+    return xp.where(sizes[column] > 0, source == level, source)
+
+
 def activate(x: Array, layer_norm: bool) -> Array:
     """A ReLU, after RMS normalisation if `layer_norm`."""
     if layer_norm:

@@ -44,6 +44,7 @@ def _from_switches(config: Config) -> algorithms.Algorithm:
     replay: parts.Replay = parts.LatestRollout()
     if config.replay:
         replay = parts.Prioritized() if config.prioritized else parts.Uniform()
+    exploration = parts.CountBased() if config.count_based else parts.EpsilonGreedy()
     kinds = {kind.name: kind for kind in (parts.Scalar, parts.Quantile, parts.Categorical)}
     from qwell.parts.optimizers import NAMED  # which imports Optax
 
@@ -54,7 +55,8 @@ def _from_switches(config: Config) -> algorithms.Algorithm:
         target=target,
         target_network=parts.TargetNetwork() if config.target_network else None,
         replay=replay,
-        exploration=parts.NoisyNets() if config.noisy else parts.EpsilonGreedy(),
+        exploration=parts.NoisyNets() if config.noisy else exploration,
+        history=parts.History() if config.history else None,
         bonus=parts.NeverGiveUp() if config.curiosity else None,
         optimizer=NAMED[optimizer]() if isinstance(optimizer, str) else optimizer,
     )
@@ -139,6 +141,7 @@ def settings_of(algorithm: algorithms.Algorithm) -> dict[str, Any]:
             "replay": not isinstance(algorithm.replay, parts.LatestRollout),
             "prioritized": isinstance(algorithm.replay, parts.Prioritized),
             "noisy": isinstance(algorithm.exploration, parts.NoisyNets),
+            "count_based": isinstance(algorithm.exploration, parts.CountBased),
             "optimizer": algorithm.optimizer.name,
         }
     return settings | dict(_tied_fields(algorithm))
@@ -178,7 +181,9 @@ class GivenAlgorithm:
         for name, value in keywords.items():
             if name not in PART_SETTINGS or value_of(name, value) == self.settings.get(name):
                 continue
-            removes_part = name in ("trace_decay", "curiosity") and is_neutral(name, value)
+            removes_part = name in ("trace_decay", "curiosity", "history") and is_neutral(
+                name, value
+            )
             if name in self._fixed or (removes_part and self.settings["learner"] == "network"):
                 raise InputError(
                     f"{name} is decided by the parts of {self.name}. Change the part, and leave "

@@ -14,6 +14,7 @@ from qwell.parts.declaring import is_users, parts_of, require_shape
 from qwell.parts.encoders import CNN, InputShapes
 from qwell.parts.flat import Flattening
 from qwell.parts.heads import Custom
+from qwell.parts.history import History
 from qwell.parts.network import Network
 from qwell.parts.values import Units, ValueDistribution
 from qwell.q_functions.preprocessing import Frames, Preprocessor
@@ -24,7 +25,8 @@ from qwell.types import Array, Context, Parameters
 class NetworkQ:
     """Parameters: `weights`, the inputs' `centre` and `spread`, and the four `units`.
 
-    With a core, `rewards` has the least and the most reward that it took in during training.
+    Where it takes rewards in, `rewards` has the least and the most that it met in training. With
+    a `history`, `usual` has each observed value's median, and `outputs` needs the summaries too.
 
     With an exploration bonus it holds a family of policies, one for each of `betas`, and with
     `split` a second network learns the intrinsic values. Methods that give a list give an entry
@@ -41,6 +43,7 @@ class NetworkQ:
     betas: tuple[float, ...] = (0.0,)  # each policy's weight on the intrinsic reward
     split: bool = False
     intrinsic_scale: float = 1.0
+    history: History | None = None
 
     @cached_property
     def has_user_code(self) -> bool:
@@ -59,6 +62,11 @@ class NetworkQ:
         """Whether replay holds each observation once, apart from the steps."""
         has_history = self.preprocessor.stack > 1 or self.network.core is not None
         return has_history or self.has_family or self.has_convolutions
+
+    @property
+    def takes_rewards(self) -> bool:
+        summaries = self.history.summaries if self.history else ()
+        return self.network.core is not None or "rewards" in summaries
 
     @cached_property
     def input_shapes(self) -> InputShapes:
@@ -100,7 +108,9 @@ class NetworkQ:
 
     @property
     def carry_size(self) -> int:
-        """The numbers that pass from one step to the next: earlier frames, then the cores'."""
+        """The numbers that pass from one step to the next: summaries, or frames and cores'."""
+        if self.history:
+            return self.history.size
         return self.preprocessor.carry_size + self.core_size
 
     def layers(self, weights: Array) -> Any:
@@ -114,6 +124,17 @@ class NetworkQ:
             if is_alone
             else self.flattening.arrays(weights)
         )
+
+    def with_inputs_shrunk(self, weights: Array, strength: Array) -> Array:
+        """A proximal step of the group lasso: each input's weights shrink together."""
+        for network in self.flattening.template:
+            first = network.linear_layers[0].weight
+            span = self.flattening.span(first)
+            by_input = weights[span].reshape(np.shape(first))
+            size = jnp.sqrt((by_input**2).mean(1, keepdims=True))
+            kept = jnp.maximum(1 - strength / jnp.maximum(size, 1e-30), 0)
+            weights = weights.at[span].set((by_input * kept).ravel())
+        return weights
 
     def _networks(self, parameters: Parameters, noise: Array | None) -> list[Network]:
         networks = self.flattening.module(parameters["weights"])
@@ -212,6 +233,11 @@ class NetworkQ:
         noise: Array | None = None,
     ) -> tuple[Array, Array]:
         """The values in mid-episode, and the next carry."""
+        if self.history:
+            last_step = (context.last_action, context.last_reward)
+            carry = self.history.advance(carry, parameters["usual"], row, is_first, *last_step)
+            outputs = self.outputs(parameters, jnp.concatenate([row, carry], -1), noise=noise)
+            return self.means(parameters, outputs)[0], carry
         kept = self.preprocessor.carry_size
         frames, earlier = self.preprocessor.push(carry[:, :kept], row, is_first)
         if self.network.core is None:
@@ -227,7 +253,7 @@ class NetworkQ:
 
     def __call__(self, parameters: Parameters, rows: Array, noise: Array | None = None) -> Array:
         """The first policy's values, with each row at the start of an episode."""
-        if self.network.core is None:
+        if self.network.core is None and self.history is None:
             return self.means(parameters, self.outputs(parameters, rows, noise=noise))[0]
         carry = jnp.zeros((len(rows), self.carry_size), jnp.float32)
         zeros = carry[:, 0]

@@ -8,23 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from qwell.parts.encoders import Inputs, InputShapes
+from qwell.parts.layers import one_hot
 from qwell.types import Array, ImageLayout, Parameters, frame_bytes, input_width
 
 # Each image, in bytes where it can be, and then any other columns: all [..., stack, values].
 Frames: TypeAlias = tuple[Array, ...]
 
 IMAGE_REACH = 5.0  # spreads from the mean image that the furthest pixel lies
-
-
-def _one_hot(categories: tuple[int, ...], raw: Array, numbers: Array) -> Array:
-    """The columns in their order, with each category spread over as many as it has levels."""
-    if not any(categories):
-        return numbers
-    sizes = np.array(categories)
-    column = np.repeat(np.arange(len(sizes)), np.maximum(sizes, 1))
-    level = np.concatenate([np.arange(max(size, 1)) for size in sizes])
-    source = jnp.where(sizes > 0, raw, numbers)[..., column]
-    return jnp.where(sizes[column] > 0, source == level, source)
 
 
 @dataclass(frozen=True)
@@ -93,7 +83,7 @@ class Preprocessor:
             images.append(jnp.moveaxis(planes, 1, 3).reshape(-1, *shape))
         if not self.shapes.vector:
             return Inputs(tuple(images), None)
-        vector = _one_hot(self._other_categories, frames[-1], scaled[-1])
+        vector = one_hot(self._other_categories, frames[-1], scaled[-1])
         return Inputs(tuple(images), vector.reshape(-1, self.shapes.vector))
 
     def unscaled_spread(self) -> Array:

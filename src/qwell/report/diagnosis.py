@@ -9,11 +9,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from qwell.attempts import kept_rows
 from qwell.display.charts import History
 from qwell.evaluation.final import AGENT, RANDOM, FinalEvaluation
 from qwell.evaluation.significance import FRESH_EPISODES
 from qwell.findings import Finding
-from qwell.report import env_checks, reward_hacking
+from qwell.report import causes, env_checks, reward_hacking
 from qwell.score import Score, ScoreSummary, beats, standard_error
 from qwell.types import Trajectory
 
@@ -32,9 +33,10 @@ def diagnose(evaluation: FinalEvaluation, is_optimal: Callable[[], bool]) -> lis
     gamma = agent.origin.gamma
     goal = evaluation.task.layout.goal
     random = evaluation.baselines.get(RANDOM)
+    history = kept_rows(agent.history, agent.attempts)
     checks: list[Callable[[], Finding | None]] = []
     if goal and random:
-        checks.append(lambda: reward_hacking.against_goal(goal, score, random, agent.history))
+        checks.append(lambda: reward_hacking.against_goal(goal, score, random, history))
     checks.append(
         lambda: worse_than_baseline(ScoreSummary.of(AGENT, score), agent.baselines, gamma)
     )
@@ -43,12 +45,17 @@ def diagnose(evaluation: FinalEvaluation, is_optimal: Callable[[], bool]) -> lis
             lambda: no_better_than_random(score, random) if random else None,
             lambda: None if goal else reward_hacking.cycles(evaluation),
             lambda: _hidden_time_limit(evaluation),
-            lambda: collapse(score, agent.history, agent.chosen_step),
+            lambda: collapse(score, history, agent.chosen_step),
             lambda: _one_action(evaluation, is_optimal),
+            lambda: (
+                causes.likely_cause(agent.attempts) if _is_poor(evaluation, is_optimal) else None
+            ),
         ]
+    if agent.stop_reason == "seconds":
+        checks.append(lambda: causes.out_of_time(history, is_poor=_is_poor(evaluation, is_optimal)))
     # Values learnt from clipped rewards, or on another task, do not predict these returns.
     if not (agent.origin.clip_rewards or evaluation.is_held_out):
-        checks.append(lambda: misestimation(score, agent.history, gamma))
+        checks.append(lambda: misestimation(score, history, gamma))
     checks += [
         lambda: capped(score),
         lambda: _same_episode(evaluation),
@@ -63,6 +70,23 @@ def diagnose(evaluation: FinalEvaluation, is_optimal: Callable[[], bool]) -> lis
         except Exception as error:  # random play may break the simulator; the rest still count
             failures[RANDOM] = error
     return [finding for finding in (*found, _crash(failures)) if finding]
+
+
+def _is_poor(evaluation: FinalEvaluation, is_optimal: Callable[[], bool]) -> bool:
+    """Whether it misses the threshold, or earns no more than a simple policy.
+
+    A constant action may be the answer, and is taken to be if a remedy gained by finding it.
+    """
+    agent, threshold = evaluation.agent, evaluation.task.threshold
+    if threshold is not None:
+        return evaluation.score.interval[1] < threshold and not is_optimal()
+    has_gained = any(each.is_kept and each.settings for each in agent.attempts)
+    for baseline in agent.baselines:
+        if baseline.lead is None or baseline.lead.low > 0:
+            continue
+        if baseline.name == RANDOM or baseline.lead.high < 0 or not has_gained:
+            return not is_optimal()
+    return False
 
 
 def _crash(failures: dict[str, Exception]) -> Finding | None:

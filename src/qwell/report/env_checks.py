@@ -86,8 +86,8 @@ def hidden_time_limit(steps: Trajectory) -> Finding | None:
 
 
 def _stands_apart(rows: np.ndarray, others: np.ndarray) -> bool:
-    """Whether, in some column, all of `rows` lie above or below all of `others`."""
-    return bool(((rows.min(0) > others.max(0)) | (rows.max(0) < others.min(0))).any())
+    """Whether each of `rows` lies, in some column, above or below all of `others`."""
+    return bool(((rows > others.max(0)) | (rows < others.min(0))).any(1).all())
 
 
 def _deals_out_a_deck(episodes: np.ndarray) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from qwell.attempts import Attempt
 from qwell.errors import InputError
 from qwell.findings import Finding
 from qwell.score import ScoreSummary
@@ -69,6 +70,7 @@ class RunResults:
     scored_on: str = ""  # the task, where it is not the one that was trained on
     estimate: str | None = None  # of the discounted return, for an agent fitted to a log
     findings: list[Finding] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
     baselines: list[ScoreSummary] = field(default_factory=list)  # on the score's first episodes
     untried: list[str] = field(default_factory=list)  # baselines that the budget did not reach
     action_names: list[str] = field(default_factory=list)

@@ -75,11 +75,14 @@ class RunFolder(contextlib.ExitStack):
             self._tensorboard = writer.SummaryWriter(self.path / "tensorboard", purge_step=step + 1)
             self.callback(self._tensorboard.close)
         kept = sum(row["step"] <= step for row in read_metrics(self.path))
-        write_settings(self.path / CONFIG_FILE, config.as_table())
+        self.write_config(config)
         self._metrics = self.enter_context((self.path / METRICS_FILE).open("ab+", buffering=0))
         self._metrics.seek(0)
         self._size = sum(map(len, self._metrics.readall().splitlines(keepends=True)[:kept]))
         self._metrics.truncate(self._size)
+
+    def write_config(self, config: Config) -> None:
+        write_settings(self.path / CONFIG_FILE, config.as_table())
 
     def log(self, row: dict[str, Any]) -> None:
         stamped = row if self._size else row | {"format_version": FORMAT_VERSION}

@@ -72,7 +72,7 @@ def ablate(
 
 def shared_settings(config: PathLike | None, keywords: Mapping[str, object]) -> dict[str, Any]:
     given = user_settings.gather(config, keywords)
-    refused = sorted(given.keys() & {"episodes", "stop_at"})
+    refused = sorted(given.keys() & {"episodes", "seconds", "stop_at"})
     if refused:
         raise InputError(
             f"A study gives every run the same steps, so it has no {refused[0]}. Give steps."

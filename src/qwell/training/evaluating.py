@@ -18,6 +18,7 @@ from qwell.evaluation.significance import CONFIDENCE, holds, is_better, unseen_l
 from qwell.runners.compiled_envs import CompiledRunner
 from qwell.runners.python_envs import PythonRunner
 from qwell.score import ENOUGH_EVENTS, UNSEEN_EVENTS, Score, joined, standard_error
+from qwell.training.deadline import TimeBudget
 from qwell.training.loop import LoopCallback, Row, Training
 from qwell.types import Parameters
 
@@ -27,6 +28,9 @@ LEAST_CONFIRMING, LEAST_COMPARING = 40, 5  # episodes
 LONG_EPISODE = 1000  # beyond it, even the fewest episodes cost far more than an evaluation should
 LEAST_PATIENCE, CURIOUS_PATIENCE, UNREWARDED_PATIENCE = 50_000, 600_000, 800_000
 PATIENCE_PER_EXPLORATION = 6  # times the steps over which ε falls
+LARGE_GAIN = 0.05  # of the range of returns
+DISCOVERY_STEPS = 150_000
+ENDLESS_CAP = 3000  # steps, where agents are compared on a task that may have no end
 COOLING_STEPS, COOLING_SHARE = 40_000, 0.2  # and this share of the steps that came before
 
 
@@ -45,6 +49,11 @@ class EvaluationRecord:
     progress_returns: list[float] | None = None
     progress_value: float = 0.0
     progress_step: int = 0
+    gain_return: float | None = None  # the same, for the last gain that was large
+    gain_step: int = 0
+    progress_cells: int = 0  # that count-based exploration had found
+    is_flat: bool = False  # the last evaluation's episodes all earned the same
+    was_stuck: bool = False
 
 
 def _cooled(steps: int) -> int:
@@ -53,7 +62,8 @@ def _cooled(steps: int) -> int:
 
 
 class PeriodicEvaluation(LoopCallback):
-    def __init__(self, training: Training) -> None:
+    def __init__(self, training: Training, time: TimeBudget | None = None) -> None:
+        self.time = time or TimeBudget()
         self._training, self._config = training, training.config
         self._task = training.task.held_out or training.task
         self._is_open_ended = not (self._config.steps or self._config.episodes)
@@ -75,7 +85,7 @@ class PeriodicEvaluation(LoopCallback):
     @cached_property
     def envs(self) -> VectorEnv:
         count = EVALUATION_ENVS // (2 if self._config.convolutions != "none" else 1)
-        return self._task.make_vector_env(
+        return self._task.shared_vector_env(
             self._task.max_parallel_episodes(count), self._config.workers
         )
 
@@ -96,9 +106,8 @@ class PeriodicEvaluation(LoopCallback):
         if training.record.broken or not (is_last or self._is_due()):
             return
         score = self._evaluate()
-        if self._borrows_envs:
-            training.restart_episodes()
-            training.record.last_restart = (clock.steps, clock.episodes)
+        self.resume_training()
+        self._note_cells(row.get("cells", 0))
         if self._is_open_ended and not clock.cooling and clock.steps >= self._patience_ends:
             clock.cooling = (clock.steps, _cooled(clock.steps))
         row["eval_return"] = score.mean
@@ -106,6 +115,30 @@ class PeriodicEvaluation(LoopCallback):
         row["eval_discounted"] = float(score.discounted.mean())
         if score.mean_goal is not None:
             row["eval_goal"] = score.mean_goal
+
+    def resume_training(self) -> None:
+        """Call it after playing on `envs`, which may be those that are trained on."""
+        training = self._training
+        if self._borrows_envs:
+            training.restart_episodes()
+            training.record.last_restart = (training.clock.steps, training.clock.episodes)
+
+    def is_stuck_for(self, steps: int) -> bool:
+        """Whether all episodes earn the same, and have for so long. It says so only once."""
+        record = self.record
+        if record.was_stuck or not (self._is_open_ended and record.is_flat):
+            return False
+        record.was_stuck = self._steps - record.progress_step >= steps and not record.solved
+        return record.was_stuck
+
+    def affordable(self, steps: int) -> int:
+        """The number of episodes that take about so many steps, within the budget."""
+        return self._episodes(steps, LEAST_COMPARING, steps // 20, 0.1)
+
+    def score_of(self, agent: Agent, episodes: int) -> Score:
+        """On episodes that are the same for every attempt of a run."""
+        cap = self._task.time_limit or max(2 * self._training.record.longest_episode, ENDLESS_CAP)
+        return self._play(agent.parameters, episodes, [Stream.CHALLENGING], cap)
 
     def _is_due(self) -> bool:
         """A shared instance first finishes an episode, or training might never see one end."""
@@ -118,9 +151,14 @@ class PeriodicEvaluation(LoopCallback):
         return self._training.clock.steps
 
     @property
-    def _allowance(self) -> float:
+    def _latest(self) -> int:
+        """The latest step as the log numbers it. Earlier formats' checkpoints do not hold it."""
+        return self._training.record.last_step or self._steps
+
+    @property
+    def allowance(self) -> float:
         """The environment steps that evaluations may spend in all."""
-        return self._task.allowance(self._training.budget)
+        return min(self._task.allowance(self._training.budget), self.time.allowance())
 
     def _play(
         self, parameters: Parameters, episodes: int, stream: list[int], cap: int = 0
@@ -146,30 +184,31 @@ class PeriodicEvaluation(LoopCallback):
     def _episodes(self, steps: float, least: int, most: int, share: float) -> int:
         """As many episodes as fit in `steps`, but in no more than a share of the allowance."""
         length, batch = self.record.episode_length, self._evaluator.batch_size
-        wanted = min(max(steps / length, least), most, max(share * self._allowance // length, 1))
+        wanted = min(max(steps / length, least), most, max(share * self.allowance // length, 1))
         return math.ceil(wanted / batch) * batch
 
     def _evaluate(self) -> Score:
         training, record, config = self._training, self.record, self._config
-        if self.best is None and training.clock.episodes and self._allowance < math.inf:
+        if self.best is None and training.clock.episodes and self.allowance < math.inf:
             record.episode_length = self._steps / training.clock.episodes
         share = 0.05
         if config.evaluate_every:
             share = 0.25 * config.evaluate_every / (config.steps or self._steps)
         episodes = self._episodes(EVALUATION_STEPS, 5, 100, share)
         # A short cap keeps evaluations cheap while a policy may still never end its episodes.
-        cap = max(500, 2 * training.record.longest_episode)
+        gamma = training.state.hyperparameters.gamma
+        horizon = round(1 / max(1 - gamma, 1e-3))
+        cap = max(500, 2 * training.record.longest_episode, 2 * horizon)
         parameters = training.policy()[1]
         score = self._play(parameters, episodes, [Stream.PERIODIC], cap)
 
         record.episode_length = float(score.lengths.mean())
         discounted = float(score.discounted.mean())
         # Returns under another γ cannot be compared.
-        gamma = training.state.hyperparameters.gamma
         is_outdated = record.best_gamma not in (None, gamma)
         if record.best_return is None or is_outdated or discounted >= record.best_return:
             record.best_gamma = gamma
-            self.best, record.best_step, record.best_return = parameters, self._steps, discounted
+            self.best, record.best_step, record.best_return = parameters, self._latest, discounted
         self._note_progress(score)
         cost, is_near = float(score.lengths.sum()), False
         if (threshold := self.threshold) is not None:
@@ -182,7 +221,7 @@ class PeriodicEvaluation(LoopCallback):
     def _confirm(self, parameters: Parameters, threshold: float) -> int:
         """Play new episodes until the margin is enough or cannot become so; return the cost."""
         least = LEAST_CONFIRMING // (2 if self.record.episode_length > LONG_EPISODE else 1)
-        if least * self.record.episode_length > self._allowance:  # finishing the run costs less
+        if least * self.record.episode_length > self.allowance:  # finishing the run costs less
             return 0
         scores: list[Score] = []
         batch = max(self._evaluator.batch_size, least // 2)
@@ -212,7 +251,7 @@ class PeriodicEvaluation(LoopCallback):
             return score
         loss, margin = min(self._training.tails), max(score.mean - threshold, 1e-30)
         needed = math.ceil(min(ENOUGH_EVENTS / loss.rate, -2 * UNSEEN_EVENTS * loss.size / margin))
-        if needed * score.lengths.mean() > min(self._steps, self._allowance / 3):
+        if needed * score.lengths.mean() > min(self._steps, self.allowance / 3):
             return score
         return joined([score, self._play(parameters, needed, [Stream.CONFIRMING, self._steps])])
 
@@ -226,10 +265,22 @@ class PeriodicEvaluation(LoopCallback):
         noise = max(1.5 * standard_error(gains), 0.003 * (score.mean - record.worst))
         if record.progress_returns is None or gains.mean() > noise:
             record.progress_returns, record.progress_step = score.returns.tolist(), self._steps
+        large = max(LARGE_GAIN * (score.mean - record.worst), 2 * standard_error(score.returns))
+        if record.gain_return is None or score.mean - record.gain_return > large:
+            record.gain_return, record.gain_step = score.mean, self._steps
+        record.is_flat = bool(np.ptp(score.returns) <= 1e-6 * abs(score.mean))
         value = abs(float(score.predicted.mean()))
         if 1.25 * record.progress_value < value < math.inf:
             record.progress_value = value
             record.progress_step = max(record.progress_step, self._steps // 2)
+
+    def _note_cells(self, cells: int) -> None:
+        """For a while, finding new states is progress. Their number falls if the grid coarsens."""
+        record = self.record
+        if self._steps > DISCOVERY_STEPS + self._training.clock.unrewarded:
+            return
+        if not record.progress_cells <= cells <= 1.1 * record.progress_cells:
+            record.progress_cells, record.progress_step = cells, self._steps
 
     @property
     def _patience_ends(self) -> int:
@@ -263,20 +314,20 @@ class PeriodicEvaluation(LoopCallback):
                 message += " Or your own code may have given NaN."
             raise RunError(message)
         policy = None if training.record.broken else training.policy(final=True)
-        step = self._steps
+        step = self._latest
         if policy is None or self._is_best_better_than(policy[1]):
             assert self.best is not None
             policy, step = (training.algorithm.q, self.best), self.record.best_step
         agent = training.agent(policy)
         agent.chosen_step = step
         gamma = training.state.hyperparameters.gamma
-        if step != self._steps and self.record.best_gamma not in (None, gamma):
+        if step != self._latest and self.record.best_gamma not in (None, gamma):
             agent.origin = replace(agent.origin, gamma=self.record.best_gamma)
         agent.findings = [divergence] if divergence else []
         return agent
 
     def _is_best_better_than(self, latest: Parameters) -> bool:
-        if self.best is None or self.record.solved or self.record.best_step == self._steps:
+        if self.best is None or self.record.solved or self.record.best_step == self._latest:
             return False
         episodes = self._episodes(4 * EVALUATION_STEPS, 10, 200, 0.1)
         if episodes < LEAST_COMPARING:

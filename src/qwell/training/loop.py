@@ -11,6 +11,7 @@ import numpy as np
 
 from qwell.agent import Agent, Origin
 from qwell.algorithms.algorithm import QFunction, State, Statistics
+from qwell.attempts import SearchRecord
 from qwell.config import Config
 from qwell.envs.task import Task
 from qwell.errors import InputError
@@ -54,6 +55,9 @@ class Record:
     broken: bool = False  # the loss is no longer a number
     rewards: RewardSummary = field(default_factory=RewardSummary)
     last_restart: tuple[int, int] = (0, 0)  # the steps and the episodes by then
+    search: SearchRecord | None = None  # if this is one of `auto`'s attempts
+    other_steps: int = 0  # that its other attempts took
+    last_step: int = 0  # the number of its latest step, among those of all the attempts
 
 
 class Training:
@@ -64,6 +68,7 @@ class Training:
         self.rng = np.random.default_rng(config.seed)
         self.record = Record()
         self.unfinished = Unfinished.empty(config.envs)
+        self.memoryless: Agent | None = None  # the best agent before `auto` took a memory
         self._one_instance = task.is_exclusive
         # `on_twin` says that a compiled stand-in for the environment is being trained on.
         self.algorithm, self.state, self.runner, self.device, self.on_twin = set_up(
@@ -139,7 +144,10 @@ class Training:
         record.longest_episode = max(record.longest_episode, finished.longest)
         rewards = played.reward if played.is_padding is None else played.reward[~played.is_padding]
         record.rewards.add(rewards, finished.episodes)
-        row: Row = {"step": clock.steps, "episodes": clock.episodes}
+        record.last_step = self.total_steps
+        row: Row = {"step": self.total_steps, "episodes": clock.episodes}
+        if record.search and record.search.current:
+            row["attempt"] = record.search.current + 1
         if finished.episodes:
             row["return"] = finished.total_return / finished.episodes
         return row
@@ -157,6 +165,10 @@ class Training:
     @property
     def clock(self) -> scheduling.Clock:
         return self.record.clock
+
+    @property
+    def total_steps(self) -> int:
+        return self.clock.steps + self.record.other_steps
 
     @property
     def budget(self) -> int | None:
@@ -192,9 +204,10 @@ class Training:
     def agent(self, policy: tuple[QFunction, Parameters] | None = None) -> Agent:
         q, parameters = policy or self.policy()
         origin = dataclasses.replace(
-            Origin.of(self.config, self.clock.steps),
+            Origin.of(self.config, self.total_steps),
             gamma=self.state.hyperparameters.gamma,
             tails=self.tails,
             one_instance=self._one_instance,
         )
-        return Agent(q, parameters | self.task.known_masks, self.task.layout, origin)
+        parameters = parameters | self.task.known_masks
+        return Agent(q, parameters, self.task.layout, origin, self.memoryless)

@@ -48,7 +48,10 @@ def set_up(task: Task, config: Config, rng: np.random.Generator, *, may_play: bo
 
     def sample(needed: bool) -> Array | None:
         if needed and not may_play:
-            raise InputError("These features need bounds. Give the observation space finite ones.")
+            raise InputError(
+                "Qwell cannot play here to see the observations. So features need bounds in the "
+                "observation space, and history and count_based cannot be used."
+            )
         is_wanted = needed or (may_play and not on_twin)
         if not is_wanted:
             return None
@@ -78,7 +81,7 @@ def set_up(task: Task, config: Config, rng: np.random.Generator, *, may_play: bo
 
         runner = RayRunner(algorithm, task, config.actors)
     else:
-        envs = task.make_vector_env(config.envs, config.workers, for_training=True)
+        envs = task.shared_vector_env(config.envs, config.workers, for_training=True)
         runner = PythonRunner(algorithm, envs, task.layout, overlap=config.overlap)
     return Setup(algorithm, state, runner, device, on_twin)
 

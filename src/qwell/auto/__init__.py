@@ -1,0 +1,1 @@
+"""How `auto` finds out what a task needs, when its first settings have done all they can."""

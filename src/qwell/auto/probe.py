@@ -1,0 +1,60 @@
+"""Plays an agent with noise of every strength, to see more of a task than the agent does."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qwell.agent import Agent
+from qwell.envs.layout.rows import Layout, VectorEnv
+from qwell.envs.task import Task
+from qwell.evaluation.collect import Recorder
+from qwell.evaluation.episode_policies import GreedyPolicy
+from qwell.evaluation.episodes import Stream, episode_seeds, play
+from qwell.maths import epsilon_greedy, policies
+from qwell.score import Score, joined
+from qwell.types import Array, Trajectory
+
+EPSILONS = (1.0, 0.3, 0.1, 0.03)  # each the chance of beginning a held random action
+LONGEST_PROBED = 1500  # steps of an episode
+MOST_NUMBERS = 8_000_000  # observed in all
+
+
+class Probe(NamedTuple):
+    steps: Trajectory  # episode after episode
+    score: Score
+
+
+class _NoisyPolicy:
+    def __init__(self, greedy: GreedyPolicy, layout: Layout, rng: np.random.Generator) -> None:
+        self._greedy, self._layout, self._rng = greedy, layout, rng
+
+    def __call__(self, views: Array, time: int, rewards: Array) -> tuple[Array, Array]:
+        count, row = len(views), time % epsilon_greedy.LONGEST_HOLD
+        if time == 0:
+            self._epsilon = self._rng.choice(EPSILONS, count)
+            self._holds = epsilon_greedy.Holds()
+        if row == 0:  # drawn in bulk
+            epsilon = np.tile(self._epsilon, (epsilon_greedy.LONGEST_HOLD, 1))
+            self._noise = epsilon_greedy.draw_noise(self._rng, epsilon, count, self._holds)
+        values = self._greedy.values(views, time, rewards)
+        legal = views[:, self._layout.width :] > 0 if self._layout.masked else values == values
+        random = policies.any_of(legal, self._noise.uniform[row])
+        return np.where(self._noise.explore[row], random, values.argmax(-1)), values.max(-1)
+
+
+def probe(task: Task, envs: VectorEnv, agent: Agent, steps: float, seed: int) -> Probe:
+    """Whole episodes, of about so many steps in all."""
+    layout, count = task.layout, len(envs.views)
+    steps = min(steps, MOST_NUMBERS / layout.width)
+    greedy = GreedyPolicy(agent.q, agent.parameters, layout, agent.layout)
+    policy = _NoisyPolicy(greedy, layout, np.random.default_rng([seed, Stream.PROBING]))
+    cap = min(task.time_limit or LONGEST_PROBED, LONGEST_PROBED)
+    recorder, scores, played, taken = Recorder(layout), [], 0, 0
+    while taken < steps:
+        seeds = episode_seeds([seed, Stream.PROBING, played], count)
+        scores.append(
+            play(envs, layout, policy, seeds, cap, agent.origin.gamma, None, recorder, played)
+        )
+        played += count
+        taken += scores[-1].lengths.sum()
+    return Probe(recorder.steps(), joined(scores))

@@ -1,0 +1,44 @@
+import numpy as np
+from gymnasium import spaces
+from hard_cases import Cue, Haystack, Timed, Walk
+
+from qwell.auto.prediction import Predictions
+from qwell.envs.task import Task
+from qwell.evaluation.collect import random_play
+
+
+class Evidence(Timed):
+    """Each reading leans a little towards the action that pays at the end."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (2,))
+
+    def see(self):
+        return np.float32([self.np_random.normal(100 + 0.6 * self.secret), self.age])
+
+    def pay(self, action):
+        return self.age == 19 and action == self.secret, self.age == 19
+
+
+def predictions_of(env):
+    with Task(env) as task:
+        steps = random_play(task, task.make_vector_env(20), 20_000, seed=0)
+        return Predictions(steps, task.layout, seed=0)
+
+
+def test_a_cue_is_found_in_the_first_observation_and_not_in_the_last_few():
+    gains = predictions_of(Cue).of_history
+    assert gains["first"].reward > 0.3
+    assert gains["change"].reward == gains["recent"].reward == 0
+
+
+def test_evidence_is_found_in_its_sum():
+    gains = predictions_of(Evidence).of_history
+    assert gains["sum"].reward > 2 * gains["change"].reward + 0.1
+
+
+def test_history_is_no_help_where_all_is_observed():
+    walk, haystack = predictions_of(Walk), predictions_of(Haystack)
+    assert not np.any([*walk.of_history.values(), *haystack.of_history.values()])
+    assert walk.of_action.observation > 0.9
+    assert haystack.of_action.observation == 0
+    assert walk.unexplained_reward < 0.05 < 0.8 < haystack.unexplained_reward
