@@ -46,6 +46,7 @@ def test_a_long_horizon_is_found_told_and_repeated(cli):
 
     longer = qwell.resume("run", env=Bond, steps=agent.steps + 2000)
     assert (longer.steps, longer.gamma, longer.score.mean) == (agent.steps + 2000, 0.9999, 2)
+    assert longer.steps == sum(each.steps for each in longer.attempts)
     with pytest.raises(qwell.InputError, match=f"already had {longer.steps:,}"):
         qwell.resume("run", env=Bond, steps=agent.steps)
 
@@ -88,6 +89,8 @@ def test_a_memory_is_taken_and_a_program_that_never_resets_keeps_working():
     for seen in ([0, 1], *[[2, 2]] * 6, [3, 3]):
         _, action, state = model.run(None, {"observation": np.float32(seen), "state": state})
     assert action.tolist() == [0, 1]
+    with pytest.warns(UserWarning, match=r"call reset\(\)"):
+        qwell.train(Cue, config="run/config.toml", steps=3000).act(0)
     assert qwell.resume("run", env=Cue, steps=trained.steps + 1000, report=False).memoryless
 
 
@@ -98,6 +101,50 @@ def test_a_stuck_attempt_is_cut_short_to_explore_past_a_small_prize(monkeypatch)
     assert agent.attempts[0].steps < 14_000
     assert agent.score.mean == 1
     assert agent.q_values(Lock().reset()[0])[1] == pytest.approx(0.99**19, abs=0.03)
+
+
+class Brittle(Bond):
+    steps = 0
+
+    def step(self, action):
+        Brittle.steps += 1
+        if Brittle.steps == self.breaks_at:
+            raise OSError("The licence server is down.")
+        return super().step(action)
+
+
+@pytest.mark.parametrize("during", ["_after_review", "_start"])
+def test_an_error_in_the_search_does_not_cost_the_agent(monkeypatch, during):
+    def arm(*arguments, method=getattr(search.Search, during)):  # noqa: B008
+        Brittle.breaks_at = Brittle.steps + 500
+        return method(*arguments)
+
+    monkeypatch.setattr(Brittle, "breaks_at", None, raising=False)
+    monkeypatch.setattr(search.Search, during, arm)
+    agent = qwell.train(Brittle, out="run", report=False)
+    assert (agent.score.mean, agent.gamma, qwell.load("run").gamma) == (1, 0.99, 0.99)
+    assert "licence server" in agent.findings[0].message
+
+
+def test_time_that_runs_out_between_attempts_leaves_the_search_open(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(search, "LEAST_ATTEMPT_STEPS", 10**12)
+        assert qwell.train(Bond, seconds=1000, out="run", report=False).stop_reason == "seconds"
+    assert qwell.resume("run", env=Bond, report=False).score.mean == 2
+
+
+def test_a_callback_stops_the_search_also_at_an_attempts_last_step():
+    last = qwell.train(Bond, gamma=0.99).steps
+    agent = qwell.train(Bond, callback=lambda progress: progress.step == last)
+    assert (agent.steps, agent.stop_reason) == (last, "callback")
+
+
+def test_every_attempt_gets_the_warm_start(monkeypatch):
+    fed = []
+    monkeypatch.setattr("qwell.training.warm_start.feed", lambda *given: fed.append(given[0]))
+    Path("log.csv").write_text("episode,obs,action,reward,terminated\n0,0,0,1,1\n")
+    agent = qwell.train(Bond, warm_start="log.csv")
+    assert len(fed) == len(agent.attempts) == 2
 
 
 def in_second_attempt(progress):

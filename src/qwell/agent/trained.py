@@ -33,10 +33,8 @@ if TYPE_CHECKING:
 
 Action: TypeAlias = int | np.ndarray | tuple[object, ...] | dict[str, object]  # as its space has it
 
-NEVER_RESET = (
-    "This agent does better with memory: call reset() as each episode starts. Until you do, it "
-    "goes by the present observation alone, as the best agent without memory did."
-)
+NEVER_RESET = "This agent has a memory: call reset() as each episode starts."
+STAND_IN = " Until you do, it goes by the present observation alone, as the best agent without did."
 CACHED_MASKS = 10_000  # looking one up would add half to the time of `act`
 
 
@@ -87,6 +85,7 @@ class Agent:
         self._step = step_program(q, layout.width) if actor_state.has_memory(q) else None
         self.reset()
         self._stand_in = memoryless
+        self._awaits_reset = self.has_history
 
     def __reduce__(self) -> tuple[object, ...]:
         """A worker process returns its agent by pickling, so compiled programs are made again."""
@@ -98,6 +97,11 @@ class Agent:
     @property
     def steps(self) -> int:
         return self.origin.steps
+
+    @property
+    def has_history(self) -> bool:
+        """Whether it has the kind of memory that `auto` may choose, and a user may not expect."""
+        return getattr(self.q, "history", None) is not None
 
     @property
     def gamma(self) -> float:
@@ -117,8 +121,9 @@ class Agent:
         self, observation: object, mask: ArrayLike | None, reward: float | None
     ) -> tuple[np.ndarray, Array]:
         """The values, and the actor state that follows if the best action is taken."""
+        if self._awaits_reset:
+            warnings.warn(NEVER_RESET + (STAND_IN if self._stand_in else ""), stacklevel=3)
         if self._stand_in:
-            warnings.warn(NEVER_RESET, stacklevel=3)
             return self._stand_in.q_values(observation, mask), None
         row = self._row(observation, mask)
         if self._step is None:
@@ -196,7 +201,7 @@ class Agent:
     def reset(self) -> None:
         """Mark the start of an episode. It does nothing for an agent without memory."""
         self._state = actor_state.initial(self.q, 1) if self._step else None
-        self._stand_in = None
+        self._stand_in, self._awaits_reset = None, False
 
     def save(self, path: str | os.PathLike[str]) -> None:
         memoryless = self.memoryless._parts() if self.memoryless else None

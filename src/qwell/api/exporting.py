@@ -172,7 +172,7 @@ def _write_onnx(agent: Agent, path: Path) -> None:
         return _answer(agent, jnp.concatenate(flat, 1), named)
 
     defaults = {name: row for name, row in others.items() if name != MASK_KEY or agent.known_masks}
-    if agent.memoryless:  # a program written for an agent without memory must not run unawares
+    if agent.has_history:  # a program written for an agent without memory must not run unawares
         del defaults["state"]
     offsets = {name: start for name, start in starts.items() if start.any()}
     model = to_onnx(answer, onnx_inputs(agent), _outputs(agent), defaults, offsets)

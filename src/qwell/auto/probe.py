@@ -1,5 +1,6 @@
 """Plays an agent with noise of every strength, to see more of a task than the agent does."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -42,13 +43,16 @@ class _NoisyPolicy:
         return np.where(self._noise.explore[row], random, values.argmax(-1)), values.max(-1)
 
 
-def probe(task: Task, envs: VectorEnv, agent: Agent, steps: float, seed: int) -> Probe:
-    """Whole episodes, of about so many steps in all."""
-    layout, count = task.layout, len(envs.views)
+def probe(
+    task: Task, envs: VectorEnv, agent: Agent, steps: float, seed: int, longest: int = 0
+) -> Probe:
+    """Episodes of about so many steps in all. `longest` is the longest that is known to end."""
+    layout = task.layout
     steps = min(steps, MOST_NUMBERS / layout.width)
     greedy = GreedyPolicy(agent.q, agent.parameters, layout, agent.layout)
     policy = _NoisyPolicy(greedy, layout, np.random.default_rng([seed, Stream.PROBING]))
-    cap = min(task.time_limit or LONGEST_PROBED, LONGEST_PROBED)
+    cap = min(task.time_limit or LONGEST_PROBED, LONGEST_PROBED, math.ceil(steps))
+    count = min(len(envs.views), math.ceil(steps / min(longest or cap, cap)))
     recorder, scores, played, taken = Recorder(layout), [], 0, 0
     while taken < steps:
         seeds = episode_seeds([seed, Stream.PROBING, played], count)

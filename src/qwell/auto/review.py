@@ -34,12 +34,14 @@ class Review:
 
     @cached_property
     def score(self) -> Score:
-        return self._evaluation.score_of(self._agent, self._evaluation.affordable(SCORE_STEPS))
+        evaluation = self._evaluation
+        return evaluation.score_of(self._agent, evaluation.affordable(SCORE_STEPS), evaluation.cap)
 
     @cached_property
     def probe(self) -> Probe:
         steps = min(PROBE_STEPS, self._evaluation.allowance / 10)
-        return probe(self.task, self._evaluation.envs, self._agent, steps, self.config.seed)
+        envs, longest = self._evaluation.envs, self._training.record.longest_episode
+        return probe(self.task, envs, self._agent, steps, self.config.seed, longest)
 
     @cached_property
     def predictions(self) -> "Predictions | None":

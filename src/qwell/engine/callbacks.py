@@ -53,9 +53,12 @@ class Logging(LoopCallback):
 class UserCallback(LoopCallback):
     def __init__(self, callback: Callback, training: Training) -> None:
         self._callback, self._training = callback, training
+        self.is_running = False  # it stays so if the callback raises
 
     def after_iteration(self, row: Row) -> None:
+        self.is_running = True
         answer: object = self._callback(Progress(row["step"], dict(row), self._training.agent))
+        self.is_running = False
         if answer is True or answer is np.True_:
             self.stop_reason = "callback"
 

@@ -65,6 +65,7 @@ class _Run:
         self._log = Logging(folder)
         self._snapshots: dict[int, Snapshots] = {}  # by attempt
         self._had_finished = False
+        self._user: UserCallback | None = None
 
     def _snapshots_of(self, attempt: int) -> Snapshots | None:
         """Those of a resumed run's earlier attempts are gone."""
@@ -80,6 +81,7 @@ class _Run:
         callbacks: list[LoopCallback] = [DivergenceCheck(training), evaluation, self._log]
         has_ended = training.stop_reason(callbacks) is not None
         self._had_finished = bool(snapshots and snapshots.had_finished and has_ended)
+        self._had_finished &= not (search.is_open and search.attempts)
         is_batch = training.config.learner in BATCH_LEARNERS
         if training.config.seconds:
             callbacks.append(Deadline(training, evaluation.time))
@@ -87,8 +89,8 @@ class _Run:
             callbacks.append(EpisodeRestarts(training))
         if snapshots and monitoring.report:
             callbacks.append(snapshots)
-        if monitoring.callback:
-            callbacks.append(UserCallback(monitoring.callback, training))
+        self._user = UserCallback(monitoring.callback, training) if monitoring.callback else None
+        callbacks += [self._user] if self._user else []
         callbacks.append(search)
         if self._lockstep and isinstance(training.runner, CompiledRunner):
             self._lockstep.join(training.runner, training.algorithm)
@@ -105,12 +107,26 @@ class _Run:
         if folder and search.best is None and not self._had_finished:
             # So that it is not lost if the simulator fails while it is judged or scored.
             search.current.agent.save(folder.path / AGENT_FILE)
-        return stop_reason
+        # The attempt may have ended anyway, but no other must follow.
+        is_stopped = self._user and self._user.stop_reason and search.is_open
+        return "callback" if is_stopped and stop_reason != "threshold" else stop_reason
+
+    def _train_attempts(self) -> str:
+        search = self._search
+        while True:
+            try:
+                stop_reason = self._train()
+            except Exception as error:
+                if search.best is None or (self._user and self._user.is_running):
+                    raise
+                search.give_up(error)
+                stop_reason = "no-progress"
+            if final_reason := search.after_attempt(stop_reason):
+                return final_reason
 
     def train_and_score(self) -> Agent:
         search, folder = self._search, self._folder
-        while search.go_on(stop_reason := self._train()):
-            pass
+        stop_reason = self._train_attempts()
         assert search.best is not None
         training, evaluation, agent = (
             search.best.training,
@@ -118,7 +134,6 @@ class _Run:
             search.best.agent,
         )
         if search.attempts:
-            stop_reason = "no-progress" if stop_reason == "diverged" else stop_reason
             if folder:
                 folder.write_config(training.config)
             search.settle()
@@ -126,12 +141,11 @@ class _Run:
         agent.history, agent.config = self._log.history, training.config
         agent.stop_reason, agent.on_twin = stop_reason, training.on_twin
         agent.attempts = search.attempts
+        agent.findings += search.findings
         if folder and self._had_finished:  # nothing more was learnt, so it stays as it was shipped
             stored = tensors.read(folder.path / AGENT_FILE, "agent")[0]
             own = {name: stored.get(name, value) for name, value in agent.parameters.items()}
             agent.parameters = runtime.placed(own, agent.q)
-        elif folder and search.attempts:
-            agent.save(folder.path / AGENT_FILE)
 
         in_time = evaluation.time.allowance(agent.steps)
         final = score_agent(agent, training.task, training.budget, lambda: evaluation.envs, in_time)
@@ -176,16 +190,9 @@ def start_run(
     with _opened(env, given) as (task, chosen):
         fingerprint = out and Fingerprint.of(task, chosen, before_training=True)
         time_budget = TimeBudget(chosen.seconds, start)
-        trial = Trial.of(task, chosen, time_budget)
+        trial = Trial.begun(task, chosen, time_budget)
         if may_search(chosen, given) and not lockstep:
             trial.training.record.search = SearchRecord(sorted(given), [Attempt()])
-        if chosen.warm_start:
-            from qwell.offline.logs import read_log
-            from qwell.training.warm_start import feed
-
-            log = read_log(chosen.warm_start)
-            task.layout.require_order(log.columns)
-            feed(trial.training, log.steps, log.layout)
         search = Search(trial, given, time_budget, out)
         if out is None or not fingerprint:
             return _Run(search, None, monitoring, lockstep).train_and_score()

@@ -22,11 +22,12 @@ from qwell.engine.settings import config_for
 from qwell.envs.task import Task
 from qwell.errors import InputError, RunError
 from qwell.evaluation.significance import challenger_lead
+from qwell.findings import Finding
 from qwell.storage import tensors
-from qwell.storage.run_folder import CHECKPOINT_FILE
+from qwell.storage.run_folder import AGENT_FILE, CHECKPOINT_FILE
 from qwell.training.checkpoint import load_checkpoint, save_checkpoint
 from qwell.training.deadline import TimeBudget
-from qwell.training.evaluating import PeriodicEvaluation
+from qwell.training.evaluating import LEAST_COMPARING, PeriodicEvaluation
 from qwell.training.loop import LoopCallback, Row, Training
 
 MEMORYLESS_FILE = "checkpoint/memoryless.safetensors"
@@ -36,6 +37,8 @@ COMPARING_STEPS = 10_000  # and up to eight times as many while the comparison i
 # asks more of those who use the agent, so it must win more clearly.
 LEAST_GAIN, CONFIDENCE = 0.005, 1.0
 LEAST_MEMORY_GAIN, MEMORY_CONFIDENCE = 0.03, 2.5
+LEAST_GAIN_OF_FEW = 0.2  # where time allows too few episodes for a standard error
+LEAST_ATTEMPT_STEPS = 10_000  # that there must be time for
 INTERRUPTIONS = ("callback", "seconds")  # a resumed run takes its search up again
 
 
@@ -78,6 +81,19 @@ class Trial:
         training = Training(task, config)
         return cls(training, PeriodicEvaluation(training, time))
 
+    @classmethod
+    def begun(cls, task: Task, config: Config, time: TimeBudget) -> "Trial":
+        """A new one, not one that a checkpoint will fill."""
+        trial = cls.of(task, config, time)
+        if config.warm_start:
+            from qwell.offline.logs import read_log
+            from qwell.training.warm_start import feed
+
+            log = read_log(config.warm_start)
+            task.layout.require_order(log.columns)
+            feed(trial.training, log.steps, log.layout)
+        return trial
+
     @cached_property
     def agent(self) -> Agent:
         """Ask only once training has ended."""
@@ -105,6 +121,7 @@ class Search(LoopCallback):
         self.record = first.training.record.search
         self._given, self._time, self._folder = given, time, folder
         self._task = first.training.task
+        self.findings: list[Finding] = []
         self._early: tuple[Attempt, Config] | None = None
         if self.record and folder:
             first.training.memoryless = self._stored_memoryless(first)
@@ -154,34 +171,58 @@ class Search(LoopCallback):
         if training.clock.steps > LATEST_STUCK:
             return
         review = Review(training, evaluation, training.agent())
-        self._early = self._next_attempt(review, only_urgent=True)
+        try:
+            self._early = self._next_attempt(review, only_urgent=True)
+        except Exception as error:  # random actions may break the simulator
+            self.give_up(error)
         if self._early:
             self._search.was_cut_short = True
             self.stop_reason = "stuck"
         else:
             evaluation.resume_training()
 
-    def go_on(self, stop_reason: str) -> bool:
-        """The current attempt has stopped. Judge it, and start another if one is worth making."""
+    def after_attempt(self, stop_reason: str) -> str | None:
+        """Judge the attempt that stopped. Start another, or else say why the whole run stops."""
+        training = self.current.training
+        if self.record:
+            self.record.attempts[self.index].steps = training.clock.steps
         if not self.is_open:
-            self.best = self.current
-            return False
-        self.stop_reason, config = None, self.current.training.config
-        self._judge(is_solved=stop_reason == "threshold")
-        if stop_reason in INTERRUPTIONS:
-            return False
-        following, self._early = self._early, None
-        if not (following or stop_reason == "threshold" or config.steps or config.episodes):
-            following = self._after_review()
-        if following:
-            self._start(*following)
-        else:
-            self._search.is_over = True
-        return following is not None
+            self.best = self.best or self.current
+            return stop_reason
+        self.stop_reason = None
+        is_last = stop_reason == "threshold" or training.config.steps or training.config.episodes
+        try:
+            self._judge(is_solved=stop_reason == "threshold")
+            following, self._early = self._early, None
+            if stop_reason in INTERRUPTIONS:
+                return stop_reason
+            if not (following or is_last) and self._has_time:
+                following = self._after_review()
+            if not (is_last or self._has_time):
+                return "seconds"
+            if following:
+                self._start(*following)
+                return None
+        except Exception as error:  # random actions may break the simulator
+            self.give_up(error)
+        self._search.is_over = True
+        return stop_reason if is_last or not self.attempts else "no-progress"
+
+    def give_up(self, error: Exception) -> None:
+        """An error in looking for a better agent must not cost the one that there is."""
+        self._search.is_over = True
+        message = (
+            f"{error!r:.200} was raised while auto looked for better settings, so it kept the best "
+            "that it had. `qwell check` looks for faults in the environment."
+        )
+        self.findings.append(Finding("crash", message))
+
+    @property
+    def _has_time(self) -> bool:
+        return self._time.left_to_train > LEAST_ATTEMPT_STEPS / self._time.rate
 
     def _judge(self, *, is_solved: bool) -> None:
         trial, attempt = self.current, self._search.attempts[self.index]
-        attempt.steps = trial.training.clock.steps
         if self.best is not None and not is_solved:
             try:
                 trial.agent  # noqa: B018
@@ -190,6 +231,8 @@ class Search(LoopCallback):
             if not self._beats_best(trial, attempt):
                 return
         self.best = trial
+        if self._folder and self.attempts:
+            trial.agent.save(self._folder / AGENT_FILE)
         for each in self._search.attempts:
             each.is_kept = each is attempt
 
@@ -205,9 +248,12 @@ class Search(LoopCallback):
         tails = (*trial.training.tails, *self.best.training.tails)
         most = trial.evaluation.affordable(8 * COMPARING_STEPS)
         episodes = trial.evaluation.affordable(COMPARING_STEPS)
+        if most < LEAST_COMPARING:
+            margin = LEAST_GAIN_OF_FEW * self.best.review.return_range
+        cap = max(trial.evaluation.cap, self.best.evaluation.cap)
         while True:
-            ours = trial.evaluation.score_of(trial.agent, episodes)
-            theirs = self.best.evaluation.score_of(self.best.agent, episodes)
+            ours = trial.evaluation.score_of(trial.agent, episodes, cap)
+            theirs = self.best.evaluation.score_of(self.best.agent, episodes, cap)
             lead, error = challenger_lead(ours, theirs, tails)
             if abs(lead - margin) >= 3 * error or episodes >= most:
                 break
@@ -244,7 +290,7 @@ class Search(LoopCallback):
             for each in REMEDIES
             if each.name not in tried and not {*each.decides} & {*search.given}
         ]
-        if not remedies or self._time.left_to_train <= 0 or review.earns_the_most_possible:
+        if not remedies or review.earns_the_most_possible:
             return None
         given = self._users_settings
         so_far = search.attempts[self.best_index].settings
@@ -264,7 +310,7 @@ class Search(LoopCallback):
         if self._folder and best is self.current:
             best.save(self._folder / _attempt_file(self.index))
         self.current = best  # frees a loser's replay before another is made
-        self.current = Trial.of(self._task, config, self._time)
+        self.current = Trial.begun(self._task, config, self._time)
         search.attempts.append(attempt)
         search.current = len(search.attempts) - 1
         training = self.current.training
@@ -277,14 +323,16 @@ class Search(LoopCallback):
         self._save()
 
     def settle(self) -> None:
-        """Once the search is over, the run's checkpoint becomes that of the attempt kept."""
+        """Once the search is over, the run's checkpoint becomes that of the attempt kept.
+
+        Until then it stays as it was before the current attempt was judged, to be judged again.
+        """
         assert self.best is not None
-        if self.record is None or len(self.record.attempts) == 1:
+        if self.is_open or not self.attempts:
             return
-        if self.record.is_over and self.record.best is not None:
-            training = self.best.training
-            training.record.other_steps = self.steps - training.clock.steps
-            self.current, self.record.current = self.best, self.record.best
+        training = self.best.training
+        training.record.other_steps = self.steps - training.clock.steps
+        self.current, self._search.current = self.best, self.best_index
         self._save()
 
     def _save(self) -> None:

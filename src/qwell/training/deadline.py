@@ -47,6 +47,11 @@ class Deadline(LoopCallback):
             self._budget.rate = (steps - self._first[1]) / max(now - self._first[0], 1e-9)
         return self._budget.left_to_train < self._training.config.rollout_steps / self._budget.rate
 
+    def _is_time_to_cool(self) -> bool:
+        if self._first is None or self._budget.rate == math.inf:
+            return False
+        return self._budget.left_to_train < COOLING_SHARE * (time.monotonic() - self._first[0])
+
     def after_iteration(self, row: Row) -> None:
         clock, config, left = (
             self._training.clock,
@@ -57,7 +62,7 @@ class Deadline(LoopCallback):
             self.stop_reason = "seconds"
             if self._is_cooling:  # so that a resumed run goes on
                 clock.cooling = None
-        elif self._first and left < COOLING_SHARE * (time.monotonic() - self._first[0]):
+        elif self._is_time_to_cool():
             end = clock.steps + math.ceil(left * self._budget.rate) + 1
             is_ending = (
                 config.steps or config.episodes or (clock.cooling and clock.cooling[1] < end)

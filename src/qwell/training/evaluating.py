@@ -135,9 +135,13 @@ class PeriodicEvaluation(LoopCallback):
         """The number of episodes that take about so many steps, within the budget."""
         return self._episodes(steps, LEAST_COMPARING, steps // 20, 0.1)
 
-    def score_of(self, agent: Agent, episodes: int) -> Score:
+    @property
+    def cap(self) -> int:
+        """Steps after which an episode is stopped, where agents are compared."""
+        return self._task.time_limit or max(2 * self._training.record.longest_episode, ENDLESS_CAP)
+
+    def score_of(self, agent: Agent, episodes: int, cap: int) -> Score:
         """On episodes that are the same for every attempt of a run."""
-        cap = self._task.time_limit or max(2 * self._training.record.longest_episode, ENDLESS_CAP)
         return self._play(agent.parameters, episodes, [Stream.CHALLENGING], cap)
 
     def _is_due(self) -> bool:
