@@ -11,6 +11,7 @@ from gymnasium import spaces
 FIRST_SEED = 7_000_000  # far from the seeds that training is given
 MOST_STEPS = 30_000  # a policy that dawdles is scored on fewer episodes
 OPTIMUM = "the optimum, by the task's rules"
+MOVES = ((0, 1), (1, 0), (0, -1), (-1, 0))
 
 
 @dataclasses.dataclass(frozen=True)
