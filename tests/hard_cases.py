@@ -49,6 +49,20 @@ class Cue(Timed):
         return self.age == 7 and action == self.secret, self.age == 7
 
 
+class CuedBond(Timed):
+    """Take 1 now, or 1.6 for naming the second observation after 110 steps. A guess earns 0.8."""
+
+    observation_space = spaces.Box(0, 1, (3,))
+
+    def see(self):
+        return np.float32([self.age == 1 and self.secret, self.age / 111, self.age == 110])
+
+    def pay(self, action):
+        if self.age == 0 and action == 0:
+            return 1, True
+        return 1.6 * (self.age == 110 and action == self.secret), self.age == 110
+
+
 class Lock(Timed):
     """Twenty right actions in a row pay 1. A wrong first one pays 0.1, and any other nothing."""
 

@@ -19,6 +19,18 @@ class Evidence(Timed):
         return self.age == 19 and action == self.secret, self.age == 19
 
 
+class Drift(Timed):
+    """The hidden state moves each reading by less than a third of its noise."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,))
+
+    def see(self):
+        return np.float32([self.np_random.normal(0.3 * self.secret)])
+
+    def pay(self, action):
+        return 0, self.age == 199
+
+
 def predictions_of(env):
     with Task(env) as task:
         steps = random_play(task, task.make_vector_env(20), 20_000, seed=0)
@@ -34,6 +46,11 @@ def test_a_cue_is_found_in_the_first_observation_and_not_in_the_last_few():
 def test_evidence_is_found_in_its_sum():
     gains = predictions_of(Evidence).of_history
     assert gains["sum"].reward > 2 * gains["change"].reward + 0.1
+
+
+def test_evidence_too_faint_for_the_networks_is_found():
+    gains = predictions_of(Drift).of_history
+    assert 0 < gains["traces"].observation < 0.03
 
 
 def test_history_is_no_help_where_all_is_observed():

@@ -5,7 +5,7 @@ from pathlib import Path
 import hard_cases
 import numpy as np
 import pytest
-from hard_cases import Bond, Cue, Lock, Walk, play
+from hard_cases import Bond, Cue, CuedBond, Lock, Walk, play
 from onnx_models import exported
 from simulators import Counted
 from training.helpers import Crash
@@ -55,6 +55,12 @@ def test_a_long_horizon_is_found_told_and_repeated(cli):
 def test_what_the_user_decided_is_obeyed(given):
     agent = qwell.train(Bond, **given)
     assert (agent.gamma, agent.score.mean, agent.attempts) == (0.99, 1, [])
+
+
+def test_remedies_that_fail_alone_are_tried_together():
+    agent = qwell.train(CuedBond)
+    assert "together!" in remedies(agent)
+    assert play(agent, CuedBond()) == pytest.approx(1.6)
 
 
 def test_an_easy_task_gets_one_attempt():

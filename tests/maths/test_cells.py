@@ -1,7 +1,7 @@
 import jax.numpy as jnp
 import numpy as np
 
-from qwell.maths.cells import finest_grid, has_few_states, row_numbers
+from qwell.maths.cells import finest_grid, has_few_states, is_noise, row_numbers
 
 
 def test_a_grid_keeps_steps_apart_ignores_noise_and_has_room_for_what_it_has_not_seen():
@@ -12,6 +12,15 @@ def test_a_grid_keeps_steps_apart_ignores_noise_and_has_room_for_what_it_has_not
     assert len(set(grid.keys(rows).tolist())) == len(set(place))
     assert not set(grid.keys(rows + np.float32([0, 0, 1])).tolist()) & set(grid.keys(rows).tolist())
     assert np.array_equal(grid.keys(jnp.asarray(rows)), grid.keys(rows))
+
+
+def test_a_gauge_that_jumps_by_rule_is_not_noise():
+    rng = np.random.default_rng(0)
+    stages = np.resize([0, 1, 3, 2], 3000) + rng.normal(0, 0.05, 3000)
+    assert abs(np.corrcoef(stages[1:], stages[:-1])[0, 1]) < 0.3
+    assert not is_noise(stages)
+    assert is_noise(rng.permutation(stages))
+    assert is_noise(rng.random(200))
 
 
 def test_equal_rows_get_equal_numbers():

@@ -27,6 +27,8 @@ MOST_TARGETS = 32
 LEAST_REPEATS = 8  # of an observation and action, for their mean outcome to be used
 CONFIDENCE = 4.5  # standard errors, since hundreds of gains are tested
 LEAST_GAIN = 0.015  # any less may only show that one network was easier to fit
+NOISY = 0.95  # of a target's variance is left by the network
+LEAST_FAINT_GAIN, FAINT_CONFIDENCE = 0.002, 3.0  # with nothing to find, a gain is below 0
 RARE_REWARD = 10.0  # standard deviations from the mean
 REWARD, ENDING = 0, 1  # their columns among the targets
 
@@ -115,8 +117,7 @@ class Predictions:
         A small network fits these only roughly, and any further input might then seem to help.
         """
         x = np.column_stack([_standardised(inputs), np.ones(len(inputs))])
-        ridge = x.T @ x + np.eye(x.shape[1])
-        left = self._targets - x @ np.linalg.solve(ridge, x.T @ self._targets)
+        left = self._targets - x @ _ridge(x, self._targets)
         number = row_numbers(inputs)
         counts = np.bincount(number)
         means = np.array([np.bincount(number, column) / counts for column in left.T]).T
@@ -181,13 +182,32 @@ class Predictions:
             errors = self._squared_errors(self._residuals, self._now, self._action, summary)
             differences = (self._usual_errors - errors)[self._has_history]
             differences[:, ENDING] = 0  # any count of steps foretells a fixed end, to little use
-            gains[name] = _gains(differences)
+            gains[name] = Gains(*map(max, _gains(differences), self._faint_gains(summary)))
         return gains
 
+    def _faint_gains(self, summary: Array) -> Gains:
+        """A linear fit finds evidence too weak for the networks, in what they took for noise."""
+        variance = (self._residuals[self._tested] ** 2).mean(0)
+        is_noisy = self._usual_errors.mean(0) > NOISY * variance
+        is_noisy &= variance > LEAST_GAIN
+        is_noisy[ENDING] = False
+        # The observation is a regressor too, since each summary holds some of it.
+        x = _standardised(np.hstack([self._now, self._action, summary]))
+        fitted = np.unique(self._fitted)
+        weights = _ridge(x[fitted], self._residuals[fitted])
+        actual = self._residuals[self._tested]
+        differences = actual**2 - (actual - x[self._tested] @ weights) ** 2
+        shares = np.where(is_noisy, differences / np.maximum(variance, LEAST_GAIN), 0)
+        return _gains(shares[self._has_history], LEAST_FAINT_GAIN, FAINT_CONFIDENCE)
 
-def _gains(differences: Array) -> Gains:
+
+def _ridge(x: Array, y: Array) -> Array:
+    return np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ y)
+
+
+def _gains(differences: Array, least: float = LEAST_GAIN, confidence: float = CONFIDENCE) -> Gains:
     """From [step, target] differences in squared error."""
     means = differences.mean(0)
-    is_clear = means > CONFIDENCE * differences.std(0) / math.sqrt(len(differences))
-    reward, *others = np.where(is_clear & (means >= LEAST_GAIN), means, 0).tolist()
+    is_clear = means > confidence * differences.std(0) / math.sqrt(len(differences))
+    reward, *others = np.where(is_clear & (means >= least), means, 0).tolist()
     return Gains(reward, sum(others))

@@ -9,13 +9,13 @@ from qwell.agent import Agent
 from qwell.envs.layout.rows import Layout, VectorEnv
 from qwell.envs.task import Task
 from qwell.evaluation.collect import Recorder
-from qwell.evaluation.episode_policies import GreedyPolicy
+from qwell.evaluation.episode_policies import GreedyPolicy, constant_policy
 from qwell.evaluation.episodes import Stream, episode_seeds, play
 from qwell.maths import epsilon_greedy, policies
 from qwell.score import Score, joined
 from qwell.types import Array, Trajectory
 
-EPSILONS = (1.0, 0.3, 0.1, 0.03)  # each the chance of beginning a held random action
+EPSILONS = (1.0, 0.3, 0.1, 0.03, 0.003)  # each the chance of beginning a held random action
 LONGEST_PROBED = 1500  # steps of an episode
 MOST_NUMBERS = 8_000_000  # observed in all
 
@@ -62,3 +62,17 @@ def probe(
         played += count
         taken += scores[-1].lengths.sum()
     return Probe(recorder.steps(), joined(scores))
+
+
+def lead_over_constant(
+    task: Task, envs: VectorEnv, agent: Agent, seeds: list[int], cap: int
+) -> Array:
+    """For each episode, how much more the agent earns than its commonest action alone would."""
+    layout, gamma = task.layout, agent.origin.gamma
+    greedy, recorder = (
+        GreedyPolicy(agent.q, agent.parameters, layout, agent.layout),
+        Recorder(layout),
+    )
+    ours = play(envs, layout, greedy, seeds, cap, gamma, None, recorder)
+    constant = constant_policy(layout, int(np.bincount(recorder.steps().action).argmax()))
+    return ours.returns - play(envs, layout, constant, seeds, cap, gamma).returns

@@ -10,7 +10,7 @@ from qwell.auto.review import Review
 from qwell.config import BASE_VALUES
 
 USUAL_GAMMA = BASE_VALUES["gamma"]
-CLEAR_GAIN = 0.25
+CLEAR_GAIN, CLEAR_REWARD_GAIN = 0.25, 0.015
 NEARLY = 0.85  # a narrower summary is preferred if it has this share of the best one's gain
 MANY_NOISE_INPUTS = 8
 MOSTLY_NOISE = 0.8  # the share of the reward's variance that is left unexplained
@@ -29,7 +29,9 @@ class Proposal(NamedTuple):
 def clear_memory(review: Review) -> Proposal | None:
     """A small gain in predicting observations is often only the test's own error."""
     gains = review.predictions.of_history.values() if review.predictions else ()
-    is_clear = any(each.reward or each.observation >= CLEAR_GAIN for each in gains)
+    is_clear = any(
+        each.reward >= CLEAR_REWARD_GAIN or each.observation >= CLEAR_GAIN for each in gains
+    )
     return memory(review) if is_clear else None
 
 
@@ -105,6 +107,8 @@ def exploration(review: Review) -> Proposal | None:
         reason = "Every episode has earned the same, whatever was done."
     elif may_have_settled and review.has_frontier:
         reason = "Returns have stalled, and some states were seldom reached."
+    elif review.has_few_rewards and not review.beats_a_constant:
+        reason = "A constant action does as well, and rewards give little guidance."
     else:
         return None
     settings: dict[str, Any] = {"count_based": True, "epsilon_start": 0.03, "epsilon_end": 0.01}
@@ -130,6 +134,20 @@ def capacity(review: Review) -> Proposal | None:
     return Proposal(reason, settings | {"epsilon_steps": 40_000, "average_over": 20_000})
 
 
+def together(review: Review) -> Proposal | None:
+    """A task that needs two remedies at once gains nothing from either alone."""
+    exploring = exploration(review) if review.has_few_rewards else None
+    proposals = list(filter(None, [memory(review), long_horizon(review), exploring]))
+    if len(proposals) < 2 or review.beats_a_constant:
+        return None
+    settings: dict[str, Any] = {}
+    if review.predictions and not review.config.history and review.config.convolutions == "none":
+        settings["history"] = ["traces"]  # the probe may have seen too few ends to show the need
+    for proposal in proposals:
+        settings |= proposal.settings
+    return Proposal("No remedy alone did better than a constant action.", settings)
+
+
 class Remedy(NamedTuple):
     name: str
     propose: Callable[[Review], Proposal | None]
@@ -153,5 +171,6 @@ REMEDIES = (
     Remedy("long horizon", long_horizon, ("gamma",), lambda review: review.discounting_misleads),
     Remedy("exploration", exploration, _EXPLORING_SETTINGS, _sees_nothing_better),
     Remedy("memory", memory, _MEMORY_SETTINGS),
+    Remedy("together", together, ("recurrent", "frame_stack")),
     Remedy("capacity", capacity, ("hidden", "network", "convolutions")),
 )

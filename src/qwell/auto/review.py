@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qwell.agent import Agent
-from qwell.auto.probe import Probe, probe
+from qwell.auto.probe import Probe, lead_over_constant, probe
+from qwell.evaluation.episodes import Stream, episode_seeds
 from qwell.maths import cells
-from qwell.score import Score
+from qwell.score import Score, standard_error
 from qwell.training.evaluating import PeriodicEvaluation
 from qwell.training.loop import Training
 from qwell.types import input_width
@@ -66,8 +67,13 @@ class Review:
 
     @property
     def return_range(self) -> float:
-        """Between good and bad play, and so the scale on which a gain is large or small."""
+        """Between good and bad play."""
         return float(np.ptp([*np.quantile(self._all_returns, [0.1, 0.9]), self.score.mean]))
+
+    @property
+    def return_scale(self) -> float:
+        """On which a gain is large or small. Ruinous noisy play must not make every gain small."""
+        return min(self.return_range, max(abs(self.score.mean), float(self.score.returns.std())))
 
     @property
     def _all_returns(self) -> np.ndarray:
@@ -85,13 +91,13 @@ class Review:
     @property
     def earns_the_most_seen(self) -> bool:
         best = np.quantile(self._all_returns, 0.99)
-        is_near = best - self.score.mean <= 0.05 * self.return_range
+        is_near = best - self.score.mean <= 0.05 * self.return_scale
         return bool(is_near and not self.returns_never_vary)
 
     @property
     def has_nothing_to_gain(self) -> bool:
         """With rewards of many sizes, noise lowers every return, and so hides what could be."""
-        return self.has_few_rewards and self.earns_the_most_seen
+        return self.has_few_rewards and self.earns_the_most_seen and self.beats_a_constant
 
     @property
     def earns_the_most_possible(self) -> bool:
@@ -103,6 +109,16 @@ class Review:
     @property
     def beats_noisy_play(self) -> bool:
         return self.score.mean > self.probe.score.mean
+
+    @cached_property
+    def beats_a_constant(self) -> bool:
+        """Whether it earns more than its commonest action would alone."""
+        evaluation = self._evaluation
+        episodes = evaluation.affordable(SCORE_STEPS)
+        seeds = episode_seeds([self.config.seed, Stream.CHALLENGING], episodes)
+        cap = min(evaluation.cap, 2 * int(self.probe.score.lengths.max()))
+        lead = lead_over_constant(self.task, evaluation.envs, self._agent, seeds, cap)
+        return bool(lead.mean() > standard_error(lead))
 
     @property
     def has_few_rewards(self) -> bool:

@@ -33,7 +33,7 @@ from qwell.training.loop import LoopCallback, Row, Training
 MEMORYLESS_FILE = "checkpoint/memoryless.safetensors"
 STUCK_STEPS, LATEST_STUCK = 40_000, 120_000  # any later, and the attempt has nearly ended anyway
 COMPARING_STEPS = 10_000  # and up to eight times as many while the comparison is undecided
-# What a challenger must gain, as a share of the range of returns and in standard errors. Memory
+# What a challenger must gain, as a share of the returns' scale and in standard errors. Memory
 # asks more of those who use the agent, so it must win more clearly.
 LEAST_GAIN, CONFIDENCE = 0.005, 1.0
 LEAST_MEMORY_GAIN, MEMORY_CONFIDENCE = 0.03, 2.5
@@ -241,7 +241,7 @@ class Search(LoopCallback):
         least, confidence = LEAST_GAIN, CONFIDENCE
         if trial.training.config.history and not self.best.training.config.history:
             least, confidence = LEAST_MEMORY_GAIN, MEMORY_CONFIDENCE
-        margin = least * self.best.review.return_range
+        margin = least * self.best.review.return_scale
         # The same settings, trained for longer, have the better values and so win a tie.
         if attempt.remedy == "patience" and self.best_index == 0:
             margin, confidence = -margin - 1e-30, -confidence
@@ -249,7 +249,7 @@ class Search(LoopCallback):
         most = trial.evaluation.affordable(8 * COMPARING_STEPS)
         episodes = trial.evaluation.affordable(COMPARING_STEPS)
         if most < LEAST_COMPARING:
-            margin = LEAST_GAIN_OF_FEW * self.best.review.return_range
+            margin = LEAST_GAIN_OF_FEW * self.best.review.return_scale
         cap = max(trial.evaluation.cap, self.best.evaluation.cap)
         while True:
             ours = trial.evaluation.score_of(trial.agent, episodes, cap)
@@ -299,6 +299,8 @@ class Search(LoopCallback):
                 continue
             if proposal := remedy.propose(review):
                 settings = {k: v for k, v in (so_far | proposal.settings).items() if k not in given}
+                if any(settings == each.settings for each in search.attempts):
+                    continue
                 with contextlib.suppress(InputError):  # it conflicts with the user's settings
                     config = config_for(self._task, given | checked(settings))
                     return Attempt(remedy.name, proposal.reason, settings), config

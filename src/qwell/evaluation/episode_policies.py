@@ -105,7 +105,7 @@ class RandomPolicy:
         return _without_values(policies.any_of(mask, self._uniforms[row]))
 
 
-def _constant(layout: Layout, action: int) -> Policy:
+def constant_policy(layout: Layout, action: int) -> Policy:
     """Where the action is illegal, it takes the first that is not."""
 
     def choose(views: Array, time: int, rewards: Array) -> tuple[Array, Array]:
@@ -121,4 +121,4 @@ def constant_policies(layout: Layout) -> dict[str, Policy]:
     """For each action, or for ten spread evenly among many."""
     count = layout.actions.count
     actions = np.linspace(0, count - 1, min(count, MOST_CONSTANTS)).astype(int)
-    return {str(layout.actions.element(each)): _constant(layout, each) for each in actions}
+    return {str(layout.actions.element(each)): constant_policy(layout, each) for each in actions}

@@ -8,6 +8,7 @@ from qwell.types import Array
 
 MOST_LEVELS = 64  # a column that takes no more values than this gets a cell for each
 LEAST_AUTOCORRELATION = 0.3
+LEAST_INFORMATION, BINS = 0.05, 8  # nats: as much as that correlation carries
 REPEATING = 0.3  # the share of distinct rows below which a sample is taken to have few states
 
 
@@ -39,7 +40,19 @@ def is_noise(column: Array) -> bool:
     if (np.diff(column) != 0).mean() < 0.25:
         return False
     centred = column - column.mean()
-    return bool(abs(centred[1:] @ centred[:-1]) < LEAST_AUTOCORRELATION * (centred @ centred))
+    if abs(centred[1:] @ centred[:-1]) >= LEAST_AUTOCORRELATION * (centred @ centred):
+        return False
+    # A gauge that jumps from stage to stage may have no correlation, and still be predictable.
+    return _mutual_information(column[:-1], column[1:]) < LEAST_INFORMATION
+
+
+def _mutual_information(first: Array, second: Array) -> float:
+    """In nats, less what so few samples would show by chance."""
+    joint = np.histogram2d(first, second, BINS)[0] / len(first)
+    independent = np.outer(joint.sum(1), joint.sum(0))
+    seen = joint > 0
+    information = joint[seen] @ np.log(joint[seen] / independent[seen])
+    return float(information - (BINS - 1) ** 2 / (2 * len(first)))
 
 
 def _cell_width(column: Array, declared_range: float) -> float:
