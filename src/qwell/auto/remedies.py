@@ -163,7 +163,7 @@ def _sees_nothing_better(review: Review) -> bool:
 
 _MEMORY_SETTINGS = ("history", "recurrent", "frame_stack")
 _EXPLORING_SETTINGS = ("count_based", "epsilon_schedule", "epsilon_start")
-# In the order in which they are tried, each name at most once.
+# In the order in which they are tried.
 REMEDIES = (
     Remedy("memory", clear_memory, _MEMORY_SETTINGS),
     Remedy("noise", noise, ("train_every", "input_sparsity")),
@@ -174,3 +174,12 @@ REMEDIES = (
     Remedy("together", together, ("recurrent", "frame_stack")),
     Remedy("capacity", capacity, ("hidden", "network", "convolutions")),
 )
+# What these can gain depends on the rest, so they get a second try once another has been kept.
+RETRIED = ("long horizon", "memory")
+
+
+def remedies_left(tried: list[str], kept: int) -> list[Remedy]:
+    """`kept` is the index in `tried` of the best attempt."""
+    again = [name for name in RETRIED if tried.count(name) == tried[:kept].count(name) == 1]
+    untried = [each for each in REMEDIES if each.name not in tried]
+    return untried + [each for each in REMEDIES if each.name in again]

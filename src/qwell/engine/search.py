@@ -15,7 +15,7 @@ import msgspec
 from qwell import agent as agents
 from qwell.agent import Agent
 from qwell.attempts import Attempt, SearchRecord
-from qwell.auto.remedies import REMEDIES
+from qwell.auto.remedies import remedies_left
 from qwell.auto.review import Review
 from qwell.config import ENV_ARGUMENTS, FREE_SETTINGS, Config, checked, is_code, is_whole_run
 from qwell.engine.settings import config_for
@@ -284,11 +284,11 @@ class Search(LoopCallback):
     def _next_attempt(self, review: Review, *, only_urgent: bool) -> tuple[Attempt, Config] | None:
         """The first remedy that is untried, is called for, and suits the user's settings."""
         search = self._search
-        tried = {each.remedy for each in search.attempts}
+        tried = [each.remedy for each in search.attempts]
         remedies = [
             each
-            for each in REMEDIES
-            if each.name not in tried and not {*each.decides} & {*search.given}
+            for each in remedies_left(tried, self.best_index)
+            if not {*each.decides} & {*search.given}
         ]
         if not remedies or review.earns_the_most_possible:
             return None
