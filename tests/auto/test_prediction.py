@@ -31,6 +31,29 @@ class Drift(Timed):
         return 0, self.age == 199
 
 
+class Spread(Evidence):
+    """The readings lean neither way. Only how widely they vary tells which action pays."""
+
+    def see(self):
+        return np.float32([self.np_random.normal(0, 1 + self.secret), self.age])
+
+
+class Position(Walk):
+    """Forty values drift by themselves, and actions set only the last."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (41,))
+
+    def see(self):
+        if self.age == 0:
+            self.drifting = np.zeros(40)
+        self.drifting += self.np_random.standard_normal(40)
+        return np.float32([*self.drifting, self.place])
+
+    def pay(self, action):
+        self.place = action
+        return 0, self.age == 49
+
+
 def predictions_of(env):
     with Task(env) as task:
         steps = random_play(task, task.make_vector_env(20), 20_000, seed=0)
@@ -48,9 +71,18 @@ def test_evidence_is_found_in_its_sum():
     assert gains["sum"].reward > 2 * gains["change"].reward + 0.1
 
 
+def test_evidence_in_a_spread_is_found_in_the_products():
+    gains = predictions_of(Spread).of_history
+    assert gains["products"].reward > gains["sum"].reward + 0.1
+
+
 def test_evidence_too_faint_for_the_networks_is_found():
     gains = predictions_of(Drift).of_history
     assert 0 < gains["traces"].observation < 0.03
+
+
+def test_the_one_value_that_actions_move_is_found_among_many():
+    assert predictions_of(Position).of_action.observation > 0.3
 
 
 def test_history_is_no_help_where_all_is_observed():

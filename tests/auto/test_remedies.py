@@ -26,6 +26,24 @@ def test_a_noisy_bandit_gets_no_discount_and_no_memory():
     assert found["noise"]["input_sparsity"] > 0
 
 
+class Tacking(Haystack):
+    """The last action is observed, so the task is no bandit."""
+
+    def pay(self, action):
+        self.last = action
+        return super().pay(action)
+
+    def see(self):
+        super().see()[1] = self.age and self.last
+        return self.seen
+
+
+def test_noisy_rewards_with_a_future_get_one_step_returns_and_no_larger_network():
+    found = proposals(review_of(Tacking))
+    assert found["short returns"].items() >= {"n_step": 1, "input_sparsity": 0.04}.items()
+    assert "capacity" not in found
+
+
 def test_the_horizon_is_tried_once_more_after_a_memory_is_kept():
     def left(tried, kept):
         return [each.name for each in remedies_left(["defaults", *tried], kept)]

@@ -66,3 +66,11 @@ def test_it_cannot_join_another_memory():
         qwell.algorithms.QLearning(network=presets.r2d2().network, history=parts.History())
     with pytest.raises(qwell.InputError, match="first, latest, sum"):
         qwell.train(Cue, history="all")
+
+
+def test_products_add_up_each_pair_once():
+    history = History(("products",), categories=(0, 0), actions=2)
+    kept, zeros = np.zeros((1, history.size), np.float32), np.zeros(1, np.float32)
+    for step, row in enumerate(np.float32([[1, 2], [3, -1]])):
+        kept = history.advance(kept, np.zeros(2), row[None], np.array([step == 0]), zeros, zeros)
+    assert kept[0].tolist() == pytest.approx([10, -1, 5], abs=0.01)

@@ -104,8 +104,11 @@ class Predictions:
         """The reward, whether the episode ended, and the changes in the observation."""
         steps = self._steps
         change = self._encoded(steps.next_observation) - self._now
-        # Where there are too many, those that change often and are not mere noise come first.
+        # Where there are too many, those that actions move come first, and then those that change
+        # often and are not mere noise.
         interest = (change != 0).mean(0) - np.array(list(map(is_noise, self._now.T)))
+        moved = _standardised(change)
+        interest += 2 * ((self._action @ _ridge(self._action, moved)).var(0) > LEAST_GAIN)
         busiest = np.argsort(-interest, kind="stable")[: MOST_TARGETS - 2]
         targets = np.column_stack([steps.reward, steps.terminated, change[:, busiest]])
         centred = targets - targets.mean(0)

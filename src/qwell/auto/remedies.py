@@ -57,22 +57,38 @@ def memory(review: Review) -> Proposal | None:
 
 
 def noise(review: Review) -> Proposal | None:
-    predictions = review.predictions
-    if not predictions or review.config.learner != "network" or review.has_nothing_to_gain:
+    if not review.predictions or review.config.learner != "network" or review.has_nothing_to_gain:
         return None
     has_noise_inputs = review.noise_inputs >= MANY_NOISE_INPUTS
-    if not has_noise_inputs and predictions.unexplained_reward < MOSTLY_NOISE:
+    if not has_noise_inputs and not _is_mostly_noise(review):
         return None
     # Fresh steps are the best guard against fitting noise, so each is replayed less.
     settings: dict[str, Any] = {"train_every": 100.0, "batch_size": 256, "replay_size": 400_000}
     settings |= {"epsilon_steps": 50_000, "average_over": 30_000}
     reason = "The rewards are mostly noise."
-    if has_noise_inputs:
+    if has_noise_inputs or review.inputs >= MANY_INPUTS:
         settings["input_sparsity"] = 0.04
+    if has_noise_inputs:
         reason = f"{review.noise_inputs} observed values are drawn afresh at each step."
     if short := short_horizon(review):
         return Proposal(f"{reason} {short.reason}", settings | short.settings)
     return Proposal(reason, settings)
+
+
+def short_returns(review: Review) -> Proposal | None:
+    """Each step of a return adds its reward's noise, and one step needs no greedy actions."""
+    config = review.config
+    if config.learner != "network" or config.gamma == 0 or not _is_mostly_noise(review):
+        return None
+    guarded = noise(review)
+    if guarded is None or guarded.settings.get("gamma") == 0:
+        return None
+    settings = guarded.settings | {"n_step": 1, "epsilon_end": 0.5, "hold_actions": False}
+    return Proposal("The rewards are mostly noise, and longer returns add it up.", settings)
+
+
+def _is_mostly_noise(review: Review) -> bool:
+    return bool(review.predictions and review.predictions.unexplained_reward >= MOSTLY_NOISE)
 
 
 def short_horizon(review: Review) -> Proposal | None:
@@ -123,6 +139,8 @@ def capacity(review: Review) -> Proposal | None:
         return None
     if review.has_nothing_to_gain or review.returns_never_vary or config.input_sparsity:
         return None
+    if _is_mostly_noise(review):  # a larger network would only fit more of it
+        return None
     if review.last_large_gain >= LATE_GAIN and review.inputs > FEW_INPUTS:
         reason = "Returns rose slowly, and a small network may have held them back."
     elif review.inputs - review.noise_inputs >= MANY_INPUTS:
@@ -167,6 +185,7 @@ _EXPLORING_SETTINGS = ("count_based", "epsilon_schedule", "epsilon_start")
 REMEDIES = (
     Remedy("memory", clear_memory, _MEMORY_SETTINGS),
     Remedy("noise", noise, ("train_every", "input_sparsity")),
+    Remedy("short returns", short_returns, ("train_every", "n_step", "trace_decay", "epsilon_end")),
     Remedy("short horizon", short_horizon, ("gamma",)),
     Remedy("long horizon", long_horizon, ("gamma",), lambda review: review.discounting_misleads),
     Remedy("exploration", exploration, _EXPLORING_SETTINGS, _sees_nothing_better),

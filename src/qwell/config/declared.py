@@ -18,7 +18,7 @@ Count = Annotated[int, Meta(ge=1)]
 Natural = Annotated[int, Meta(ge=0)]
 Positive = Annotated[float, Meta(gt=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-Summary = Literal["first", "latest", "sum", "change", "traces", "recent", "rewards"]
+Summary = Literal["first", "latest", "sum", "change", "traces", "recent", "products", "rewards"]
 
 LINEAR = "linear lspi"
 STEPWISE = "network linear"

@@ -100,7 +100,9 @@ class Settings(TypedDict, total=False):
     network: OwnNetwork | None
 
     # Memory
-    history: Sequence[Literal["first", "latest", "sum", "change", "traces", "recent", "rewards"]]
+    history: Sequence[
+        Literal["first", "latest", "sum", "change", "traces", "recent", "products", "rewards"]
+    ]
     recurrent: bool
     memory_size: int
     sequence_length: int

@@ -78,6 +78,12 @@ def _traces(kept: Rows, now: Signals) -> Rows:
     return decays * kept + (1 - decays) * _join(*[now.both] * len(TRACE_DECAYS))
 
 
+def _products(kept: Rows, now: Signals) -> Rows:
+    """Sums of products, for evidence that lies in a spread or in a correlation."""
+    first, second = np.triu_indices(now.observation.shape[1])
+    return SUM_DECAY * kept + now.observation[:, first] * now.observation[:, second]
+
+
 def _rewards(kept: Rows, now: Signals) -> Rows:
     paid = _join(now.reward, now.action)
     decays = _columns((0, TRACE_DECAYS[1], SUM_DECAY), paid.shape[1])
@@ -88,6 +94,7 @@ class Summary(NamedTuple):
     update: Callable[[Rows, Signals], Rows]
     per_value: int  # its width, for each observed value
     per_action: int
+    per_pair: int = 0  # of observed values, a value with itself included
 
 
 SUMMARIES = {
@@ -97,6 +104,7 @@ SUMMARIES = {
     "change": Summary(_change, 2, 1),
     "traces": Summary(_traces, len(TRACE_DECAYS), len(TRACE_DECAYS)),
     "recent": Summary(_recent, RECENT_STEPS, RECENT_STEPS),
+    "products": Summary(_products, 0, 0, 1),
     "rewards": Summary(_rewards, 0, 6),
 }
 
@@ -116,7 +124,10 @@ class History:
     def widths(self) -> list[int]:
         values = input_width(self.categories)
         chosen = (SUMMARIES[name] for name in self.summaries)
-        return [each.per_value * values + each.per_action * self.actions for each in chosen]
+        pairs = values * (values + 1) // 2
+        return [
+            x.per_value * values + x.per_action * self.actions + x.per_pair * pairs for x in chosen
+        ]
 
     @property
     def size(self) -> int:
