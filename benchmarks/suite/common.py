@@ -34,6 +34,11 @@ class Task:
         return (mean - self.floor) / (self.reference - self.floor)
 
 
+def trade(simulator, kind, *numbers, **options):
+    """A task of the suite's own, whose reference is its `rule`."""
+    return Task(simulator.__name__, kind, simulator, simulator.rule, *numbers, **options)
+
+
 class Simulator(gymnasium.Env):
     """A subclass gives `begin()`, `observe()`, and `advance(action)` for the reward and the end.
 

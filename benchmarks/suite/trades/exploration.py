@@ -142,3 +142,79 @@ class Foundry(Simulator):
         if not melted or heat < 0.52:
             return cls.FIRE
         return cls.VENT if heat > 0.68 else cls.REST
+
+
+class Aviator(Simulator):
+    """A glider earns a little by landing at home. The far field takes a climb in two thermals."""
+
+    observation_space = spaces.Box(0, 1, (2,))
+    action_space = spaces.Discrete(3)
+    limit = 120
+    GLIDE, CIRCLE, BRAKE = range(3)
+    THERMALS, WIDTH = (0.2, 0.55), 0.045
+
+    def begin(self):
+        self.distance = self.chance.uniform(0, 0.02)
+        self.height = self.chance.uniform(0.38, 0.42)
+
+    def observe(self):
+        return self.distance, self.height
+
+    @classmethod
+    def in_lift(cls, distance):
+        return any(abs(distance - thermal) < cls.WIDTH for thermal in cls.THERMALS)
+
+    def advance(self, action):
+        circling = 0.08 if self.in_lift(self.distance) else -0.04
+        climb = self.chance.gauss((-0.04, circling, -0.1)[action], 0.004)
+        self.height = min(max(self.height + climb, 0), 1)
+        run = (0.025, 0, 0.01)[action] * self.chance.uniform(0.9, 1.1)
+        self.distance = min(self.distance + run, 1)
+        if self.distance == 1:
+            return 1, True
+        landed = self.height == 0
+        return 0.1 * (landed and self.distance < 0.12), landed
+
+    @classmethod
+    def rule(cls, seen):
+        distance, height = seen[-1]
+        return cls.CIRCLE if cls.in_lift(distance) and height < 0.92 else cls.GLIDE
+
+
+class Haulier(Simulator):
+    """A mine is 17 stages off, and a tank lasts 14. Fuel must first be left at a depot."""
+
+    observation_space = spaces.Box(0, 1, (3,))  # the place, the tank and the depot's stock
+    action_space = spaces.Discrete(4)
+    limit = 80
+    OUT, BACK, UNLOAD, LOAD = range(4)
+    DEPOT, MINE, TANK, DRUM = 4, 17, 14, 2
+
+    def begin(self):
+        self.place = self.stock = 0
+        self.fuel = self.TANK
+
+    def observe(self):
+        return self.place / self.MINE, self.fuel / self.TANK, self.stock / self.TANK
+
+    def advance(self, action):
+        if action in (self.OUT, self.BACK):
+            self.place = max(self.place + (1 if action == self.OUT else -1), 0)
+            self.fuel = max(self.fuel - self.chance.uniform(0.9, 1.06), 0)
+            if self.place == 0:
+                self.fuel = self.TANK
+        elif self.place == self.DEPOT:
+            if action == self.UNLOAD:
+                left = min(self.DRUM, self.fuel, self.TANK - self.stock)
+            else:
+                left = -min(self.stock, self.TANK - self.fuel)
+            self.fuel -= left
+            self.stock += left
+        arrived = self.place == self.MINE
+        return arrived, arrived or self.fuel == 0
+
+    @classmethod
+    def rule(cls, seen):
+        outward = [cls.OUT] * cls.DEPOT
+        plan = [*outward, cls.UNLOAD, cls.UNLOAD, *[cls.BACK] * cls.DEPOT, *outward, cls.LOAD]
+        return plan[len(seen) - 1] if len(seen) <= len(plan) else cls.OUT

@@ -217,3 +217,144 @@ class Plantation(Simulator):
         if len(seen) > 1:
             return int(offer > 0)
         return max(range(3), key=lambda kind: cls.timber(kind, soil) - cls.SEEDLINGS[kind])
+
+
+class Solved(Simulator):
+    """A simulator whose best values are known, so that luck can be left out of its score.
+
+    The score is the best expected return, less what each action gave up. It has the return's mean.
+    """
+
+    def charge(self, worths, action):
+        best = max(worths)
+        self.expected = worths[action] - best + (best if self.time == 0 else 0)
+
+
+class Broker(Solved):
+    """Sell a ship within 900 days. A bid comes about once in 60, and lapses unless it is taken."""
+
+    observation_space = spaces.Box(0, np.array([900, 10], np.float32))
+    action_space = spaces.Discrete(2)
+    DAYS, RATE, SCRAP = 900, 1 / 60, 1
+    BIDS = (2, 2.5, 3, 3.5, 4, 5, 6, 8, 10)
+
+    def begin(self):
+        self.bid = 0
+
+    def observe(self):
+        return self.time, self.bid
+
+    @classmethod
+    @functools.cache
+    def waiting(cls):
+        """What it is worth on each day to keep the ship."""
+        values = [cls.SCRAP]
+        for _ in range(cls.DAYS - 1):
+            gain = sum(max(bid - values[-1], 0) for bid in cls.BIDS) / len(cls.BIDS)
+            values.append(values[-1] + cls.RATE * gain)
+        return values[::-1]
+
+    def advance(self, accept):
+        kept = self.waiting()[self.time]
+        self.charge((kept, self.bid or kept), accept)
+        if accept and self.bid:
+            return self.bid, True
+        if self.time + 1 == self.DAYS:
+            return self.SCRAP, True
+        self.bid = self.chance.choice(self.BIDS) if self.chance.random() < self.RATE else 0
+        return 0, False
+
+    @classmethod
+    def rule(cls, seen):
+        day, bid = seen[-1]
+        return int(bid > cls.waiting()[int(day)])
+
+
+class Marina(Simulator):
+    """It has no end. A boat pays once for one of four berths, and keeps it for some 700 steps."""
+
+    observation_space = spaces.Box(0, np.array([4, 10], np.float32))
+    action_space = spaces.Discrete(2)
+    limit = 1500
+    BERTHS, ARRIVAL, DEPARTURE = 4, 0.05, 1 / 700
+    FEES = (3, 3, 3, 3.5, 3.5, 4, 4, 10)
+
+    def begin(self):
+        self.taken = self.chance.randint(1, self.BERTHS)
+        self.fee = 0
+
+    def observe(self):
+        return self.taken, self.fee
+
+    @classmethod
+    @functools.cache
+    def tariff(cls):
+        """The best income per step, and the fee that makes up for each berth's being taken."""
+        fees = np.array(cls.FEES)
+        low, high = 0, fees.max()
+        for _ in range(50):
+            income = (low + high) / 2
+            # At every occupancy, what arrivals and departures add must come to the income.
+            costs = [income / (cls.BERTHS * cls.DEPARTURE)]
+            for taken in reversed(range(cls.BERTHS)):
+                rest = income - cls.ARRIVAL * np.maximum(fees - costs[0], 0).mean()
+                if taken:
+                    costs.insert(0, rest / (taken * cls.DEPARTURE))
+            low, high = (low, income) if rest > 0 else (income, high)
+        return income, costs
+
+    def advance(self, accept):
+        income, costs = self.tariff()
+        paid = gain = 0
+        if self.fee and self.taken < self.BERTHS:
+            gain = self.fee - costs[self.taken]
+            paid = accept * self.fee
+            self.taken += accept
+        self.expected = income + accept * gain - max(gain, 0)  # ignores where the episode is cut
+        event = self.chance.random()
+        self.fee = self.chance.choice(self.FEES) if event < self.ARRIVAL else 0
+        self.taken -= 1 - event < self.DEPARTURE * self.taken
+        return paid, False
+
+    @classmethod
+    def rule(cls, seen):
+        taken, fee = seen[-1]
+        return int(taken < cls.BERTHS and fee > cls.tariff()[1][int(taken)])
+
+
+class Mutual(Solved):
+    """For 800 weeks, pay a dividend or add to the reserve. A claim that it cannot meet is ruin."""
+
+    observation_space = spaces.Box(0, 1, (2,))
+    action_space = spaces.Discrete(2)
+    WEEKS, CEILING, CLAIM, RISK = 800, 60, 5, 0.16
+
+    def begin(self):
+        self.reserve = 15
+
+    def observe(self):
+        return self.time / self.WEEKS, max(self.reserve, 0) / self.CEILING
+
+    @classmethod
+    @functools.cache
+    def worths(cls):
+        """The best expected dividends, by week, reserve and action."""
+        worths = np.zeros((cls.WEEKS + 1, cls.CEILING + 1, 2))
+        kept = np.minimum(np.arange(cls.CEILING + 1)[:, None] + (1, 0), cls.CEILING)
+        left = kept - cls.CLAIM
+        for week in reversed(range(cls.WEEKS)):
+            values = worths[week + 1].max(1)
+            after_claim = np.where(left < 0, 0, values[left])
+            worths[week] = (1 - cls.RISK) * values[kept] + cls.RISK * after_claim + (0, 1)
+        return worths
+
+    def advance(self, pay):
+        self.charge(self.worths()[self.time, self.reserve].tolist(), pay)
+        self.reserve = min(self.reserve + 1 - pay, self.CEILING)  # the week's premium is 1
+        self.reserve -= self.CLAIM * (self.chance.random() < self.RISK)
+        return pay, self.reserve < 0 or self.time + 1 == self.WEEKS
+
+    @classmethod
+    def rule(cls, seen):
+        week, reserve = seen[-1] * (cls.WEEKS, cls.CEILING)
+        return cls.worths()[round(week), round(reserve)].argmax()

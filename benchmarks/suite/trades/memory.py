@@ -173,3 +173,104 @@ class Suppliers(Simulator):
     def rule(seen):
         """Either supplier tells as much as the other, so the likelier one is the best choice."""
         return np.sum(seen, axis=0).argmax()
+
+
+class Dyer(Simulator):
+    """A swatch is shown once. Later the cloth darkens, and should be lifted at that shade."""
+
+    observation_space = spaces.Box(0, 1, (3,))  # the swatch, the cloth, and whether it is dipped
+    action_space = spaces.Discrete(2)
+    TOLERANCE = 0.2
+
+    def begin(self):
+        self.swatch = self.chance.uniform(0.1, 0.9)
+        self.dipped = self.chance.randint(6, 12)
+        self.shade = 0
+
+    def observe(self):
+        return self.swatch * (self.time == 0), self.shade, self.time >= self.dipped
+
+    def advance(self, lift):
+        if self.time < self.dipped:
+            return 0, False
+        if lift:
+            return max(1 - abs(self.shade - self.swatch) / self.TOLERANCE, 0), True
+        self.shade = min(self.shade + self.chance.uniform(0.04, 0.08), 1)
+        return 0, self.shade == 1
+
+    @staticmethod
+    def rule(seen):
+        return int(seen[-1][1] > seen[0][0] - 0.03)
+
+
+class Skipper(Simulator):
+    """A shoal wanders among three grounds, and adds half a standard deviation to the catch.
+
+    The radio gives the last catch on every ground. Changing grounds costs fuel.
+    """
+
+    observation_space = spaces.Box(-np.inf, np.inf, (6,))  # the catches, and where the boat is
+    action_space = spaces.Discrete(3)
+    limit = 120
+    SHOAL, WANDER, FUEL = 0.5, 0.015, 0.5
+
+    def begin(self):
+        self.shoal = self.chance.randrange(3)
+        self.boat = self.chance.randrange(3)
+        self.fish()
+
+    def fish(self):
+        self.catches = [self.chance.gauss(self.SHOAL * (at == self.shoal), 1) for at in range(3)]
+
+    def observe(self):
+        return *self.catches, *(self.boat == ground for ground in range(3))
+
+    def advance(self, ground):
+        fuel = self.FUEL * (ground != self.boat)
+        self.boat = ground
+        if self.chance.random() < self.WANDER:
+            self.shoal = (self.shoal + self.chance.choice((1, 2))) % 3
+        self.fish()
+        self.expected = self.SHOAL * (ground == self.shoal) - fuel
+        return self.catches[ground] - fuel, False
+
+    @classmethod
+    def rule(cls, seen):
+        """Move once another ground is likelier than this one by a margin."""
+        belief = [1 / 3] * 3
+        for likelihoods in np.exp(cls.SHOAL * np.array(seen)[:, :3]).tolist():
+            weights = [prior * each for prior, each in zip(belief, likelihoods, strict=True)]
+            scale = (1 - 1.5 * cls.WANDER) / sum(weights)
+            belief = [weight * scale + cls.WANDER / 2 for weight in weights]
+        return np.argmax(belief + 0.4 * seen[-1][3:])
+
+
+class Lineman(Simulator):
+    """A house's voltage loosely follows one of three phases. After 20 readings, say which."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (5,))  # the phases, the house, and the time
+    action_space = spaces.Discrete(3)
+    READINGS, COUPLING = 20, 0.55
+
+    def begin(self):
+        self.phase = self.chance.randrange(3)
+        self.read()
+
+    def read(self):
+        self.phases = [self.chance.gauss(0, 1) for _ in range(3)]
+        spread = math.sqrt(1 - self.COUPLING**2)
+        self.house = self.chance.gauss(self.COUPLING * self.phases[self.phase], spread)
+
+    def observe(self):
+        return *self.phases, self.house, (self.time + 1) / self.READINGS
+
+    def advance(self, phase):
+        if self.time + 1 == self.READINGS:
+            return phase == self.phase, True
+        self.read()
+        return 0, False
+
+    @classmethod
+    def rule(cls, seen):
+        readings = np.array(seen)
+        return np.square(readings[:, 3:4] - cls.COUPLING * readings[:, :3]).sum(0).argmin()

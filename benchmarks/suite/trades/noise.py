@@ -1,5 +1,7 @@
 """Tuned simulators with noisy rewards and irrelevant features."""
 
+import math
+
 import numpy as np
 from gymnasium import spaces
 
@@ -96,3 +98,74 @@ class Claims(Simulator):
     @classmethod
     def rule(cls, seen):
         return int(cls.suspect(seen[-1]))
+
+
+class Dealer(Simulator):
+    """Be short, flat or long, at a cost per trade. Two of 40 slow indicators predict a little."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (41,))  # the last is the position
+    action_space = spaces.Discrete(3)
+    limit = 200
+    PERSISTENCE, SPREAD = 0.9, 0.3
+
+    def begin(self):
+        self.indicators = self.np_random.standard_normal(40, np.float32)
+        self.position = 0
+
+    def observe(self):
+        return np.append(self.indicators, self.position)
+
+    @staticmethod
+    def drift(indicators):
+        return 0.2 * float(indicators[9] - indicators[26])
+
+    def advance(self, action):
+        cost = self.SPREAD * abs(action - 1 - self.position)
+        self.position = action - 1
+        drift = self.drift(self.indicators)
+        self.expected = self.position * drift - cost
+        news = math.sqrt(1 - self.PERSISTENCE**2) * self.np_random.standard_normal(40, np.float32)
+        self.indicators = self.PERSISTENCE * self.indicators + news
+        return self.position * self.chance.gauss(drift, 2.5) - cost, False
+
+    @classmethod
+    def rule(cls, seen):
+        """Follow the drift once it is outside a band, and otherwise hold."""
+        drift = cls.drift(seen[-1])
+        return 1 + int(np.sign(drift) if abs(drift) > 0.12 else seen[-1][-1])
+
+
+class Canvasser(Simulator):
+    """Call on a lead four times, with one of three pitches. A sale is rare, and comes at the end.
+
+    Each call has a best pitch, which two of the lead's 60 traits decide.
+    """
+
+    observation_space = spaces.Box(0, 1, (64,))  # the traits, and which call it is
+    action_space = spaces.Discrete(3)
+    TELLING = ((5, 33), (48, 17), (33, 52), (21, 5))
+
+    def begin(self):
+        self.lead = np.zeros(64, np.float32)
+        self.lead[:60] = self.np_random.random(60) < 0.4
+        self.interest = 0.02
+
+    def observe(self):
+        seen = self.lead.copy()
+        seen[60 + min(self.time, 3)] = 1
+        return seen
+
+    @classmethod
+    def best_pitch(cls, lead, call):
+        first, second = cls.TELLING[call]
+        return (call + (2 if lead[first] else int(lead[second]))) % 3
+
+    def advance(self, pitch):
+        self.interest += 0.05 * (pitch == self.best_pitch(self.lead, self.time))
+        last = self.time == 3
+        self.expected = last * self.interest
+        return last and self.chance.random() < self.interest, last
+
+    @classmethod
+    def rule(cls, seen):
+        return cls.best_pitch(seen[-1], len(seen) - 1)

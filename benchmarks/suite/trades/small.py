@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import math
 
 import numpy as np
 from gymnasium import spaces
@@ -158,3 +159,86 @@ class CallCentre(Simulator):
     @classmethod
     def rule(cls, seen):
         return cls.rota()[int(seen[-1][0])]
+
+
+class Stevedore(Simulator):
+    """Lower crates into a 5 × 5 hold, each paid by its area, until one does not fit."""
+
+    observation_space = spaces.Box(0, 1, (5, 5, 2))  # a plane each for the cargo and the next crate
+    action_space = spaces.Discrete(5)  # the crate's left edge, moved in if it would overhang
+    CRATES = ((1, 1), (1, 2), (2, 1), (2, 2), (3, 1))  # width and height
+
+    def begin(self):
+        self.cargo = np.zeros((5, 5), np.float32)
+        self.tops = (0,) * 5
+        self.crate = self.chance.choice(self.CRATES)
+
+    def observe(self):
+        planes = np.zeros((5, 5, 2), np.float32)
+        planes[..., 0] = self.cargo
+        planes[: self.crate[0], : self.crate[1], 1] = 1
+        return planes
+
+    @staticmethod
+    def lower(tops, crate, column):
+        """The crate's left edge and top, and then the top of every column."""
+        width, height = crate
+        left = min(column, 5 - width)
+        top = max(tops[left : left + width]) + height
+        return left, top, (*tops[:left], *[top] * width, *tops[left + width :])
+
+    def advance(self, column):
+        width, height = self.crate
+        left, top, self.tops = self.lower(self.tops, self.crate, column)
+        if top > 5:
+            return 0, True
+        self.cargo[left : left + width, top - height : top] = 1
+        self.crate = self.chance.choice(self.CRATES)
+        return width * height, False
+
+    @classmethod
+    def worths(cls, tops, crate):
+        outcomes = (cls.lower(tops, crate, column) for column in range(5))
+        return [0 if top > 5 else math.prod(crate) + cls.value(after) for _, top, after in outcomes]
+
+    @classmethod
+    @functools.cache
+    def value(cls, tops):
+        """The area that best play can expect to add."""
+        return sum(max(cls.worths(tops, crate)) for crate in cls.CRATES) / len(cls.CRATES)
+
+    @classmethod
+    def rule(cls, seen):
+        cargo, crate = np.moveaxis(seen[-1].astype(int), 2, 0)
+        tops = tuple((cargo * np.arange(1, 6)).max(1).tolist())
+        return np.argmax(cls.worths(tops, (crate[:, 0].sum(), crate[0].sum())))
+
+
+class Winder(Simulator):
+    """Bring a heavy cage to the level that has called it, and hold it there."""
+
+    observation_space = spaces.Box(-2, 2, (3,))  # its height, its speed, and the level
+    action_space = spaces.Discrete(3)  # down, coast, up
+    limit = 60
+
+    def begin(self):
+        self.height = self.chance.uniform(-1, 1)
+        self.level = self.chance.uniform(-1, 1)
+        self.speed = 0
+
+    def observe(self):
+        return self.height, self.speed, self.level
+
+    def advance(self, action):
+        self.speed = 0.95 * self.speed + 0.1 * (action - 1) * self.chance.uniform(0.8, 1)
+        self.height += 0.1 * self.speed
+        if abs(self.height) > 2:
+            self.height, self.speed = math.copysign(2, self.height), 0
+        return -abs(self.height - self.level) - 0.02 * abs(action - 1), False
+
+    @staticmethod
+    def rule(seen):
+        """Steer the point where the cage would stop under full braking."""
+        height, speed, level = seen[-1].tolist()
+        short = level - height - speed * (0.1 + 0.35 * abs(speed))
+        return 1 + (short > 0.01) - (short < -0.01)
