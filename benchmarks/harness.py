@@ -16,7 +16,7 @@ PEERS = {
     "sb3": [
         ["torch==2.13.0"],
         ["stable-baselines3==2.9.2", "sb3-contrib", "sbx-rl==0.28.0", "gymnasium[box2d]"],
-        ["ale-py", "opencv-python-headless"],
+        ["ale-py", "opencv-python-headless", "gymnasium[mujoco]"],
     ],
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],
     "tianshou": [["torch==2.13.0"], ["tianshou==2.1.0"]],

@@ -5,6 +5,7 @@ Each peer is installed on first use, in a virtual environment of its own under `
 
 import argparse
 
+from actions import continuous, many_parts, untuned_control, walker
 from blackjack import blackjack
 from crossing import crossing
 from exploring import curiosity, deep_sea, memory
@@ -31,6 +32,7 @@ SUITES = (
     survival,
     *(forecasts, intervals, rare_loss, sweep),
     *(pong, games, pixel_work, pixel_memory, small_games),
+    *(continuous, walker, untuned_control, many_parts),
     *(memory, deep_sea, curiosity),
     *(seeds, many_seeds, feeding, actors, tuning),
     *(preset_times, command_times, crossing),

@@ -165,7 +165,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("--half", choices=HALVES, help="both, unless given")
+    add("--half", choices=HALVES, help="all, unless given")
     add("--only", nargs="+", choices=TASKS, metavar="NAME", help="these tasks")
     add("--seeds", nargs="+", type=int, default=[0, 1, 2])
     add("--library", choices=["qwell", "ppo", "recurrent-ppo"], default="qwell")

@@ -318,3 +318,26 @@ class Waiting(gymnasium.Wrapper):
     def step(self, action):
         time.sleep(0.01)
         return super().step(action)
+
+
+class Levers(gymnasium.Env):
+    """It costs next to nothing, and has any number of actions. A single part is masked."""
+
+    observation_space = gymnasium.spaces.Box(0, 1, (8,))
+
+    def __init__(self, parts, levels):
+        self.action_space = gymnasium.spaces.MultiDiscrete([levels] * parts)
+        self.info = {}
+        if parts == 1:
+            self.action_space = gymnasium.spaces.Discrete(levels)
+            self.info = {"action_mask": np.arange(levels) % (levels // 20) == 0}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.np_random.random(8, np.float32), self.info
+
+    def step(self, action):
+        self.time += 1
+        reward = float(np.mean(np.asarray(action) == 0))
+        return self.np_random.random(8, np.float32), reward, False, self.time == 50, self.info

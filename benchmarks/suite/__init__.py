@@ -4,7 +4,12 @@
 `untuned*`: a task whose code or failure has been studied belongs with the tuned ones.
 """
 
-from suite import tuned, untuned
+from suite import tuned, tuned_actions, untuned, untuned_actions
 
-HALVES = {"tuned": tuned.TASKS, "untuned": untuned.TASKS}
-TASKS = {task.name: task for task in (*tuned.TASKS, *tuned.EXTRAS, *untuned.TASKS)}
+HALVES = {
+    "tuned": tuned.TASKS,
+    "untuned": untuned.TASKS,
+    "tuned-actions": tuned_actions.TASKS,  # these two have actions of several parts
+    "untuned-actions": untuned_actions.TASKS,
+}
+TASKS = {task.name: task for tasks in (*HALVES.values(), tuned.EXTRAS) for task in tasks}

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 FIRST_SEED = 7_000_000  # far from the seeds that training is given
 MOST_STEPS = 30_000  # a policy that dawdles is scored on fewer episodes
+SAMPLED_CONSTANTS = 30
 OPTIMUM = "the optimum, by the task's rules"
 MOVES = ((0, 1), (1, 0), (0, -1), (-1, 0))
 
@@ -24,7 +25,7 @@ class Task:
     name: str
     kind: str
     factory: Callable[[], gymnasium.Env]
-    basis: Callable[[list], int] | str
+    basis: Callable[[list], object] | str
     floor: float
     reference: float
     episodes: int
@@ -58,7 +59,7 @@ class Simulator(gymnasium.Env):
         return np.asarray(self.observe(), np.float32), {}
 
     def step(self, action):
-        reward, ended = self.advance(int(action))
+        reward, ended = self.advance(np.asarray(action).tolist())
         self.time += 1
         truncated = self.time == self.limit and not ended
         info = {} if self.expected is None else {"expected": float(self.expected)}
@@ -119,12 +120,25 @@ def play(env, agent, episodes, most_steps=MOST_STEPS):
     return np.array(returns, float)
 
 
+def constant_actions(space):
+    """Where an action has several parts: all at one level, and a sample of the other actions."""
+    if isinstance(space, spaces.Discrete):
+        return list(range(space.n))
+    space.seed(0)
+    actions = [space.sample() for _ in range(SAMPLED_CONSTANTS)]
+    low, high = np.min(actions, axis=0), np.max(actions, axis=0)
+    return actions + [np.clip(level, low, high) for level in range(low.min(), high.max() + 1)]
+
+
 def measure_floor(task):
-    """The mean return of the best of random play and each constant action."""
+    """The mean return of the best of random play and the constant actions."""
     env = task.factory()
-    actions = range(env.action_space.n)
+    actions = constant_actions(env.action_space)
     chance = random.Random(0)
-    at_random = Following(lambda seen: chance.choice(actions))
+    if isinstance(env.action_space, spaces.Discrete):
+        at_random = Following(lambda seen: chance.choice(actions))
+    else:
+        at_random = Following(lambda seen: env.action_space.sample())
     # Random play varies even where the task needs only one episode.
     floor = play(env, at_random, max(task.episodes, 20)).mean()
     if task.constant_is_best:

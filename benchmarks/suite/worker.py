@@ -43,7 +43,7 @@ class Peer:
 
     def act(self, observation, reward=None):
         action, self.state = self.model.predict(observation, self.state, deterministic=True)
-        return int(action)
+        return action if action.ndim else int(action)
 
 
 def run_peer(library, task, seed, seconds, settings):

@@ -42,6 +42,12 @@ def rate(env, steps, **settings):
     return {"steps_per_second": (last - first) / (end - start)}
 
 
+def rate_with(parts, levels, steps):
+    import tasks
+
+    return rate(functools.partial(tasks.Levers, parts, levels), steps)
+
+
 def same_work(compiled):
     settings = {"batch_size": common.BATCH_SIZE, "train_every": common.TRAIN_EVERY}
     settings |= {"replay_size": common.REPLAY_SIZE, "warmup": common.WARMUP}
@@ -305,5 +311,5 @@ def fit(log, save, **settings):
 if __name__ == "__main__":
     jobs = (solve, score, throughput, table_throughput, simulator_throughput, scores, own_task, fit)
     jobs += (exact_solution, sampling, acting, call, read, atari, footprint)
-    jobs += (many_seeds, waiting, actors_solve, hard_task, feeding, compiled_loop)
+    jobs += (many_seeds, waiting, actors_solve, hard_task, feeding, compiled_loop, rate_with)
     common.serve(**{job.__name__: job for job in jobs})

@@ -28,14 +28,21 @@ DQN = {  # steps, then DQN_KEYS
     "MountainCar-v0": (120_000, 4e-3, 128, 10_000, 1000, 0.98, 600, 16, 8, 0.2, 0.07),
     "LunarLander-v3": (100_000, 6.3e-4, 128, 50_000, 0, 0.99, 250, 4, 4, 0.12, 0.1),
 }
+SAC = {
+    "Pendulum-v1": {"learning_rate": 1e-3},
+    "MountainCarContinuous-v0": {"buffer_size": 50_000, "batch_size": 512, "ent_coef": 0.1}
+    | {"train_freq": 32, "gradient_steps": 32, "gamma": 0.9999, "tau": 0.01, "learning_starts": 0}
+    | {"use_sde": True, "policy_kwargs": {"log_std_init": -3.67, "net_arch": [64, 64]}},
+}
 EVALUATION_EPISODES = 50
 
 
 class StopWhenSolved(BaseCallback):
     """Stops at the first 50-episode mean over the threshold, and keeps evaluation off the clock."""
 
-    def __init__(self, task, every, started, limit):
+    def __init__(self, task, every, started, limit, threshold):
         super().__init__()
+        self.threshold = threshold or gymnasium.spec(task).reward_threshold
         self.task, self.every, self.started, self.limit = task, every, started, limit
         self.due, self.evaluating, self.solved, self.envs = every, 0.0, False, None
 
@@ -46,7 +53,7 @@ class StopWhenSolved(BaseCallback):
         if self.num_timesteps > self.due:
             self.due += self.every
             start = time.time()
-            self.solved = self.mean_return() >= gymnasium.spec(self.task).reward_threshold
+            self.solved = self.mean_return() >= self.threshold
             self.evaluating += time.time() - start
         return not self.solved and self.seconds() < self.limit
 
@@ -59,14 +66,14 @@ class StopWhenSolved(BaseCallback):
             inputs = normaliser.normalize_obs(seen) if normaliser else seen
             actions, _ = self.model.predict(inputs, deterministic=True)
             for i in sorted(live):
-                seen[i], reward, terminated, truncated, _ = self.envs[i].step(int(actions[i]))
+                seen[i], reward, terminated, truncated, _ = self.envs[i].step(actions[i])
                 total += float(reward)
                 if terminated or truncated:
                     live.remove(i)
         return total / len(self.envs)
 
 
-def solve(library, algo, task, seed, started, limit):
+def solve(library, algo, task, seed, started, limit, threshold=None):
     package = importlib.import_module(library)
     if algo == "ppo":
         num_envs, normalised, *values = PPO[task]
@@ -75,15 +82,26 @@ def solve(library, algo, task, seed, started, limit):
         env = VecNormalize(env, gamma=settings["gamma"]) if normalised else env
         model = package.PPO("MlpPolicy", env, seed=seed, **settings)
         steps, every = 10**7, max(2048, num_envs * settings["n_steps"])
+    elif algo == "sac":
+        model = package.SAC("MlpPolicy", task, seed=seed, **SAC[task])
+        steps, every = 10**6, 1000
     else:
         steps, *values = DQN[task]
         settings = dict(zip(DQN_KEYS, values, strict=True))
         network = {"net_arch": [256, 256]}
         model = package.DQN("MlpPolicy", task, seed=seed, policy_kwargs=network, **settings)
         every = 4096
-    callback = StopWhenSolved(task, every, started, limit)
+    callback = StopWhenSolved(task, every, started, limit, threshold)
     model.learn(steps, callback=callback)
     return {"seconds": callback.seconds(), "solved": callback.solved, "steps": model.num_timesteps}
+
+
+def in_seconds(library, algo, task, seed, seconds):
+    """With the library's defaults, and the clock started once it is imported."""
+    build = getattr(importlib.import_module(library), algo.upper())
+    callback = StopWhenSolved(task, 10**12, time.time(), seconds, None)
+    model = build("MlpPolicy", task, seed=seed).learn(10**12, callback=callback)
+    return {"mean": callback.mean_return(), "steps": model.num_timesteps}
 
 
 def throughput(algo, steps):
@@ -127,4 +145,4 @@ def atari(steps):
 
 
 if __name__ == "__main__":
-    common.serve(solve=solve, throughput=throughput, atari=atari)
+    common.serve(solve=solve, in_seconds=in_seconds, throughput=throughput, atari=atari)

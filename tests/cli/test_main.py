@@ -16,7 +16,6 @@ from qwell.cli.main import main
         ("train CartPol-v1", "Did you mean CartPole-v1?"),
         ("train cartpole", "Did you mean CartPole-v1?"),
         ("train LunarLander-v2", "Did you mean LunarLander-v3?"),
-        ("train Pendulum-v1", "--action-bins"),
         ("train nowhere.py:Env", "no Python file"),
         ("train no_such_module:Env-v0", "Install it"),
         ("train missing.csv", "Cannot read missing.csv"),

@@ -10,6 +10,7 @@ from pathlib import Path
 import equinox as eqx
 import gymnasium
 import optax
+from several_parts import Mixer
 
 import qwell
 from qwell.storage.tensors import FORMAT_VERSION
@@ -39,6 +40,7 @@ SAMPLES = {
     "quantile": (*POLE, SMALL | {"algo": "qr-dqn", "atoms": 5}),
     "pqn": (*POLE, {"algo": "pqn", "hidden": [8]}),
     "stack": (*POLE, SMALL | {"frame_stack": 2}),
+    "factored": (Mixer, [0.5], SMALL),
     "agent57": (*POLE, {"algo": "agent57", "hidden": [4], "memory_size": 4, "episodic_size": 10}),
     "own": (vector_env, POLE[1], REPLAY | OWN_CODE | {"algo": "dqn", "evaluate_every": 200}),
     "counts": ("qwell/Corridor-v0", 3, {}),

@@ -39,6 +39,8 @@ def opened(sample):
 
 
 def code_of(sample):
+    if sample.endswith("factored"):
+        return {"env": make.Mixer}
     return make.OWN_CODE | {"env": make.vector_env} if sample.endswith("own") else {}
 
 

@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
+from gymnasium import spaces
 from probes import config_of
 
 import qwell
 from offline.sample_log import read_text
+from qwell.envs.layout.actions import Actions
+from qwell.envs.layout.observations import Observations
+from qwell.envs.layout.rows import Layout
 from qwell.offline.deep_fit import DeepFit, values_at
 from qwell.offline.methods import FOR_NETWORKS
 
@@ -20,13 +24,16 @@ LOG = """episode,obs,action,reward,terminated
 def test_targets_keep_to_the_next_mask(allowed, expected):
     steps = read_text(LOG)
     settings = {"gamma": 0.5, "hidden": [16], "learning_rate": 0.01, "target_every": 20}
-    fit = DeepFit(config_of(algo="dqn", **settings, **FOR_NETWORKS), (2,), actions=2)
+    fit = DeepFit(config_of(algo="dqn", **settings, **FOR_NETWORKS), (2,), TWO_ACTIONS)
     parameters, history = fit.values(steps, np.tile(np.bool_(allowed), (4, 1)), updates=600)
     values = values_at(fit.q, parameters, steps.observation[:2], None)
     assert values.ravel() == pytest.approx([expected, expected, 4, -2], abs=0.1)
     assert [row["step"] for row in history] == [250, 500, 600]
 
 
+TWO_ACTIONS = Layout(Observations(spaces.Discrete(2)), Actions(spaces.Discrete(2)), masked=False)
+
+
 def test_a_replay_that_is_not_uniform_is_refused():
     with pytest.raises(qwell.InputError, match="Uniform replay"):
-        DeepFit(config_of(algo="per-dqn"), (2,), actions=2)
+        DeepFit(config_of(algo="per-dqn"), (2,), TWO_ACTIONS)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import gymnasium
 import pytest
+from several_parts import Dials
 
 import qwell
 from qwell.parallel import cluster
@@ -86,6 +87,11 @@ def test_actors_solve_cartpole_though_one_is_killed(address, own, tmp_path, capf
     assert (agent.stop_reason, agent.config.epsilon_schedule) == ("threshold", "ladder")
     assert len(list(notes.iterdir())) == 4
     assert "An actor died" in capfd.readouterr().err
+
+
+def test_actors_play_factored_actions(address):
+    settings = {"factored": True, "steps": 6000, "train_every": 10, "batch_size": 64}
+    assert qwell.train(Dials, actors=2, ray=address, **settings).score.mean > 5
 
 
 def test_a_killed_learner_resumes_from_its_checkpoint(address):

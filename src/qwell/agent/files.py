@@ -110,8 +110,16 @@ def read(path: Path, code: dict[str, Any]) -> tuple[Parts, Parts | None]:
         rebuild(stored["observation_space"]), code.get("features"), stored.get("picture_size")
     )
     seen.set_offsets(stored.get("offsets", 0.0))
-    actions = Actions(rebuild(stored["action_space"]), stored["action_bins"])
-    layout = Layout(seen, actions, stored["masked"], from_csv=stored.get("from_csv", False))
+    actions = Actions(
+        rebuild(stored["action_space"]), stored["action_bins"], stored.get("factored", False)
+    )
+    layout = Layout(
+        seen,
+        actions,
+        stored["masked"],
+        from_csv=stored.get("from_csv", False),
+        reward_weights=stored.get("reward_weights"),
+    )
     q = q_records.rebuild(saved, code, layout)
     origin = Origin(**record["origin"] | checked({"env_args": record["origin"]["env_args"]}))
     if code:

@@ -51,7 +51,7 @@ def rebuild(record: dict[str, Any], code: dict[str, Any], layout: Layout) -> Any
     tag, fields = record["tag"], dict(record["fields"])
     own: Any = "algo" in code and GivenAlgorithm(code["algo"], code_name(code["algo"])).algorithm
     if tag == "own":
-        spec = Spec(layout.observations.categories, layout.actions.count, masked=layout.masked)
+        spec = Spec.of(layout)
         return own.bind(spec, layout, lambda needed: None).q
     if tag in BEFORE_FORMAT_4:
         fields = _from_flags(tag, _frozen(fields, code), code)

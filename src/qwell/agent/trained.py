@@ -1,5 +1,6 @@
 """A trained agent: a Q-function, its parameters, and the spaces of its environment."""
 
+import contextlib
 import os
 import warnings
 from functools import cached_property, lru_cache, partial
@@ -18,6 +19,7 @@ from qwell.attempts import Attempt
 from qwell.config import Config
 from qwell.envs.layout.observations import LARGEST_NUMBER, MASK_KEY
 from qwell.envs.layout.rows import BAD_REWARD, Layout
+from qwell.envs.layout.spaces import entry
 from qwell.errors import InputError
 from qwell.findings import Finding
 from qwell.maths import policies
@@ -113,6 +115,7 @@ class Agent:
     ) -> np.ndarray:
         """Each action's discounted return in the environment's units; −inf where it is illegal.
 
+        With factored actions, it is for each level of each part in turn, with the best of the rest.
         An agent with memory gives what `act` would go by now, and its memory does not move on.
         """
         return self._evaluate(observation, mask, reward)[0]
@@ -134,15 +137,16 @@ class Agent:
     def _row(self, observation: object, mask: ArrayLike | None) -> np.ndarray:
         """A batch of one checked observation, followed by its mask if it has one."""
         layout = self.layout
-        if mask is None and layout.observations.has_mask and isinstance(observation, dict):
-            mask = observation.get(MASK_KEY)
+        if mask is None and layout.observations.has_mask:
+            with contextlib.suppress(LookupError, TypeError):
+                mask = entry(observation, MASK_KEY)
         is_masked = mask is not None or layout.masked
         row = np.empty((1, layout.width + is_masked * layout.actions.count))
         layout.observations.write(observation, row[0])
         if problem := layout.problem(row, None):
             raise InputError(problem[1])
         if mask is not None:
-            row[0, layout.width :] = layout.actions.mask(mask)
+            row[0, layout.width :] = layout.actions.masks.read(mask)
         elif is_masked:
             row[0, layout.width :] = self._known_mask(row[0, : layout.width].tobytes())
         return row.astype(np.float32)
@@ -174,8 +178,9 @@ class Agent:
         An agent with memory assumes that its action is taken. `reward` is that of the last step.
         """
         values, state = self._evaluate(observation, mask, reward)
-        best = int(values.argmax())
-        if values[best] == -np.inf:
+        parts = self.layout.actions.parts
+        best = parts.best(values)
+        if not parts.allows(values != -np.inf):
             raise InputError("The mask allows no action. Do not act once an episode is over.")
         self._state = state
         return self.layout.actions.element(best)

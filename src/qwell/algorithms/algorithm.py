@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float, Int, PyTree
 
     from qwell.envs.layout.rows import Layout
+    from qwell.maths.action_parts import ActionParts
     from qwell.q_functions.placement import Sample
     from qwell.types import ExplorationNoise, ImageLayout, Metrics, Schedule, Timeline, TimeStep
 
@@ -30,11 +31,23 @@ class Spec(NamedTuple):
     """The shapes of a task, as compiled code sees it."""
 
     categories: tuple[int, ...]  # for each observed value, its one-hot width, or 0 for a number
-    actions: int  # an action of several parts is numbered among all their combinations
+    actions: int  # how many values a state has
     images: tuple[ImageLayout, ...] = ()
     masked: bool = False
     padded: bool = False  # a vector environment spends some steps on resets
     iteration_rollouts: int = 1  # the most between two calls of `adapt`
+    # Where the actions are factored or ordered. Otherwise, each combination has its own index.
+    parts: ActionParts | None = None
+
+    @classmethod
+    def of(cls, layout: Layout) -> Spec:
+        parts = layout.actions.parts
+        own = parts if parts.is_factored or any(parts.ordered) else None
+        return cls(layout.observations.categories, parts.count, masked=layout.masked, parts=own)
+
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        return self.parts.shape if self.parts else ()
 
 
 class HostState(Protocol):
@@ -50,7 +63,7 @@ class State(NamedTuple):
 
 
 class Choice(NamedTuple):
-    action: Int[Array, " env"]
+    action: Int[Array, " env *parts"]
     is_greedy: Bool[Array, " env"]
     context: Context | None = None
 
@@ -90,6 +103,7 @@ class Algorithm(abc.ABC):
 
     learner: ClassVar[str] = "network"  # the group of settings that apply to it
     is_cheap: ClassVar[bool] = False  # a step costs so little that iterations should be long
+    takes_factored_actions: ClassVar[bool] = False
 
     exploration: EpsilonGreedy = field(default_factory=EpsilonGreedy)
     gamma: float = setting("gamma", 0.99, compiled=False)
@@ -197,11 +211,11 @@ class Algorithm(abc.ABC):
         observation = np.zeros((*shape, len(spec.categories)), np.float32)
         mask = np.zeros((*shape, spec.actions), bool) if spec.masked else None
         number, flag = np.zeros(shape, np.float32), np.zeros(shape, bool)
-        state = self.actor_state(self.envs)
+        action, state = np.zeros(shape + spec.action_shape, np.int32), self.actor_state(self.envs)
         return Trajectory(
             observation=observation,
             mask=mask,
-            action=np.zeros(shape, np.int32),
+            action=action,
             is_greedy=flag,
             reward=number,
             discount=number,
@@ -210,8 +224,8 @@ class Algorithm(abc.ABC):
             next_mask=mask,
             is_padding=flag if spec.padded else None,
             is_first=flag,
-            context=None if state is None else Context(number, number, number),
-            core_state=None if state is None else state[:, actor_state.CARRY :],
+            context=None if state is None else Context(np.float32(action), number, number),
+            core_state=None if state is None else actor_state.carry_in(state, spec.action_shape),
         )
 
     def learn_from_log(self, state: State, steps: Trajectory) -> State | None:

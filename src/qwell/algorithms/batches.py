@@ -6,7 +6,7 @@
 import abc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -14,8 +14,11 @@ import jax.numpy as jnp
 
 from qwell.algorithms.family import Family
 from qwell.algorithms.learner_state import LearnerState
+from qwell.maths import policies
 from qwell.parts.targets import ActionValues, Window
 from qwell.parts.values import Categorical, Units
+from qwell.q_functions import baseline
+from qwell.q_functions.factored import FactoredOutputs
 from qwell.q_functions.neural import NetworkQ
 from qwell.replay import frames
 from qwell.types import Array, Parameters, Schedule, Trajectory
@@ -53,6 +56,7 @@ class Batch(abc.ABC):
     window: int
     length: int
     update: Array | None  # which of the rollout's updates it is for; None for all
+    double: bool  # the online network chooses the greedy action
 
     @abc.abstractmethod
     def _read(self) -> Trajectory:
@@ -84,7 +88,7 @@ class Batch(abc.ABC):
     def windows(self) -> list[Window]:
         """What the target rule is given: each network's rewards, and the discounts."""
         steps, gamma = self._return_steps, self.schedule.gamma
-        rewards = [steps.reward]
+        rewards = [baseline.centred(self.online, steps, gamma)]
         if (policy := self._policy_of(steps)) is not None:
             gamma = self.schedule.draws["gammas"][policy.astype(jnp.int32)]
             assert steps.intrinsic_reward is not None
@@ -93,7 +97,8 @@ class Batch(abc.ABC):
             rewards = [steps.reward, bonus] if self.q.split else [mixed]
 
         def window(index: int, reward: Array) -> Window:
-            values_at = partial(_BatchValues, self, index)
+            kind = _GreedyValues if self.q.parts.is_factored else _BatchValues
+            values_at = partial(kind, self, index)
             return Window(
                 steps=steps._replace(reward=reward),
                 length=self.length,
@@ -137,6 +142,15 @@ class Batch(abc.ABC):
         """Which learnt rows count. It is plain True where all always do."""
         return frames.usable(self.state.frames, self.learnt)
 
+    def taken(self) -> list[Array]:
+        """[..., atoms]: the predictions for the actions that were taken."""
+        action, mask = self.learnt.action, self.learnt.mask
+        if self.q.parts.is_factored:
+            return FactoredOutputs(self.q, self.online, self.predictions, self.policy, mask).at(
+                action
+            )
+        return [policies.pick(x.swapaxes(-1, -2), action[..., None]) for x in self.predictions]
+
     def where_valid(self, x: Array) -> Array:
         return x if self.is_valid is True else self.is_valid * x
 
@@ -179,9 +193,12 @@ class _BatchValues(ActionValues):
     def _means(self, outputs: list[Array]) -> list[Array]:
         return self._batch.q.means(self._batch.online, outputs, self._states.policy)
 
+    def _outputs(self, is_online: bool) -> list[Array]:
+        return self._states.outputs(is_online)
+
     @cached_property
     def _target_outputs(self) -> list[Array]:
-        outputs, limits = self._states.outputs(False), self._batch.state.limits
+        outputs, limits = self._outputs(False), self._batch.state.limits
         is_bounded = isinstance(self._batch.q.values, Categorical)
         if limits is None or is_bounded:
             return outputs
@@ -193,7 +210,7 @@ class _BatchValues(ActionValues):
 
     @cached_property
     def online(self) -> Array:
-        return self._batch.q.combined(self._means(self._states.outputs(True)), self._states.policy)
+        return self._batch.q.combined(self._means(self._outputs(True)), self._states.policy)
 
     @cached_property
     def target(self) -> Array:
@@ -206,3 +223,31 @@ class _BatchValues(ActionValues):
     @cached_property
     def outputs(self) -> Array:
         return self._target_outputs[self._index]
+
+
+class _GreedyValues(_BatchValues):
+    """The same where actions are factored: of the greedy action alone."""
+
+    def __init__(self, batch: Batch, index: int, states: States) -> None:
+        super().__init__(batch, index, states)
+        self.mask = None
+        self._factored = cache(self._read)
+
+    def _read(self, is_online: bool) -> FactoredOutputs:
+        parameters, states = self._batch._bootstrap_parameters(is_online), self._states
+        outputs = states.outputs(is_online)
+        return FactoredOutputs(self._batch.q, parameters, outputs, states.policy, states.mask)
+
+    @cached_property
+    def _action(self) -> Array:
+        return self._factored(self._batch.double).greedy()
+
+    def _outputs(self, is_online: bool) -> list[Array]:
+        factored = self._factored(is_online)
+        # A coupled network gives the best value itself, so no maximum is taken that could bias it.
+        outputs = factored.at_best() if self._batch.q.is_coupled else factored.at(self._action)
+        return [each[..., None, :] for each in outputs]
+
+    def index(self, action: Array) -> Array:
+        """Any other action lies beyond the values, and so has no probability."""
+        return jnp.where((action == self._action).all(-1), 0, 1)

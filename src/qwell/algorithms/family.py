@@ -33,7 +33,13 @@ class Family:
     def __init__(self, bonus: parts.Bonus, q: NetworkQ, num_envs: int) -> None:
         self._q, self._num_envs = q, num_envs
         self._one_frame = replace(q.preprocessor, stack=1)
-        spec = parts.BonusSpec(self._one_frame.shapes, q.actions, num_envs, q.network.encoder)
+        spec = parts.BonusSpec(
+            self._one_frame.shapes,
+            q.actions,
+            num_envs,
+            q.network.encoder,
+            q.parts if q.parts.is_factored else None,
+        )
         self._bonus = replace(bonus, spec=spec)
 
     def init(self, rng: np.random.Generator) -> FamilyState:

@@ -8,7 +8,7 @@ import numpy as np
 
 from qwell.algorithms.learner_state import LearnerState
 from qwell.parts.values import Categorical, Scalar, Units
-from qwell.q_functions import scaling
+from qwell.q_functions import baseline, scaling
 from qwell.q_functions.neural import NetworkQ
 from qwell.q_functions.popart import PopArt
 from qwell.types import Array, Parameters, Trajectory
@@ -38,14 +38,19 @@ class Normalizer:
         parameters = {"centre": np.zeros_like(spread), "spread": spread, "units": units}
         if self._q.takes_rewards:
             parameters["rewards"] = np.array([3e38, -3e38], np.float32)
+        if self._q.is_coupled and self._is_on:
+            parameters["baseline"] = baseline.initial()
         return parameters, scaling.initial_scales(len(spread), num_envs)
 
     def update(
         self, state: LearnerState, steps: Trajectory, gamma: Array, fit_inputs: Array
     ) -> LearnerState:
         """Fit the scales to a rollout's observations and rewards, and keep the values unchanged."""
-        scales = scaling.update_returns(state.scales, steps, gamma)
         parameters = dict(state.parameters)
+        if "baseline" in parameters:
+            parameters["baseline"] = baseline.updated(parameters["baseline"], steps, gamma)
+            steps = steps._replace(reward=baseline.centred(parameters, steps, gamma))
+        scales = scaling.update_returns(state.scales, steps, gamma)
         if self._q.takes_rewards:
             parameters["rewards"] = _widened(parameters["rewards"], steps)
         if self._is_on:

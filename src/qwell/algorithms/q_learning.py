@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ import numpy as np
 from qwell.algorithms import count_based, refusals
 from qwell.algorithms.algorithm import Algorithm, Choice, Extremes, State
 from qwell.algorithms.cell_model import CellModel
+from qwell.algorithms.factored_acting import random_levels
 from qwell.algorithms.family import Family
 from qwell.algorithms.learner_state import LearnerState as LearnerState
 from qwell.algorithms.normalization import Normalizer
@@ -30,6 +31,7 @@ from qwell.parts.replay import Buffer, Replay, Uniform
 from qwell.parts.targets import Lambda, NStep, TargetNetwork, TargetRule
 from qwell.parts.values import Scalar, ValueDistribution
 from qwell.q_functions import actor_state, scaling
+from qwell.q_functions.factored import FactoredOutputs
 from qwell.q_functions.neural import NetworkQ
 from qwell.q_functions.preprocessing import Preprocessor
 from qwell.replay import ring
@@ -73,6 +75,8 @@ class LossOutputs(NamedTuple):
 class QLearning(Algorithm):
     """With its default parts, DQN with a squared loss. `optimizer` may be any of Optax's too."""
 
+    takes_factored_actions: ClassVar[bool] = True
+
     network: Network = field(default_factory=Network)
     values: ValueDistribution = field(default_factory=Scalar)
     target: TargetRule = field(default_factory=NStep)
@@ -104,7 +108,7 @@ class QLearning(Algorithm):
         targets = []
         for window, units in zip(batch.windows(), batch.units, strict=True):
             target, shape = self.target(window), batch.learnt.reward.shape
-            refusals.require_sound_target(self.target, self.values, target, shape, self.q.actions)
+            refusals.require_sound_target(self.target, self.values, target, shape, self.q)
             reward, discount, following, policy = target
             if following is None:
                 outputs = self._values.output_for(reward, units)
@@ -116,10 +120,9 @@ class QLearning(Algorithm):
 
     def loss(self, batch: Batch, targets: Targets) -> LossOutputs:
         """Between the outputs for the actions taken and their targets, averaged over the rows."""
-        action = batch.learnt.action
-        taken = [policies.pick(x.swapaxes(-1, -2), action[..., None]) for x in batch.predictions]
+        taken, reward = batch.taken(), batch.learnt.reward
         results = list(map(self._values.loss, taken, targets, batch.units))
-        require_same_shapes(self.values, "a loss and an error", results[0], (action, action))
+        require_same_shapes(self.values, "a loss and an error", results[0], (reward, reward))
         losses, errors = zip(*results, strict=True)
         loss = batch.where_valid(sum(losses[1:], losses[0]))
         error = batch.where_valid(batch.combined(errors))
@@ -215,23 +218,36 @@ class QLearning(Algorithm):
     ) -> tuple[Choice, ActorState]:
         row = timestep.observation
         if state is None:
-            values = self.q(parameters, row, noise.weights)
-            return self._choose(parameters, values, timestep, noise), None
+            outputs = self.q.outputs(parameters, row, noise=noise.weights)
+            return self._choose(parameters, outputs, None, timestep, noise), None
         state = actor_state.after_reward(state, timestep.reward, timestep.is_first)
-        is_first, context, carry = actor_state.unpack(state)
+        is_first, context, carry = actor_state.unpack(state, self.spec.action_shape)
         inputs = context
         if self.family:  # each episode is played by one of its policies
             policy = jnp.where(is_first, parameters["per_env"], context.policy)
             context = context._replace(policy=policy)
             here = self.q.preprocessor.as_frames(row)
             inputs = self.family.with_novelty(parameters, parameters["bonus"], here, context)
-        values, carry = self.q.step(parameters, row, is_first, inputs, carry, noise.weights)
-        choice = self._choose(parameters, values, timestep, noise)._replace(context=context)
-        return choice, actor_state.after_action(context, carry, choice.action)
+        outputs, carry = self.q.step_outputs(
+            parameters, row, is_first, inputs, carry, noise.weights
+        )
+        choice = self._choose(parameters, outputs, context.policy, timestep, noise)
+        return choice._replace(context=context), actor_state.after_action(
+            context, carry, choice.action
+        )
 
     def _choose(
-        self, parameters: PyTree, values: Array, timestep: TimeStep, noise: ExplorationNoise
+        self,
+        parameters: PyTree,
+        outputs: list[Array],
+        policy: Array | None,
+        timestep: TimeStep,
+        noise: ExplorationNoise,
     ) -> Choice:
+        if self.q.parts.is_factored:
+            factored = FactoredOutputs(self.q, parameters, outputs, policy, timestep.mask)
+            return Choice(*factored.completed(random_levels(self.q.parts, timestep.mask, noise)))
+        values = self.q.action_values(parameters, outputs, policy, timestep.mask)
         if "plans" not in parameters:
             return self.explore(values, timestep, noise)
         preferences = parameters["plans"].preferences(timestep.observation, values)
@@ -264,6 +280,7 @@ class QLearning(Algorithm):
             window=self.storage.sample_steps,
             length=self.storage.learnt_steps,
             update=update,
+            double=self.target.double,
         )
 
     def _targets_in_advance(
@@ -298,6 +315,8 @@ class QLearning(Algorithm):
         bound = replace(self, spec=spec)
         if bound.q.keeps_frames and (layout.observations.is_visual or bound.q.has_convolutions):
             bound = replace(self, spec=spec._replace(images=layout.observations.images))
+        if bound.q.parts.is_factored:
+            refusals.require_factorable(self)
         batches = 1 if bound.spec.images else self.most_updates
         if self.network.core:
             batches = bound.storage.window * self.rollout
@@ -395,8 +414,11 @@ class QLearning(Algorithm):
     @cached_property
     def q(self) -> NetworkQ:
         categories, history = self.spec.categories, self.history
+        sizes, ordered = astuple(self.spec.parts) if self.spec.parts else ((), ())
         if history:
-            history = replace(history, categories=categories, actions=self.spec.actions)
+            history = replace(
+                history, categories=categories, actions=self.spec.actions, part_sizes=sizes
+            )
             categories += (0,) * history.size
         q = NetworkQ(
             preprocessor=Preprocessor(categories, self.spec.images, self.frame_stack),
@@ -405,6 +427,8 @@ class QLearning(Algorithm):
             values=self._values.for_acting(),
             noisy=isinstance(self.exploration, NoisyNets),
             history=history,
+            part_sizes=sizes,
+            ordered=ordered,
         )
         if self.bonus is None:
             return q

@@ -21,6 +21,7 @@ KINDS = {
     "network.encoder": "Encoder",
     "network.core": "Core",
     "network.head": "Head",
+    "network.coupling": "Autoregressive",
     "values": "ValueDistribution",
     "target": "TargetRule",
     "target_network": "TargetNetwork",
@@ -30,7 +31,7 @@ KINDS = {
     "history": "History",
     "optimizer": "Optimizer",
 }
-OPTIONAL = ("network.core", "target_network", "bonus", "history")
+OPTIONAL = ("network.core", "network.coupling", "target_network", "bonus", "history")
 
 
 def _name(part: object) -> str:
@@ -80,6 +81,25 @@ def require_one_of_each(algorithm: Any) -> None:
         raise InputError(f"CountBased cannot be used with {_name(algorithm.bonus)}. Leave one out.")
 
 
+def require_factorable(algorithm: Any) -> None:
+    remedy = "Leave it out, or give factored=False and perhaps fewer action_bins."
+    if algorithm.target.munchausen:
+        raise InputError(f"munchausen needs a value for each combination of an action. {remedy}")
+    if isinstance(algorithm.exploration, parts.CountBased):
+        raise InputError(f"count_based counts each combination of an action's parts. {remedy}")
+    if type(algorithm.exploration).select is not parts.EpsilonGreedy.select:
+        raise InputError(
+            f"{_name(algorithm.exploration)}.select chooses among whole actions. {remedy}"
+        )
+    values = algorithm.values
+    is_plain = isinstance(values, parts.Scalar) and not values.rescale and not algorithm.bonus
+    if algorithm.network.coupling and not is_plain:
+        raise InputError(
+            "autoregressive adds to mean values, so it cannot be used with a distribution, "
+            "rescale_values or a bonus. Leave one out."
+        )
+
+
 def _require_scalar(rule: parts.TargetRule, values: parts.ValueDistribution) -> None:
     if not isinstance(values, parts.Scalar):
         raise InputError(
@@ -93,7 +113,7 @@ def require_sound_target(
     values: parts.ValueDistribution,
     target: object,
     shape: tuple[int, ...],
-    actions: int,
+    q: NetworkQ,
 ) -> None:
     if not isinstance(target, parts.Target):
         raise InputError(f"{_name(rule)} must return a parts.Target, not {_name(target)}.")
@@ -101,7 +121,9 @@ def require_sound_target(
     if target.following is None:
         return _require_scalar(rule, values)
     require_shape(rule, "discounts", target.discount, shape)
-    require_shape(rule, "a policy", target.policy, (*shape, actions))
+    require_shape(
+        rule, "a policy", target.policy, (*shape, 1 if q.parts.is_factored else q.actions)
+    )
 
 
 def require_fit(q: NetworkQ, layout: Layout, samples: int, *, shrinks_inputs: bool) -> None:

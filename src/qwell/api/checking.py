@@ -10,7 +10,7 @@ from typing import Unpack
 import jax
 import numpy as np
 
-from qwell.config import FIELDS, without_unused
+from qwell.config import FIELDS, TASK_SETTINGS, without_unused
 from qwell.config.keywords import EnvSource, Settings
 from qwell.engine import settings as user_settings
 from qwell.engine.fingerprint.bytecode import is_users_file
@@ -33,7 +33,7 @@ EPISODE_CAP = 2000
 
 # Findings that make learning impossible or wrong. The others are advice.
 FAULTS = {"invalid", "crash", "time-limit", "mask"}
-USED = {"env_args", "max_episode_steps", "action_bins", "seed"}
+USED = {*TASK_SETTINGS, "seed"}
 
 
 @dataclass
@@ -76,7 +76,8 @@ def check(env: EnvSource, **settings: Unpack[Settings]) -> Check:
 
     Args:
         env: As for `train`.
-        **settings: `env_args`, `max_episode_steps`, `action_bins` and `seed`.
+        **settings: `env_args`, `max_episode_steps`, `action_bins`, `factored`, `reward_weights` and
+            `seed`.
     """
     given = without_unused(user_settings.gather(None, settings), FIELDS.keys() - USED, "check")
     with user_settings.open_task(env, given) as task:
@@ -96,13 +97,14 @@ def check(env: EnvSource, **settings: Unpack[Settings]) -> Check:
 
 def _space_facts(layout: Layout) -> dict[str, object]:
     states = math.prod(layout.observations.sizes or [math.inf])
-    actions = layout.actions.count
+    actions = layout.actions.combinations
     table = {"states": states, "actions": actions, "values": states * actions}
+    is_countable = max(states, actions) < 2**53  # JSON holds no larger integer exactly
     return {
         "observation_space": str(layout.observations.space),
         "action_space": str(layout.actions.space),
         "masked": layout.masked,
-        "table_size": table if states < 2**53 else None,  # JSON holds no larger integer exactly
+        "table_size": table if is_countable else None,
     }
 
 
@@ -165,8 +167,7 @@ def _steps_per_second(task: Task) -> float:
     envs.reset([0] * len(outcomes))
     spent, steps = 0.0, 0
     while steps < 3 or (spent < 0.1 and steps < 2000):
-        masks = envs.views[:, layout.width :]
-        actions = masks.argmax(-1).tolist() if layout.masked else [0] * len(outcomes)
+        actions = layout.first_legal(envs.views).tolist()
         start = time.perf_counter()
         envs.step(actions, outcomes)
         spent += time.perf_counter() - start

@@ -1,7 +1,7 @@
 """Score an agent, or any function from observations to actions."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -56,7 +56,7 @@ def task_for(
         if not sources.is_instance(source):
             given["env_args"] = (origin.env_args or {}) | given.get("env_args", {})
             user_settings.require_recorded(given["env_args"])
-    given.setdefault("action_bins", agent.layout.actions.bins)
+    given = agent.layout.settings() | given
     if plain:
         return Task(source, **given)
     space = agent.layout.observations
@@ -100,6 +100,8 @@ def evaluate(
     env_args: Mapping[str, object] | None = None,
     max_episode_steps: int | None = None,
     action_bins: int | None = None,
+    factored: bool | None = None,
+    reward_weights: Sequence[float] | None = None,
     goal: str | None = None,
     workers: int | None = None,
     record: PathLike | None = None,
@@ -122,6 +124,8 @@ def evaluate(
         "env_args": env_args,
         "max_episode_steps": max_episode_steps,
         "action_bins": action_bins,
+        "factored": factored,
+        "reward_weights": reward_weights,
         "goal": goal,
     }
     policy = load(agent) if isinstance(agent, str | os.PathLike) else agent

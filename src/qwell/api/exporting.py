@@ -136,19 +136,22 @@ def _answer(agent: Agent, unshrunk: jax.Array, others: dict[str, jax.Array]) -> 
     if state is not None:
         valid &= (abs(state) < LARGEST_NUMBER).all(1)
     values, state = greedy_step(agent.q, agent.parameters, rows, mask, state)
-    valid &= (values > -np.inf).any(1) & ~jnp.isnan(values).any(1)
-    choice = jnp.where(valid, values.argmax(-1), agent.layout.actions.count)
-    answers = [jnp.where(valid[:, None], values, np.nan), _actions_and_invalid(agent)[choice]]
+    parts = agent.layout.actions.parts
+    valid &= parts.allows(values > -np.inf) & ~jnp.isnan(values).any(1)
+    answers = [jnp.where(valid[:, None], values, np.nan), _action(agent, parts.best(values), valid)]
     return answers if state is None else [*answers, jnp.where(valid[:, None], state, np.nan)]
 
 
-def _actions_and_invalid(agent: Agent) -> jax.Array:
-    """Every action in 32 bits, and then one that is outside the space."""
-    elements = agent.layout.actions.elements
-    dtype = np.float32 if elements.dtype.kind == "f" else np.int32
-    invalid = np.nan if dtype is np.float32 else min(int(elements.min()), 0) - 1
-    last = np.full((1, *elements.shape[1:]), invalid, dtype)
-    return jnp.asarray(np.concatenate([elements.astype(dtype), last]))
+def _action(agent: Agent, best: jax.Array, valid: jax.Array) -> jax.Array:
+    """In 32 bits, and outside the space for an invalid row. Nested fields lie side by side."""
+    actions = agent.layout.actions
+    dtype = np.float32 if any(field.is_continuous for field in actions.fields) else np.int32
+    lowest = min(int(field.values.min()) for field in actions.fields)
+    numbers = jnp.concatenate([each.astype(dtype) for each in actions.by_field(best)], -1)
+    numbers = jnp.where(
+        valid[:, None], numbers, np.nan if dtype is np.float32 else min(lowest, 0) - 1
+    )
+    return numbers if actions.is_nested else numbers.reshape(-1, *actions.space.shape)
 
 
 def _write_onnx(agent: Agent, path: Path) -> None:

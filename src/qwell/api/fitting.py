@@ -10,7 +10,7 @@ import numpy as np
 from qwell.agent import Agent, Origin
 from qwell.algorithms.mask_record import MaskRecord
 from qwell.api.evaluation import task_for
-from qwell.config import name_of
+from qwell.config import TASK_SETTINGS, name_of
 from qwell.config.keywords import EnvSource, PathLike, Settings
 from qwell.engine import settings as user_settings
 from qwell.engine.finishing import finish_run, finish_unscored_run, remember_task, score_agent
@@ -86,11 +86,17 @@ def fit(
     scored_on, env_args = user_settings.evaluation_environment(env, given)
     if scored_on is None and "eval_env_args" in given:
         raise InputError("eval_env_args needs an environment to score on. Give env or eval_env.")
-    playing = {name: given[name] for name in given.keys() & {"max_episode_steps", "action_bins"}}
+    playing = {name: given[name] for name in TASK_SETTINGS if name in given}
     playing["env_args"] = env_args
-    log = read_log(data, columns)
+    if scored_on is None:
+        log = read_log(data, columns)
+    else:  # it has the actions' space, and a mistake in it should not wait for the fit
+        with user_settings.open_task(scored_on, playing, to_train=False) as task:
+            log = read_log(data, columns, task.layout.actions)
+            task.layout.require_order(log.columns)
     if callable(given.get("features")):
         log = _with_features(log, given["features"])
+    log.layout.reward_weights = given.get("reward_weights")
     steps, layout, count = log.steps, log.layout, len(log.steps.reward)
     chosen = config_for_log(given, steps, layout)
     if env is None:
@@ -104,16 +110,13 @@ def fit(
         chosen = dataclasses.replace(chosen, env=name_of(env))
     if "eval_env" in given:
         chosen = dataclasses.replace(chosen, eval_env=name_of(scored_on))
-    if scored_on is not None:  # a mistake in it should not wait for the fit
-        with user_settings.open_task(scored_on, playing) as task:
-            task.layout.require_order(log.columns)
     found = None
     if count >= LEAST_TO_HOLD_OUT:
         kept, held = estimating.split(steps, chosen.seed)
         fitted = fit_steps(chosen, kept, layout, support)
         basics = {"gamma": chosen.gamma, "seed": chosen.seed, "learner": "network"}
         judging = config_for_log(basics, held, layout)
-        critic = DeepFit(judging, categories_for(steps, layout), layout.actions.count)
+        critic = DeepFit(judging, categories_for(steps, layout), layout)
         found = estimating.estimate(critic, fitted.q, fitted.parameters, held, judging.steps or 1)
     if count < PLENTY or chosen.learner == "counts":
         fitted = fit_steps(chosen, steps, layout, support)
@@ -123,7 +126,7 @@ def fit(
     agent = Agent(fitted.q, fitted.parameters, layout, origin)
     agent.history, agent.config, agent.chosen_step = fitted.history, chosen, count
     agent.estimate = found
-    agent.findings = estimating.coverage_findings(found, layout.actions.count)
+    agent.findings = estimating.coverage_findings(found, max(layout.actions.parts.sizes))
     if out is not None:
         with RunFolder(Path(out)) as folder:
             require_unused(folder.path)

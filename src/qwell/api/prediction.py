@@ -14,7 +14,7 @@ import numpy as np
 from qwell.agent import Agent
 from qwell.api.evaluation import UserPolicy
 from qwell.api.training import train
-from qwell.config import EXPLORATION, without_unused
+from qwell.config import EXPLORATION, TASK_SETTINGS, without_unused
 from qwell.config.keywords import EnvSource, Settings
 from qwell.engine import settings as user_settings
 from qwell.envs.layout import rows
@@ -35,7 +35,6 @@ NETWORK_METHODS: dict[str, dict[str, Any]] = {
     "monte-carlo": {"algo": "dqn", "loss": "squared", "n_step": 500, "train_every": 50},
 }
 PREDICTION_STEPS = 200_000
-ENV_SETTINGS = ("env_args", "max_episode_steps", "action_bins")
 # The policy is given, so nothing explores, and no agent is chosen or scored.
 UNUSED = {*EXPLORATION, "cut_traces", "stop_at", "evaluate_every", "eval_env", "eval_env_args"}
 UNUSED |= {"seconds", "count_based"}
@@ -58,8 +57,8 @@ class _RewardProcess(gymnasium.Env[Any, Any]):
         self.observation_space = task.layout.observations.space
 
     def _observe(self) -> Any:
-        row, self._mask = rows.split_view(self._env.views[0], self._layout.width)
-        self._observation = self._layout.observations.restore(row, self._mask)
+        self._mask = rows.split_view(self._env.views[0], self._layout.width)[1]
+        self._observation = self._layout.for_rule(self._env.views[0])[0]
         if self._layout.observations.has_mask:  # the only action left is always legal
             return self._observation | {"action_mask": [1]}
         return self._observation
@@ -74,14 +73,14 @@ class _RewardProcess(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> Any:
         actions = self._layout.actions
-        mask = self._mask
+        mask = actions.masks.for_rule(self._mask)
         if self._agent:
             index = actions.index(self._agent.act(self._observation, mask, self._reward))
         elif self._rule:
             index = actions.index(self._rule(self._observation, mask))
         else:
-            legal = range(actions.count) if mask is None else np.flatnonzero(mask)
-            index = legal[int(self.np_random.random() * len(legal))]
+            legal = np.ones(actions.count, bool) if self._mask is None else self._mask
+            index = actions.parts.any_of(legal, np.array(self.np_random.random())).tolist()
         self._env.step([index], self._outcome, restart=False)
         self._reward, discount, is_last = self._outcome[0, [REWARD, DISCOUNT, IS_LAST]].tolist()
         return self._observe(), self._reward, Continuation(discount, is_last > 0), False, {}
@@ -117,7 +116,10 @@ def predict(
     if method not in methods:
         advice = suggestion(method, methods, f"Choose from {', '.join(methods)}.")
         raise InputError(f"There is no such prediction method as {method} here.{advice}")
-    env_settings = {name: given.pop(name, None) for name in ENV_SETTINGS}
+    env_settings = {name: given.pop(name, None) for name in TASK_SETTINGS}
+    if isinstance(policy, Agent):
+        stated = {name: value for name, value in env_settings.items() if value is not None}
+        env_settings |= policy.layout.settings() | stated
     env_settings["life_loss"] = False
     # A function sees whole images, and an agent sees the size that it was trained on.
     size = policy.layout.observations.picture_size if isinstance(policy, Agent) else None
@@ -130,7 +132,7 @@ def predict(
         defaults["anneal"] = False
     if given.get("target_network") is False:
         defaults.pop("target_every", None)
-    with user_settings.open_task(env, env_settings) as task:
+    with user_settings.open_task(env, env_settings, to_train=False) as task:
         if not task.adapter.can_step_one_env:
             raise InputError("predict needs a single environment, or a way to make them.")
         make_env = partial(_RewardProcess, task, policy)

@@ -91,7 +91,7 @@ def solve(
     )
     if out is not None:
         require_unused(Path(out))
-    with open_task(env, given) as task:
+    with open_task(env, given | {"factored": False}) as task:
         limit = given.get("max_episode_steps")
         arguments = dict(task.env_args) if task.env_args else None
         agent = _optimal_agent(

@@ -75,7 +75,7 @@ def _config(task: Task, given: Mapping[str, Any]) -> Config:
             "A trace shows one update a step at most. Give a train_every of 1 or more."
         )
     is_single = task.adapter.can_step_one_env and not task.adapter.has_own_batching
-    if not is_single or task.layout.actions.count > MOST_ACTIONS:
+    if not is_single or task.layout.actions.is_factored or task.layout.actions.count > MOST_ACTIONS:
         raise InputError(
             f"A trace needs a single Python environment with {MOST_ACTIONS} actions or fewer. "
             "Try qwell/Corridor-v0."
@@ -104,7 +104,7 @@ def trace(
         states, actions = tracer.states(), task.layout.actions
     data: dict[str, object] = {
         "settings": config.as_table(),
-        "actions": [str(actions.element(index)) for index in range(actions.count)],
+        "actions": actions.value_names,
         "states": [tracer.name(row) for row in states],
         "steps": steps,
         "networks": [

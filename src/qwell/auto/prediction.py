@@ -79,6 +79,7 @@ def _standardised(columns: Array) -> Array:
 class Predictions:
     def __init__(self, steps: Trajectory, layout: Layout, seed: int) -> None:
         self._categories, self._actions = layout.observations.categories, layout.actions.count
+        self._parts = layout.actions.parts
         self._rng = np.random.default_rng(seed)
         is_first = np.roll(steps.is_last, 1)
         episode = np.cumsum(is_first)
@@ -91,10 +92,10 @@ class Predictions:
         self._has_history = ~is_first[self._tested]
 
         steps = jax.tree.map(lambda x: np.float32(x) if x.dtype == float else x, steps)
-        context = Context(np.float32(np.roll(steps.action, 1)), np.roll(steps.reward, 1), None)
+        context = Context(np.float32(np.roll(steps.action, 1, 0)), np.roll(steps.reward, 1), None)
         self._steps = steps._replace(is_first=is_first, context=context)
         self._now = self._encoded(steps.observation)
-        self._action = np.float32(steps.action[:, None] == np.arange(self._actions))
+        self._action = np.float32(self._parts.one_hot(steps.action))
 
     def _encoded(self, rows: Array) -> Array:
         return one_hot(self._categories, rows, rows)
@@ -173,7 +174,9 @@ class Predictions:
         names = tuple(name for name, width in zip(SUMMARIES, widths, strict=True) if width <= room)
         if not names:
             return {}
-        history = History(names, categories=self._categories, actions=self._actions)
+        history = History(
+            names, categories=self._categories, actions=self._actions, part_sizes=self._parts.sizes
+        )
         # One shape means one program.
         count = len(self._now)
         padded = np.resize(np.arange(count), 2 ** math.ceil(math.log2(count)))

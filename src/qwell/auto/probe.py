@@ -11,7 +11,7 @@ from qwell.envs.task import Task
 from qwell.evaluation.collect import Recorder
 from qwell.evaluation.episode_policies import GreedyPolicy, constant_policy
 from qwell.evaluation.episodes import Stream, episode_seeds, play
-from qwell.maths import epsilon_greedy, policies
+from qwell.maths import epsilon_greedy
 from qwell.score import Score, joined
 from qwell.types import Array, Trajectory
 
@@ -39,8 +39,9 @@ class _NoisyPolicy:
             self._noise = epsilon_greedy.draw_noise(self._rng, epsilon, count, self._holds)
         values = self._greedy.values(views, time, rewards)
         legal = views[:, self._layout.width :] > 0 if self._layout.masked else values == values
-        random = policies.any_of(legal, self._noise.uniform[row])
-        return np.where(self._noise.explore[row], random, values.argmax(-1)), values.max(-1)
+        parts = self._layout.actions.parts
+        random, best = parts.any_of(legal, self._noise.uniform[row]), parts.best(values)
+        return np.where(self._noise.explore[row], random.T, best.T).T, values.max(-1)
 
 
 def probe(
@@ -74,5 +75,6 @@ def lead_over_constant(
         Recorder(layout),
     )
     ours = play(envs, layout, greedy, seeds, cap, gamma, None, recorder)
-    constant = constant_policy(layout, int(np.bincount(recorder.steps().action).argmax()))
+    parts = layout.actions.parts
+    constant = constant_policy(layout, parts.best(parts.one_hot(recorder.steps().action).sum(0)))
     return ours.returns - play(envs, layout, constant, seeds, cap, gamma).returns

@@ -115,8 +115,8 @@ def long_horizon(review: Review) -> Proposal | None:
 
 
 def exploration(review: Review) -> Proposal | None:
-    config = review.config
-    if config.learner != "network" or review.task.layout.actions.count > MOST_PLANNED_ACTIONS:
+    config, actions = review.config, review.task.layout.actions
+    if config.learner != "network" or actions.is_factored or actions.count > MOST_PLANNED_ACTIONS:
         return None
     may_have_settled = review.is_steady or review.has_few_rewards or not review.beats_noisy_play
     if review.returns_never_vary:

@@ -7,7 +7,7 @@ from typing import Any, cast
 import qwell
 from qwell.cli.command import ENV, OPTIONAL_ENV, Outcome, argument, command, findings_of
 from qwell.cli.flags import AGENT_CODE, environment_and_settings, settings_in
-from qwell.config import FIELDS
+from qwell.config import FIELDS, TASK_SETTINGS
 from qwell.envs.builtin import BUILT_IN
 from qwell.presets import PRESETS
 
@@ -31,7 +31,9 @@ def _load_agent(arguments: Namespace) -> tuple["qwell.Agent", dict[str, Any]]:
 
 
 @command(
-    "say whether an environment is fit to train on", ENV, settings=(*MAKING, "action_bins", "seed")
+    "say whether an environment is fit to train on",
+    ENV,
+    settings=(*TASK_SETTINGS, "seed"),
 )
 def run_check(arguments: Namespace) -> Outcome:
     result = qwell.check(arguments.source, **settings_in(arguments))

@@ -209,7 +209,7 @@ def run_solve(arguments: Namespace) -> Outcome:
     data = {"states": len(table), "actions": actions.count, "gamma": agent.origin.gamma}
     if arguments.json:
         data["values"] = table.max(-1).tolist()
-        data["policy"] = actions.elements[table.argmax(-1)].tolist()
+        data["policy"] = actions.elements(table.argmax(-1)).tolist()
         data["q_values"] = table.tolist()
     lines = [f"Solved {len(table):,} states and {actions.count} actions at γ {agent.origin.gamma}."]
     lines += _table_lines(agent)

@@ -90,7 +90,11 @@ class Config:
         "Its keyword arguments. Without eval_env, they go over env_args in the same environment.")
     max_episode_steps: Count | None = setting(None, "environment", "A time limit for episodes.")
     action_bins: Annotated[int, Meta(ge=2)] | None = setting(None, "environment",
-        "Cut each continuous action into this many levels.")
+        "The levels of each value in a Box of actions. Unset: 17, or every whole number.")
+    factored: bool | None = setting(None, "environment",
+        "Value each part of an action, not each combination. Unset: where those are many.")
+    reward_weights: tuple[float, ...] | None = setting(None, "environment",
+        "For a reward that is a vector, the weight of each of its values.")
     envs: Annotated[int, Meta(ge=1, le=65_536)] = setting(20, "environment",
         "Environments stepped together.", needs=[when.ONLINE_OR_ONE])
     workers: Annotated[int, Meta(ge=0, le=256)] | None = setting(None, "environment",
@@ -152,6 +156,9 @@ class Config:
         only="network", part="layer norm", needs=[when.HIDDEN_LAYER])
     dueling: bool = setting(False, "network",
         "Separate a state's value from its actions' advantages.", only="network", part="dueling")
+    autoregressive: bool = setting(False, "network",
+        "Choose each part of a factored action in view of the earlier ones.", only="network",
+        part="coupling", needs=[when.BUILT_IN_NETWORK])
     noisy: bool = setting(False, "network", "Explore by learnt weight noise.", only="network",
         part="noise")
     distribution: Literal["scalar", "categorical", "quantile"] = setting("scalar", "network",
@@ -335,6 +342,8 @@ FREE_SETTINGS = {"steps", "episodes", "seconds", "stop_at"}
 FREE_SETTINGS |= {"workers", "checkpoint_every", "tensorboard"}
 CODE_SETTINGS = {"algo", "network", "optimizer", "loss", "features", "env", "eval_env"}
 ENV_ARGUMENTS = ("env_args", "eval_env_args")
+# Every command that opens an environment needs these to get the same task.
+TASK_SETTINGS = ("env_args", "max_episode_steps", "action_bins", "factored", "reward_weights")
 BASE_VALUES: dict[str, Any] = {name: field.default_factory() for name, field in FIELDS.items()}  # type: ignore[operator]
 
 # The values, besides False and none, that ask for nothing.

@@ -56,6 +56,8 @@ class Settings(TypedDict, total=False):
     eval_env_args: Mapping[str, object] | str | None
     max_episode_steps: int | None
     action_bins: int | None
+    factored: bool | None
+    reward_weights: Sequence[float] | None
     envs: int
     workers: int | None
     goal: str | None
@@ -88,6 +90,7 @@ class Settings(TypedDict, total=False):
     # Network
     hidden: Sequence[int] | int
     layer_norm: bool
+    autoregressive: bool | None
     dueling: bool
     noisy: bool
     distribution: Literal["scalar", "categorical", "quantile"]

@@ -37,6 +37,8 @@ MOST_POINTS = 400
 def optimal_values(task: Task, gamma: float) -> OptimalValues | None:
     """The optimal values, if the task has a model that is quick to solve."""
     sizes = task.layout.observations.sizes
+    if task.layout.actions.is_factored:
+        return None
     if not sizes or math.prod(sizes) * task.layout.actions.count >= MOST_PAIRS:
         return None
     if task.model and len(task.model.outcomes) / (1 - gamma or 1e-3) <= MOST_WORK:
@@ -107,9 +109,11 @@ def add_figures(evaluation: FinalEvaluation, evidence: RunResults) -> None:
 
     agent, task = evaluation.agent, evaluation.task
     actions = task.layout.actions
-    taken = evaluation.steps.action
-    evidence.action_names = [str(actions.element(index)) for index in range(actions.count)]
-    evidence.action_shares = (np.bincount(taken, minlength=actions.count) / len(taken)).tolist()
+    levels = evaluation.steps.action + (actions.starts if actions.is_factored else 0)
+    evidence.action_names = actions.value_names
+    evidence.action_shares = (
+        np.bincount(levels.ravel(), minlength=actions.count) / len(levels)
+    ).tolist()
     evidence.predicted, evidence.realised = _predicted_and_realised(evaluation)
     step = agent.chosen_step or agent.steps
     if (agent.layout.observations.start == task.layout.observations.start).all():

@@ -89,7 +89,7 @@ class Trial:
             from qwell.offline.logs import read_log
             from qwell.training.warm_start import feed
 
-            log = read_log(config.warm_start)
+            log = read_log(config.warm_start, actions=task.layout.actions)
             task.layout.require_order(log.columns)
             feed(trial.training, log.steps, log.layout)
         return trial

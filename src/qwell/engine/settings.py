@@ -14,6 +14,7 @@ import numpy as np
 from qwell.config import (
     ENV_ARGUMENTS,
     FIELDS,
+    TASK_SETTINGS,
     UNRECORDED,
     Config,
     checked,
@@ -34,6 +35,7 @@ from qwell.storage.settings_file import read_with_version
 from qwell.system import runtime
 
 MOST_MASKED_ACTIONS = 64
+MOST_JOINT_FOR_AUTO = 256  # combinations
 
 
 def _file_settings(file: str | os.PathLike[str]) -> dict[str, Any]:
@@ -115,16 +117,19 @@ def _require_no_code(recorded: str, role: str, flag: str) -> None:
         )
 
 
-def open_task(env: object, given: Mapping[str, Any]) -> Task:
+def open_task(env: object, given: Mapping[str, Any], *, to_train: bool = True) -> Task:
     """The task to train on, with the one to evaluate on as its `held_out` if that is another."""
     source = environment(env, given.get("env"))
     stated = with_code_loaded(given)
     if isinstance(stated.get("algo"), GivenAlgorithm):
         stated = stated["algo"].settings | stated
-    names = ("max_episode_steps", "action_bins", "goal", "envs", "steps")
-    settings = {name: stated.get(name) for name in names}
+    names = (*TASK_SETTINGS, "goal", "envs", "steps")
+    settings: dict[str, Any] = {name: stated.get(name) for name in names}
+    del settings["env_args"]
     settings |= image_settings.preprocessing_settings(stated, runtime.has_accelerator)
     settings["features"] = stated.get("features")
+    if to_train and resolving.prefers_factored_actions(given):
+        settings["most_joint"] = MOST_JOINT_FOR_AUTO
     with contextlib.ExitStack() as on_error:
         task = on_error.enter_context(Task(source, given.get("env_args"), **settings))
         if given.keys() & {"eval_env", "eval_env_args"}:
@@ -214,6 +219,8 @@ def config_for(
         "goal": task.layout.goal,
     }
     recorded["picture_size"] = task.layout.observations.picture_size
+    if task.layout.actions.is_factored:
+        recorded["factored"] = True
     if task.held_out and "eval_env" in given:
         recorded |= {"eval_env": task.held_out.name, "eval_env_args": task.held_out.env_args}
     atari = task.adapter.preprocessing
@@ -285,6 +292,8 @@ def _unmet_needs(task: Task, compiled: bool) -> dict[str, str]:
             "a Python environment that can be copied, unlike an instance, a vector environment, "
             "a JAX environment or Atari"
         )
+    if not task.layout.actions.is_factored:
+        needs["autoregressive"] = "factored actions"
     if compiled:
         needs["overlap"] = "an environment that is stepped in Python, not compiled or on a twin"
     return needs
@@ -301,7 +310,7 @@ def _traits(task: Task, given: Mapping[str, Any]) -> Traits:
     layout, seen = task.layout, task.layout.observations
     compilable = task.compiled(twin=True) is not None
     compiled = task.compiled(given.get("twin", True)) is not None
-    sizes = None if seen.is_visual else seen.sizes
+    sizes = None if seen.is_visual or layout.actions.is_factored else seen.sizes
     cells = math.prod(sizes) * layout.actions.count if sizes else None
     if layout.masked and not compilable and layout.actions.count > MOST_MASKED_ACTIONS:
         cells = None  # `counts` keeps a state apart for each mask that it has had
@@ -315,6 +324,8 @@ def _traits(task: Task, given: Mapping[str, Any]) -> Traits:
         longest_episode=longest_episode,
         frame_step_bytes=layout.step_bytes(as_frames=True),
         image_side=max(each.side for each in seen.images) if seen.is_visual else 0,
+        factored=layout.actions.is_factored,
+        continuous=layout.actions.is_continuous,
         atari=task.adapter.preprocessing is not None,
         accelerator=seen.is_visual and runtime.has_accelerator(),
         unmet_needs=_unmet_needs(task, compiled),

@@ -32,6 +32,9 @@ class EnvOptions(NamedTuple):
     goal: str | None
     features: object
     picture_size: int | None
+    reward_weights: tuple[float, ...] | None
+    factored: bool | None
+    most_joint: int  # with more combinations, no masks and `factored` None, they are factored
 
 
 class EnvAdapter:
@@ -60,10 +63,15 @@ class EnvAdapter:
         if make:
             self.cleanup.callback(lambda: self.env.close())  # `reopen` may have replaced it
         observation_space, action_space = self._spaces()
-        actions = Actions(action_space, options.action_bins)
+        actions = Actions(action_space, options.action_bins, options.factored)
         observations = observations_of(observation_space, options.features, options.picture_size)
         masked = self._gives_masks(observations, actions)
-        self.layout = Layout(observations, actions, masked, options.goal)
+        # A mask may be for whole combinations, which only a joint action can obey.
+        if options.factored is None and not masked and actions.combinations > options.most_joint:
+            actions = Actions(action_space, options.action_bins, factored=True)
+        self.layout = Layout(
+            observations, actions, masked, options.goal, reward_weights=options.reward_weights
+        )
 
     def _spaces(self) -> tuple[object, object]:
         return self.env.observation_space, self.env.action_space
@@ -274,14 +282,28 @@ class JaxAdapter(EnvAdapter):
     def __init__(self, made: object, make: EnvFactory | None, options: EnvOptions) -> None:
         from qwell.envs.compiled.jax_envs import PythonView, as_jax_env
 
-        self.compiled_env = self._jax_env = as_jax_env(made, options.action_bins)
+        self.compiled_env = self._jax_env = as_jax_env(
+            made, options.action_bins, options.factored, options.reward_weights
+        )
         # Images are downsampled in NumPy, through which these observations never pass.
         super().__init__(PythonView(self._jax_env), make, options._replace(picture_size=None))
+        if self.layout.actions.is_factored != self._jax_env.actions.is_factored:
+            self.compiled_env = self._jax_env = as_jax_env(
+                made, options.action_bins, True, options.reward_weights
+            )
         self.time_limit = self._jax_env.inner.time_limit
         self._outermost = self._jax_env.inner.env
 
     def _gives_masks(self, observations: Observations, actions: Actions) -> bool:
         return self._jax_env.is_masked()
+
+    @property
+    def _weighed_layout(self) -> Layout:
+        """For a `PythonView`, whose rewards have had their weights already."""
+        return Layout(self.layout.observations, self.layout.actions, self.layout.masked)
+
+    def _borrow(self, env: GymEnv) -> VectorEnv:
+        return SerialVectorEnv([env], self._weighed_layout, self._imposed_limit, owned=False)
 
     def set_offsets(self, offsets: np.ndarray) -> None:
         super().set_offsets(offsets)
@@ -294,7 +316,7 @@ class JaxAdapter(EnvAdapter):
 
         if self.layout.observations.function:
             views = [PythonView(self._jax_env) for _ in range(num_envs)]
-            return SerialVectorEnv(views, self.layout, self._imposed_limit)
+            return SerialVectorEnv(views, self._weighed_layout, self._imposed_limit)
         return JaxVectorEnv(self._jax_env, self.layout, num_envs, self._imposed_limit)
 
 

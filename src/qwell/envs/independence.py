@@ -8,7 +8,6 @@ import numpy as np
 
 from qwell.envs.layout import rows
 from qwell.envs.layout.rows import IS_PADDING, Layout, VectorEnv
-from qwell.maths.policies import any_of
 
 LEAST_STEPS, MOST_STEPS = 6, 100  # of each of the trial's runs
 USUAL_STEPS = 20  # a run goes on beyond these only to finish its first episode
@@ -33,12 +32,14 @@ def _random_play(
     first = np.random.default_rng(first_seed)
     others = np.random.default_rng(others_seed)
     every_action = np.ones((num_envs, layout.actions.count), bool)
+    parts = layout.actions.parts
+    last = np.reshape(parts.sizes, parts.shape) - 1
     envs.reset([seed] * num_envs)
     while True:
         legal = envs.views[:, layout.width :] > 0 if layout.masked else every_action
         uniforms = np.append(first.random(), np.full(num_envs - 1, others.random()))
         outcomes = np.zeros((num_envs, layout.outcome_width))
-        envs.step(np.minimum(any_of(legal, uniforms), legal.shape[1] - 1).tolist(), outcomes)
+        envs.step(np.minimum(parts.any_of(legal, uniforms), last).tolist(), outcomes)
         yield outcomes
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from qwell.envs.compiled import CompiledEnv
+from qwell.envs.layout.actions import Actions
 from qwell.envs.layout.rows import Layout
 from qwell.envs.layout.spaces import UserValue
 from qwell.envs.model import Model, from_table
@@ -80,9 +81,13 @@ def legal_actions(env: GymEnv, model: Model) -> np.ndarray:
     return model.legal()
 
 
-def classic_control_twin(env: GymEnv, time_limit: int | None) -> CompiledEnv | None:
+def classic_control_twin(
+    env: GymEnv, time_limit: int | None, actions: Actions
+) -> CompiledEnv | None:
     """The twin of a classic control task, if the task is exactly as registered."""
-    from qwell.envs.compiled.twins import TWINS
+    from qwell.envs.compiled.twins import CONTINUOUS_TWINS, TWINS
 
     is_plain = env.spec and is_as_registered(env.spec, time_limit) and not env.spec.kwargs
+    if is_plain and (twin := CONTINUOUS_TWINS.get(_class_name(env))):
+        return twin(tuple(actions.fields[0].values.tolist()))
     return TWINS.get(_class_name(env)) if is_plain else None

@@ -64,7 +64,7 @@ class LooseGym(ProtocolWrapper):
 
     def __init__(self, env: UserValue) -> None:
         observation_space = rebuild(describe(env.observation_space))
-        super().__init__(env, observation_space, rebuild(describe(env.action_space)))
+        super().__init__(env, observation_space, rebuild(describe(env.action_space, "action")))
         self._takes_seed = _takes_seed(env)
 
     def reset(self, *, seed: int | None = None, options: object = None) -> ResetResult:
@@ -121,8 +121,7 @@ class TimeSteps(ProtocolWrapper):
         return self.env.reset().observation, {}
 
     def step(self, action: UserValue) -> StepResult:
-        spec = self._action_spec
-        timestep = self.env.step(np.asarray(action, spec.dtype).reshape(spec.shape)[()])
+        timestep = self.env.step(_as_specified(self._action_spec, action))
         last = bool(timestep.step_type == LAST)
         discount = float(np.squeeze(timestep.discount))
         if not 0 <= discount <= 1:
@@ -131,12 +130,28 @@ class TimeSteps(ProtocolWrapper):
         return timestep.observation, timestep.reward, terminated, False, {}
 
 
+def _as_specified(spec: UserValue, action: UserValue) -> UserValue:
+    if isinstance(spec, Mapping):
+        return {key: _as_specified(part, action[key]) for key, part in spec.items()}
+    if isinstance(spec, tuple | list):
+        return tuple(map(_as_specified, spec, action))
+    return np.asarray(action, spec.dtype).reshape(spec.shape)[()]
+
+
 def space_of(spec: UserValue) -> Space:
     """Bounds in specs are inclusive, and a bounded whole number is a discrete choice."""
     if isinstance(spec, Mapping):
         return spaces.Dict({key: space_of(part) for key, part in spec.items()})
     if isinstance(spec, tuple | list):
         return spaces.Tuple([space_of(part) for part in spec])
+    box = box_of(spec)
+    if np.dtype(box.dtype).kind in "iu" and box.shape == ():
+        low, high = int(box.low), int(box.high)
+        return spaces.Discrete(high - low + 1, start=low) if high - low < 2**16 else box
+    return box
+
+
+def box_of(spec: UserValue) -> spaces.Box:
     dtype, shape = np.dtype(spec.dtype), tuple(spec.shape)
     if hasattr(spec, "minimum"):
         low, high = spec.minimum, spec.maximum
@@ -144,15 +159,19 @@ def space_of(spec: UserValue) -> Space:
         low, high = -np.inf, np.inf
     else:
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    if dtype.kind in "iu" and shape == () and int(high) - int(low) < 2**16:
-        return spaces.Discrete(int(high) - int(low) + 1, start=int(low))
     return spaces.Box(np.full(shape, low, dtype), np.full(shape, high, dtype), shape, dtype.type)
 
 
+def is_jumanji(env: object) -> bool:
+    """dm_env's specs are methods, and Jumanji's are properties."""
+    return hasattr(getattr(env, "observation_spec", None), "generate_value")
+
+
 def is_jax_env(made: object) -> bool:
-    """Whether it follows gymnax or Gymnasium's functional API, alone or paired with parameters."""
+    """Whether it follows gymnax, Jumanji or the functional API, alone or with its parameters."""
     env = made[0] if isinstance(made, tuple) and made else made
-    return hasattr(env, "step_env") or (hasattr(env, "transition") and hasattr(env, "initial"))
+    is_functional = hasattr(env, "transition") and hasattr(env, "initial")
+    return is_functional or hasattr(env, "step_env") or is_jumanji(env)
 
 
 def as_gymnasium(env: object) -> GymEnv:
@@ -194,5 +213,5 @@ def gives_masks(env: GymEnv, observations: Observations, actions: Actions) -> bo
     if find_mask(None, info, mask_method(env), in_dict=False) is not None:
         return True
     # Some environments give a mask after a step, and none at the start.
-    *_, info = five_values(env.step(actions.element(0)))
+    *_, info = five_values(env.step(actions.element(np.zeros(actions.parts.shape, int))))
     return MASK_KEY in (info or ())

@@ -16,6 +16,7 @@ import numpy as np
 from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 
 from qwell.config import FILE_MODULE
+from qwell.envs import packages
 from qwell.envs.layout.spaces import UserValue
 from qwell.envs.protocols import EnvFactory
 from qwell.envs.vector import atari
@@ -27,7 +28,7 @@ INSTANCE_ARGUMENTS = "env_args cannot change an instance. Give its class or id i
 
 def names_code(name: str) -> bool:
     """Whether using this name would import a module, which only the user may ask for."""
-    return ":" in name and not is_matrix(name)
+    return ":" in name and not (is_matrix(name) or packages.is_known(name.rpartition(":")[0]))
 
 
 def is_matrix(name: str) -> bool:
@@ -84,13 +85,16 @@ def load_object(name: str) -> UserValue:
 def _registered_id(name: str) -> str:
     module, _, name = name.rpartition(":")
     if module:
-        sys.path.append(os.getcwd())  # an installed command does not look there by itself
+        # A stored run may name a known package, so no file in this folder may stand in for one.
+        if not packages.is_known(module):
+            sys.path.append(os.getcwd())  # an installed command does not look there by itself
         try:
-            importlib.import_module(module)
+            packages.load(module)
         except ModuleNotFoundError as error:
             raise InputError(f"{error}. Install it, or name a file as file.py:Name.") from error
     if name not in gymnasium.registry:
         atari.register(name if name.startswith("ALE/") or "NoFrameskip" in name else None)
+        packages.register(name)
     if name in gymnasium.registry:
         return name
     try:
@@ -103,14 +107,22 @@ def _registered_id(name: str) -> str:
             return current
         raise InputError(f"Gymnasium has no environment {name}. Did you mean {current}?")
     own = "Name your own as file.py:Name, or one from a package as module:Id."
-    advice = suggestion(name, gymnasium.registry, own)
+    advice = suggestion(name, gymnasium.registry, own) + packages.failures()
     raise InputError(f"Gymnasium has no environment {name}.{advice}")
 
 
 def _make_registered(
     name: str, time_limit: int | None, preprocessing: atari.AtariPreprocessing, /, **arguments: Any
 ) -> Any:
-    name = _registered_id(name)
+    module, _, plain = name.rpartition(":")
+    try:
+        make = packages.own_maker(module, plain) if module else None
+        name = name if make else _registered_id(name)
+    except InputError:
+        if module or not (make := packages.own_maker("", plain)):
+            raise
+    if make:
+        return make(plain, **arguments)
     spec = gymnasium.registry[name]
     if atari.fits_vector_env(spec, arguments):
         return atari.AtariGame(spec, preprocessing, arguments)

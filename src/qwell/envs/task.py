@@ -13,6 +13,7 @@ from qwell.envs import independence, known, sources
 from qwell.envs.adapters import EnvOptions, adapter_for
 from qwell.envs.compiled import CompiledEnv
 from qwell.envs.independence import Dependence
+from qwell.envs.layout.actions import MOST_JOINT
 from qwell.envs.layout.rows import VectorEnv
 from qwell.envs.model import Model
 from qwell.envs.protocols import GymEnv
@@ -30,6 +31,9 @@ class Task:
         *,
         max_episode_steps: int | None = None,
         action_bins: int | None = None,
+        reward_weights: tuple[float, ...] | None = None,
+        factored: bool | None = None,
+        most_joint: int = MOST_JOINT,
         goal: str | None = None,
         features: object = None,
         picture_size: int | None = None,
@@ -44,7 +48,16 @@ class Task:
         if sources.is_matrix(self.name) and goal is not None:  # the goal of a matrix is a room
             env_args = {**(env_args or {}), "goal": goal}
             goal = None
-        options = EnvOptions(max_episode_steps, action_bins, goal, features, picture_size)
+        options = EnvOptions(
+            max_episode_steps,
+            action_bins,
+            goal,
+            features,
+            picture_size,
+            reward_weights,
+            factored,
+            most_joint,
+        )
         # Opens the same task anew, also in another process.
         self.again = partial(Task, source, env_args, life_loss=life_loss, **options._asdict())
         preprocessing = AtariPreprocessing(picture_size, bool(life_loss))
@@ -96,10 +109,12 @@ class Task:
         observations = self.layout.observations
         if not self.adapter.is_by_id or self.layout.goal or observations.function:
             return None
-        if self.adapter.spec and self.adapter.spec.additional_wrappers:
+        if self.layout.reward_weights or (
+            self.adapter.spec and self.adapter.spec.additional_wrappers
+        ):
             return None
         if not known.steps_by_its_model(self.env):
-            return known.classic_control_twin(self.env, self.time_limit)
+            return known.classic_control_twin(self.env, self.time_limit, self.layout.actions)
         if self.model is None:
             return None
         return ModelTwin.of(self.model, self.legal_actions, observations.low, observations.high)

@@ -74,16 +74,17 @@ def _correction(rows: _Rows, episode: Array) -> Array | None:
     return rows.fit(np.ones(len(episode), bool), RIDGES[best : best + 1])[0]
 
 
-def _features_and_values(q: "NetworkQ", parameters: Parameters, rows: Array) -> Any:
-    return q.features_and_values(parameters, rows)
+def _features_and_values(q: "NetworkQ", parameters: Parameters, rows: Array, masks: Array) -> Any:
+    return q.features_and_values(parameters, rows, masks)
 
 
 def _read(agent: Agent, observations: Array, masks: Array | None) -> tuple[Array, Array]:
     """The last hidden layer with a constant, and the best legal action's value."""
     padded = np.resize(observations.astype(np.float32), (ROWS, observations.shape[1]))
+    legal = None if masks is None else np.resize(masks, (ROWS, masks.shape[1]))
     q: Any = agent.q
     with runtime.full_precision():
-        outputs = programs.shared(_features_and_values, q)(agent.parameters, padded)
+        outputs = programs.shared(_features_and_values, q)(agent.parameters, padded, legal)
     features, values = (np.asarray(each, float)[: len(observations)] for each in outputs)
     values = values if masks is None else np.where(masks, values, -np.inf)
     return np.c_[features, np.ones(len(features))], values.max(-1)

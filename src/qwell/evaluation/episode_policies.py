@@ -28,7 +28,7 @@ class GreedyPolicy:
         self, q: Any, parameters: Parameters, layout: Layout, own: Layout | None = None
     ) -> None:
         own = own or layout
-        self._q, self._width = q, layout.width
+        self._q, self._width, self._parts = q, layout.width, layout.actions.parts
         self._parameters = runtime.placed(parameters, q)
         self._has_memory = actor_state.has_memory(q)
         self._program: Any = (step_program if self._has_memory else values_program)(q, layout.width)
@@ -57,7 +57,7 @@ class GreedyPolicy:
 
     def __call__(self, views: Array, time: int, rewards: Array) -> tuple[Array, Array]:
         values = self.values(views, time, rewards)
-        return values.argmax(-1), values.max(-1)
+        return self._parts.best(values), values.max(-1)
 
 
 def told_of_masks(policy: Callable[..., Any], actions: int) -> Callable[[Any, Array | None], Any]:
@@ -85,9 +85,8 @@ class FunctionPolicy:
         layout = self._layout
         if time == 0 and hasattr(self._policy, "reset"):
             self._policy.reset()
-        row, mask = rows.split_view(views[0], layout.width)
-        action = self._ask(layout.observations.restore(row, mask), mask)
-        return _without_values(np.full(len(views), layout.actions.index(action)))
+        action = self._ask(*layout.for_rule(views[0]))
+        return _without_values(np.array([layout.actions.index(action)] * len(views)))
 
 
 class RandomPolicy:
@@ -102,23 +101,26 @@ class RandomPolicy:
         mask = views[:, layout.width :] > 0
         if not layout.masked:
             mask = np.ones((len(views), layout.actions.count), bool)
-        return _without_values(policies.any_of(mask, self._uniforms[row]))
+        return _without_values(layout.actions.parts.any_of(mask, self._uniforms[row]))
 
 
-def constant_policy(layout: Layout, action: int) -> Policy:
-    """Where the action is illegal, it takes the first that is not."""
+def constant_policy(layout: Layout, action: Array) -> Policy:
+    """Where a part's level is illegal, it takes the first that is not."""
+    parts = layout.actions.parts
+    action = np.asarray(action)
+    preferences = 1 + parts.one_hot(action)
 
     def choose(views: Array, time: int, rewards: Array) -> tuple[Array, Array]:
         if not layout.masked:
-            return _without_values(np.full(len(views), action))
-        masks = views[:, layout.width :]
-        return _without_values(np.where(masks[:, action], action, masks.argmax(-1)))
+            return _without_values(np.repeat(action[None], len(views), 0))
+        return _without_values(parts.best(preferences * views[:, layout.width :]))
 
     return choose
 
 
 def constant_policies(layout: Layout) -> dict[str, Policy]:
-    """For each action, or for ten spread evenly among many."""
-    count = layout.actions.count
-    actions = np.linspace(0, count - 1, min(count, MOST_CONSTANTS)).astype(int)
-    return {str(layout.actions.element(each)): constant_policy(layout, each) for each in actions}
+    """For each action, or for ten spread evenly among many, with all the parts moving together."""
+    parts = layout.actions.parts
+    count = min(max(parts.sizes), MOST_CONSTANTS - any(parts.ordered))  # odd, to hold the middle
+    actions = np.linspace(0, np.reshape(parts.sizes, parts.shape) - 1, count).astype(int)
+    return {layout.actions.name_of(each): constant_policy(layout, each) for each in actions}

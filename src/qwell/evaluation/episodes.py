@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qwell.envs.layout import rows
-from qwell.envs.layout.rows import DISCOUNT, GOAL, REWARD, SKIP, Layout, VectorEnv
+from qwell.envs.layout.rows import DISCOUNT, GOAL, REWARD, Layout, VectorEnv
 from qwell.envs.task import Task
 from qwell.errors import InputError
 from qwell.evaluation.episode_policies import Policy
@@ -140,7 +140,7 @@ def _play_batch(
             actions, values = policy(envs.views, step, outcomes[:, REWARD])
             if step == 0:
                 predicted = values
-            envs.step(np.where(live, actions, SKIP).tolist(), outcomes, restart=False)
+            envs.step(rows.to_take(actions, live), outcomes, restart=False)
             reward = np.where(live, outcomes[:, REWARD], 0)
             if not math.isfinite(reward.sum()):
                 raise InputError(rows.BAD_REWARD.format(reward.sum()))

@@ -12,7 +12,7 @@ from qwell.envs.task import Task
 from qwell.evaluation.episode_policies import GreedyPolicy
 from qwell.evaluation.episodes import episode_seeds, play_independent
 from qwell.q_functions import actor_state
-from qwell.q_functions.greedy import greedy_step
+from qwell.q_functions.greedy import best_action, greedy_step
 from qwell.runners.compiled_envs import EnvState, reset_envs, step_envs
 from qwell.score import Score, joined
 from qwell.system import programs
@@ -73,7 +73,9 @@ def _play_batch(
             chance = jax.random.uniform(
                 jax.random.fold_in(key, now.time), chance.shape, jnp.float32
             )
-        stepped = step_envs(env, now.envs, values.argmax(-1).astype(jnp.int32), chance, limit + 1)
+        stepped = step_envs(
+            env, now.envs, best_action(q, values).astype(jnp.int32), chance, limit + 1
+        )
         reward = jnp.where(now.is_live, stepped.reward, 0)
         return _Episodes(
             time=now.time + 1,

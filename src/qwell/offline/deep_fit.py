@@ -13,10 +13,12 @@ import jax
 import numpy as np
 import optax
 
+from qwell.algorithms import refusals
 from qwell.algorithms.algorithm import Spec
 from qwell.algorithms.normalization import Normalizer
 from qwell.algorithms.q_learning import LearnerState, QLearning
 from qwell.config import Config
+from qwell.envs.layout.rows import Layout
 from qwell.errors import InputError, RunError
 from qwell.parts.replay import Uniform
 from qwell.presets.translation import build_algorithm
@@ -67,8 +69,8 @@ def _imitate(
 
     def loss(weights: Array, observation: Array, action: Array) -> Array:
         logits = q.logits(parameters | {"imitator": weights}, observation)
-        labels = jax.nn.one_hot(action, q.actions, dtype=logits.dtype)
-        return optax.softmax_cross_entropy(logits, labels).mean()
+        logs = q.parts.within_parts(jax.nn.log_softmax, logits)
+        return -(logs * q.parts.one_hot(action)).sum(-1).mean()
 
     def update(carry: Any, batch: Any) -> Any:
         weights, state = carry
@@ -79,18 +81,23 @@ def _imitate(
     return jax.lax.scan(update, start, (observations, actions))[0][0]
 
 
+def _or_else(allowed: Array, legal: Array) -> Array:
+    return np.where(allowed.any(-1, keepdims=True), allowed, legal)
+
+
 class DeepFit:
     """In `config`, a step is an update."""
 
-    def __init__(self, config: Config, categories: tuple[int, ...], actions: int) -> None:
+    def __init__(self, config: Config, categories: tuple[int, ...], layout: Layout) -> None:
         self._config = config
         algorithm = build_algorithm(config)
         if not (isinstance(algorithm, QLearning) and type(algorithm.replay) is Uniform):
             raise InputError("A fit to a log needs QLearning with Uniform replay. Change algo.")
         replay = Uniform(size=1)  # the log takes its place
-        self.algorithm = dataclasses.replace(
-            algorithm, replay=replay, spec=Spec(categories, actions)
-        )
+        spec = Spec.of(layout)._replace(categories=categories, masked=False)
+        self.algorithm = dataclasses.replace(algorithm, replay=replay, spec=spec)
+        if layout.actions.is_factored:
+            refusals.require_factorable(self.algorithm)
         self.q = self.algorithm.q
 
     def _start(self, steps: Trajectory, rng: np.random.Generator, slack: int) -> LearnerState:
@@ -136,7 +143,8 @@ class DeepFit:
         learn, history = programs.shared(_learn, algorithm, donate=0), []
         for done in range(0, updates, iteration):
             if actor and done and done % relabel_every == 0:
-                agrees = runtime.placed(pad(actor(state.averaged) == steps.action), self.q)
+                agrees = self.q.parts.are_equal(actor(state.averaged), steps.action)
+                agrees = runtime.placed(pad(agrees), self.q)
                 log = log._replace(steps=log.steps._replace(is_greedy=agrees))
             values = algorithm.hyperparameters()
             schedule = make_schedule(
@@ -162,7 +170,8 @@ class DeepFit:
         )
         q, extra = self.q, {}
         if support:
-            q = SupportedQ(q.preprocessor, q.actions, q.network, q.values, support=support)
+            own = {each.name: getattr(q, each.name) for each in dataclasses.fields(q)}
+            q = SupportedQ(**own, support=support)
             start = state.parameters | {"imitator": q.imitator.flattening.random(rng)}
             rows = rng.integers(count, size=IMITATION)
             rate = np.float32(min(count * 1e-6, 5e-3))  # a short log is soon memorised
@@ -172,10 +181,10 @@ class DeepFit:
             )
             supported = programs.shared(SupportedQ.supported, q)
             allowed = legal & in_blocks(supported, start | extra, steps.next_observation)
-            legal = np.where(allowed.any(-1, keepdims=True), allowed, legal)
+            legal = q.parts.within_parts(_or_else, allowed, legal)
 
         def actor(parameters: Parameters) -> Array:
-            return values_at(q, parameters | extra, steps.observation, steps.mask).argmax(-1)
+            return q.parts.best(values_at(q, parameters | extra, steps.observation, steps.mask))
 
         fitted, history = self.values(steps, legal, self._config.steps or 1, state, actor)
         return q, fitted | extra, history

@@ -55,19 +55,19 @@ def split(steps: Trajectory, seed: int) -> tuple[Trajectory, Trajectory]:
 def estimate(
     critic: DeepFit, q: Any, parameters: Parameters, held: Trajectory, updates: int
 ) -> Estimate:
-    action = values_at(q, parameters, held.observation, held.mask).argmax(-1)
-    next_action = values_at(q, parameters, held.next_observation, held.next_mask).argmax(-1)
-    logged_next = np.where(held.is_last, held.action, np.roll(held.action, -1))
+    parts = critic.q.parts
+    action = parts.best(values_at(q, parameters, held.observation, held.mask))
+    next_action = parts.best(values_at(q, parameters, held.next_observation, held.next_mask))
+    logged_next = held.action[(np.arange(len(action)) + ~held.is_last) % len(action)]
     first = np.flatnonzero(np.roll(held.is_last, 1))
 
     def value_of(actions: np.ndarray, next_actions: np.ndarray) -> float:
-        next_mask = next_actions[:, None] == np.arange(critic.q.actions)
-        steps = held._replace(is_greedy=actions == held.action)
-        fitted, _ = critic.values(steps, next_mask, updates)
-        values = values_at(critic.q, fitted, held.observation[first], None)
-        return float(values[np.arange(len(first)), actions[first]].mean())
+        steps = held._replace(is_greedy=parts.are_equal(actions, held.action))
+        fitted, _ = critic.values(steps, parts.one_hot(next_actions), updates)
+        only = parts.one_hot(actions[first])
+        return float(values_at(critic.q, fitted, held.observation[first], only).max(-1).mean())
 
-    matches = action == held.action
+    matches = (action == held.action).reshape(len(action), -1).mean(-1)  # shares of the parts
     return Estimate(
         value=value_of(action, next_action),
         logged_value=value_of(held.action, logged_next),

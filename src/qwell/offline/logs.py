@@ -13,11 +13,12 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
-from qwell.envs.layout.actions import MOST_ACTIONS, Actions
+from qwell.envs.layout.actions import Actions
 from qwell.envs.layout.observations import LARGEST_NUMBER, Observations
 from qwell.envs.layout.rows import Layout, known_mask
 from qwell.errors import InputError, import_extra, suggestion
 from qwell.offline.columns import TableReader
+from qwell.offline.logged_actions import action_columns, read_actions
 from qwell.spreadsheet import tidy
 from qwell.storage.outputs import LOG
 from qwell.types import Trajectory
@@ -25,7 +26,8 @@ from qwell.types import Trajectory
 REQUIRED = ("episode", "action", "reward", "terminated", "obs")
 OPTIONAL = ("truncated", "next_obs", "mask", "next_mask")
 ROLES = REQUIRED + OPTIONAL
-VECTORS = ("obs", "next_obs", "mask", "next_mask")
+MOSTLY_WHOLE = 0.75  # beyond this share, a fraction among the actions is taken for a mistake
+VECTORS = ("action", "obs", "next_obs", "mask", "next_mask")
 OBSERVING_WRAPPERS = ("RecordEpisodeStatistics", "RecordVideo")  # they leave the task as it is
 
 Columns = dict[str, np.ndarray]  # by role, as [row, value]
@@ -41,13 +43,18 @@ class Log(NamedTuple):
 
 
 def read_log(
-    source: str | os.PathLike[str], columns: Mapping[str, str | Sequence[str]] | None = None
+    source: str | os.PathLike[str],
+    columns: Mapping[str, str | Sequence[str]] | None = None,
+    actions: Actions | None = None,
 ) -> Log:
-    """`columns` maps a role, such as `reward`, to the file's name for it, or to several."""
+    """`columns` maps a role, such as `reward`, to the file's name for it, or to several.
+
+    `actions` are the environment's, if one is known.
+    """
     path = Path(source)
     if path.is_file() or path.suffix.lower() in (".csv", ".tsv", ".parquet", ".pq"):
-        return _from_table(path, columns or {})
-    return _from_minari(path)
+        return _from_table(path, columns or {}, actions)
+    return _from_minari(path, actions)
 
 
 def _roles(table: TableReader, renamed: dict[str, list[str]]) -> dict[str, list[str]]:
@@ -59,6 +66,8 @@ def _roles(table: TableReader, renamed: dict[str, list[str]]) -> dict[str, list[
             for name in table.names
             if name == role or (role in VECTORS and name.startswith(f"{role}_"))
         ]
+        if role == "action":  # a column such as action_name is not a part of the action
+            usual = [role] if role in usual else [x for x in usual if x[len("action_") :].isdigit()]
         names = renamed.get(role, usual)
         missing = [name for name in names or [role] if name not in table.names]
         if missing and (names or role in REQUIRED):
@@ -80,7 +89,9 @@ def _roles(table: TableReader, renamed: dict[str, list[str]]) -> dict[str, list[
     return roles
 
 
-def _from_table(path: Path, columns: Mapping[str, str | Sequence[str]]) -> Log:
+def _from_table(
+    path: Path, columns: Mapping[str, str | Sequence[str]], known: Actions | None
+) -> Log:
     if unknown := columns.keys() - set(ROLES):
         advice = suggestion(min(unknown), ROLES, f"Choose from {', '.join(ROLES)}.")
         raise InputError(f"A log has no column for {min(unknown)}.{advice}")
@@ -95,35 +106,36 @@ def _from_table(path: Path, columns: Mapping[str, str | Sequence[str]]) -> Log:
     read = table.read(wanted, label=roles["episode"][0])
     data = {role: np.hstack([read[name] for name in names]) for role, names in roles.items()}
     del read
-    steps = _transitions(partial(_checked, table, roles, data), data, path)
-    lowest = min(int(steps.action.min()), 0)
-    mask_width = 0 if steps.mask is None else steps.mask.shape[1]
-    count = max(int(steps.action.max()) - lowest + 1, mask_width)
-    if count > MOST_ACTIONS or mask_width not in (0, count):
-        raise InputError(
-            f"The actions in {path} run from {steps.action.min()} to {steps.action.max()}. "
-            f"Number them from 0, up to {MOST_ACTIONS:,} and one for each mask column."
-        )
-    steps = steps._replace(action=(steps.action - lowest).astype(np.int32))
+    take = partial(_checked, table, roles, data, is_space_known=known is not None)
+    steps = _transitions(take, data, path)
+    flags = 0 if steps.mask is None else steps.mask.shape[1]
+    actions, taken = read_actions(steps.action, flags, known, path)
+    steps = steps._replace(action=taken)
     space = spaces.Box(-np.inf, np.inf, steps.observation.shape[1:], np.float64)
-    actions = Actions(spaces.Discrete(count, start=lowest))
     layout = Layout(Observations(space), actions, masked=steps.mask is not None)
     return Log(_centred(steps, layout.observations), layout, columns=roles["obs"])
 
 
 def _checked(
-    table: TableReader, roles: dict[str, list[str]], data: Columns, role: str, rows: np.ndarray
+    table: TableReader,
+    roles: dict[str, list[str]],
+    data: Columns,
+    role: str,
+    rows: np.ndarray,
+    *,
+    is_space_known: bool,
 ) -> np.ndarray:
     """A role's values in some rows. Only the cells that a transition needs have to be valid."""
     values = data[role][rows]
     valid = np.abs(values) < LARGEST_NUMBER
     need = "a finite number"
-    if role == "action":
-        valid &= values == np.floor(values)
-        need = "a whole number"
-    elif role in ("terminated", "truncated", "mask", "next_mask"):
+    if role in ("terminated", "truncated", "mask", "next_mask"):
         valid = (values == 0) | (values == 1)
         need = "0 or 1"
+    elif role == "action" and not is_space_known and valid.all():
+        is_whole = values == values.round()
+        valid = is_whole | (is_whole.mean(0) <= MOSTLY_WHOLE)
+        need = "a whole number, like most of the others. For continuous actions, give env"
     if not valid.all():
         row, column = np.argwhere(~valid)[0]
         found = (
@@ -174,7 +186,7 @@ def _transitions(
     return Trajectory(
         observation=observation,
         mask=mask,
-        action=take("action", current).astype(np.int64),
+        action=take("action", current),
         is_greedy=np.zeros(len(current), bool),
         reward=take("reward", current).astype(np.float32),
         discount=1 - terminated[used].astype(np.float32),
@@ -244,10 +256,10 @@ def _registered_task(spec: EnvSpec | None) -> dict[str, Any]:
     return {"env": spec.id, "env_args": arguments or None, "max_episode_steps": limit}
 
 
-def _from_minari(path: Path) -> Log:
+def _from_minari(path: Path, known: Actions | None) -> Log:
     dataset = _open_minari(path)
     observations = Observations(dataset.observation_space)
-    actions = Actions(dataset.action_space)
+    actions = known or Actions(dataset.action_space)
     layout = Layout(observations, actions, masked=False)
     episodes = []
     for episode in dataset.iterate_episodes():
@@ -258,12 +270,19 @@ def _from_minari(path: Path) -> Log:
             raise InputError(
                 f"At step {problem[0]} of episode {episode.id} in {path}: {problem[1]}"
             )
-        distinct, inverse = np.unique(episode.actions, axis=0, return_inverse=True)
+        try:
+            taken, is_member = actions.nearest(actions.numbers_in(episode.actions, (count,)))
+        except (TypeError, ValueError, LookupError):
+            is_member = np.False_
+        if not is_member.all():
+            raise InputError(
+                f"Episode {episode.id} in {path} has an action not of {actions.space}."
+            )
         terminated = np.asarray(episode.terminations, np.float32)
         steps = Trajectory(
             observation=rows[:-1],
             mask=None,
-            action=np.array([actions.index(each) for each in distinct], np.int32)[inverse.ravel()],
+            action=taken,
             is_greedy=np.zeros(count, bool),
             reward=np.asarray(episode.rewards, np.float32),
             discount=1 - terminated,
@@ -301,7 +320,6 @@ def _exact_columns(rows: np.ndarray, observations: Observations) -> list[np.ndar
 
 
 def write_log(path: Path, steps: Trajectory, layout: Layout) -> None:
-    """A Discrete action is written as itself, and any other as its index."""
     write = require_log_writer(path)
     observations = layout.observations
     columns = {"episode": np.cumsum(steps.is_last) - steps.is_last}
@@ -311,7 +329,8 @@ def write_log(path: Path, steps: Trajectory, layout: Layout) -> None:
         columns.update(zip(names, values, strict=True))
 
     add("obs", _exact_columns(steps.observation, observations))
-    columns |= {"action": steps.action + layout.actions.first, "reward": steps.reward}
+    add("action", action_columns(layout.actions, steps.action))
+    columns["reward"] = steps.reward
     columns |= {"terminated": np.int8(steps.terminated), "truncated": np.int8(steps.truncated)}
     add("next_obs", _exact_columns(steps.next_observation, observations))
     if steps.mask is not None:

@@ -30,6 +30,7 @@ NOT_FOR_LOGS += ("seeds", "ray")
 # How a run plays. A training run's config.toml lists these, and may still serve a fit.
 PLAYING = {*EXPLORATION, "envs", "rollout", "train_every", "warmup", "replay_size", "twin"}
 PLAYING |= {"evaluate_every", "checkpoint_every", "workers", "goal", "picture_size", "life_loss"}
+PLAYING |= {"autoregressive"}
 ENOUGH_TRIES = 30  # for each pair in the log, on average, before `auto` trusts a table
 
 
@@ -59,7 +60,7 @@ def config_for_log(given: Mapping[str, Any], steps: Trajectory, layout: Layout) 
 
 def _resolved(given: Mapping[str, Any], steps: Trajectory, layout: Layout) -> Config:
     table, cells, count = whole_range(steps), None, len(steps.reward)
-    if table:
+    if table and not layout.actions.is_factored:
         states = state_numbers(steps.observation, *table)
         pairs = len(np.unique(states * layout.actions.count + steps.action))
         cells = 1 if layout.width == 1 or count >= ENOUGH_TRIES * pairs else None
@@ -70,6 +71,8 @@ def _resolved(given: Mapping[str, Any], steps: Trajectory, layout: Layout) -> Co
             f"{chosen.algo} with these settings learns as it plays, so it cannot use a log. "
             "Use auto, lspi, fitted-q, or a preset with replay."
         )
+    if layout.actions.is_factored and chosen.learner != "network":
+        raise InputError(f"{chosen.algo} cannot learn an action of several parts. Use auto.")
     if chosen.keeps_frames:
         raise InputError(
             "A fit to a log takes each row as the whole state, so it has no recurrent, "
@@ -102,7 +105,7 @@ def categories_for(steps: Trajectory, layout: Layout) -> tuple[int, ...]:
 def fit_steps(config: Config, steps: Trajectory, layout: Layout, support: float) -> LogFit:
     actions = layout.actions.count
     if config.learner == "network":
-        fit = DeepFit(config, categories_for(steps, layout), actions)
+        fit = DeepFit(config, categories_for(steps, layout), layout)
         return LogFit(*fit.policy(steps, support))
     if config.learner == "counts":
         table = whole_range(steps)

@@ -7,6 +7,7 @@ from qwell.lazy import exports
 if TYPE_CHECKING:
     from qwell.parts.bonuses import *
     from qwell.parts.cores import *
+    from qwell.parts.coupling import *
     from qwell.parts.encoders import *
     from qwell.parts.exploration import *
     from qwell.parts.features import *
@@ -24,6 +25,7 @@ else:
         {
             "bonuses": "Bonus BonusSpec RND NeverGiveUp",
             "cores": "Core LSTM",
+            "coupling": "Autoregressive",
             "encoders": "Encoder MLP CNN Inputs InputShapes",
             "exploration": "EpsilonGreedy NoisyNets CountBased",
             "features": "Features",

@@ -23,6 +23,7 @@ from qwell.parts.optimizers import Adam
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float, PyTree
 
+    from qwell.maths.action_parts import ActionParts
     from qwell.types import Trajectory
 
     Each = Float[Array, " steps"]
@@ -38,6 +39,7 @@ class BonusSpec(NamedTuple):
     actions: int
     num_envs: int
     encoder: Encoder  # the Q-network's, without weights
+    parts: ActionParts | None = None  # where actions are factored
 
 
 @dataclass(frozen=True)
@@ -265,7 +267,11 @@ class NeverGiveUp(RND):
         def loss(embedding: Weights, classifier: Weights) -> Array:
             pair = [self._embed(embedding, x) for x in (steps.observation, steps.next_observation)]
             logits = self._classifier.module(classifier)(jnp.concatenate(pair, -1))[..., 0]
-            losses = optax.softmax_cross_entropy_with_integer_labels(logits, steps.action)
+            if parts := self.spec.parts:
+                logs = parts.within_parts(jax.nn.log_softmax, logits)
+                losses = -(logs * parts.one_hot(steps.action)).sum(-1) / len(parts.sizes)
+            else:
+                losses = optax.softmax_cross_entropy_with_integer_labels(logits, steps.action)
             losses += WEIGHT_DECAY * ((embedding**2).sum() + (classifier**2).sum())
             return (is_valid * losses).mean()
 

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qwell.maths.action_parts import ActionParts
 from qwell.parts.declaring import setting
 from qwell.parts.layers import one_hot
 from qwell.types import input_width
@@ -116,6 +117,7 @@ class History:
     summaries: tuple[str, ...] = setting("history", ("change", "sum"))
     categories: tuple[int, ...] = field(default=(), kw_only=True, repr=False)
     actions: int = field(default=0, kw_only=True, repr=False)
+    part_sizes: tuple[int, ...] = field(default=(), kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "summaries", tuple(self.summaries))
@@ -138,7 +140,7 @@ class History:
     ) -> Rows:
         """The summaries, once the last `action` and `reward` have led to `row`."""
         is_first = is_first[:, None]
-        taken = action[:, None] == np.arange(self.actions, dtype=np.float32)
+        taken = ActionParts(self.part_sizes or (self.actions,)).one_hot(action)
         taken = jnp.where(is_first, 0, taken.astype(jnp.float32))
         observation = one_hot(self.categories, row, row - usual)
         now = Signals(observation, taken, taken * reward[:, None], is_first)

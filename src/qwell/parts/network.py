@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from qwell.parts.cores import Core
+from qwell.parts.coupling import Autoregressive
 from qwell.parts.declaring import require_shape
 from qwell.parts.encoders import MLP, Encoder, Inputs, InputShapes
 from qwell.parts.heads import Head
@@ -18,6 +19,8 @@ from qwell.parts.layers import Linear, NoisyLinear
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float
+
+    from qwell.maths.action_parts import ActionParts
 
 NOISE_START = 0.5  # σ₀ of Fortunato et al. 2018
 
@@ -33,6 +36,7 @@ class Network(eqx.Module):
     core: Core | None = None
     head: Head = eqx.field(default_factory=Head)
     sigmas: tuple[Linear, ...] = ()  # the noise's scale for each of `linear_layers`, if noisy
+    coupling: Autoregressive | None = None  # used only where actions are factored
 
     def build(
         self,
@@ -43,6 +47,7 @@ class Network(eqx.Module):
         *,
         core_context: int = 0,
         head_context: int = 0,
+        parts: ActionParts | None = None,
     ) -> Self:
         """A copy with weights. The contexts are the widths of what `unroll` is given."""
         encoder = self.encoder.build(shapes, rng)
@@ -52,10 +57,24 @@ class Network(eqx.Module):
             core = self.core.build(features + core_context, rng)
             features += core.size + head_context
         head = self.head.build(features, actions, atoms, rng)
-        return replace(self, encoder=encoder, core=core, head=head)
+        coupling = None
+        if self.coupling is not None and parts is not None and parts.is_factored:
+            coupling = self.coupling.build(features, parts, rng)
+        return replace(self, encoder=encoder, core=core, head=head, coupling=coupling)
 
     def __call__(self, inputs: Inputs) -> Float[Array, "batch actions atoms"]:
-        return self.head(self.encode(inputs))
+        return self.decode(self.encode(inputs))
+
+    @property
+    def context_size(self) -> int:
+        return self.coupling.size if self.coupling else 0
+
+    def decode(self, features: Float[Array, "batch features"]) -> Float[Array, "batch _ atoms"]:
+        """The head's outputs for each action, and after them any context for the coupling."""
+        outputs = self.head(features)
+        if self.coupling is None or self.coupling.context is None:
+            return outputs
+        return jnp.concatenate([outputs, self.coupling.context(features)[..., None]], 1)
 
     def encode(self, inputs: Inputs) -> Float[Array, "batch features"]:
         features = self.encoder(inputs)
@@ -78,7 +97,7 @@ class Network(eqx.Module):
         features = self.encode(inputs)
         states = self.core(jnp.concatenate([features, core_context], -1), state, is_first)
         memory = states[0].reshape(-1, self.core.size)
-        outputs = self.head(jnp.concatenate([memory, features, head_context], -1))
+        outputs = self.decode(jnp.concatenate([memory, features, head_context], -1))
         return outputs, jnp.concatenate(states, -1)
 
     @property

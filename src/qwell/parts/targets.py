@@ -29,6 +29,9 @@ class ActionValues(abc.ABC):
     `online` and `target` are the two networks' Q-values. `values` is the same as `target`, unless
     an exploration bonus has a second network: then `online` and `target` are Qᵉ + β Qⁱ, to choose
     actions by, and `values` is whichever of the two is being learnt, to bootstrap from.
+
+    Factored actions are too many to list, so there is then only one: the greedy action, by the
+    online network if the rule is `double`.
     """
 
     mask: Bool[Array, "rows *batch actions"] | None  # None where every action is legal
@@ -50,6 +53,10 @@ class ActionValues(abc.ABC):
     @abc.abstractmethod
     def outputs(self) -> Float[Array, "rows *batch actions atoms"]:
         """The target network's outputs, of which `values` are the means."""
+
+    def index(self, action: Array) -> Int[Array, " rows *batch"]:
+        """Where an action that was taken lies among these values."""
+        return action
 
 
 class Window(NamedTuple):
@@ -184,7 +191,8 @@ class Retrace(Lambda):
         value: PerRow,
         trace: PerRow,
     ) -> tuple[PerRow, PerRow]:
-        next_action = jnp.roll(window.steps.action, -1, axis=0)  # the last row has no trace
+        # The last row has no trace, so it does not matter which action it gets.
+        next_action = following.index(jnp.roll(window.steps.action, -1, axis=0))
         taken = policies.pick(following.values, next_action)
         # The next row's return holds no Munchausen bonus, so the value that it replaces must not.
         taken -= self._munchausen_bonus(following, next_action)

@@ -13,6 +13,12 @@ from qwell.presets.translation import GivenAlgorithm
 
 # The most Q-values for which `auto` takes a table: beyond them, generalising is quicker.
 TABLE_CELLS, COMPILED_TABLE_CELLS = 10_000, 200_000
+# A step shows little of any one part's worth. So `auto` explores more, keeps returns short, since
+# few steps in a row are greedy, and takes more fresh steps for each update.
+FOR_DISCRETE_PARTS = {"n_step": 2, "hold_actions": False, "epsilon_end": 0.4, "batch_size": 256}
+FOR_DISCRETE_PARTS |= {"train_every": 50.0, "replay_size": 400_000, "average_over": 20_000}
+FOR_CONTINUOUS_PARTS = {"n_step": 3, "cut_traces": False, "epsilon_end": 0.1, "hidden": (128, 128)}
+FOR_CONTINUOUS_PARTS |= {"replay_size": 400_000, "average_over": 5000}
 
 
 def resolve(
@@ -41,6 +47,16 @@ def ineffective(given: Mapping[str, object], traits: Traits) -> dict[str, str]:
     """The settings that `resolve` would refuse for having no effect, and what each needs."""
     draft, changes = _draft_and_changes(given, traits, defaults={})
     return _unmet_needs(draft, changes, traits, defaults={})
+
+
+def prefers_factored_actions(given: Mapping[str, object]) -> bool:
+    """Only `auto`'s network does, before the combinations are too many to list."""
+    suits_network = all(_suits(name, value, "network") for name, value in given.items())
+    is_open = given.get("algo", "auto") == "auto" and not is_whole_run(given)
+    is_barred = given.get("munchausen") or given.get("count_based")
+    return (
+        is_open and suits_network and given.get("learner", "network") == "network" and not is_barred
+    )
 
 
 def learner_for(given: Mapping[str, object], traits: Traits) -> str:
@@ -109,6 +125,8 @@ def _fitted(given: Mapping[str, Any], traits: Traits) -> Draft:
         raise InputError(f"{name} has no learner={given['learner']}. Choose it with algo instead.")
     if traits.image_side and learner == "network":
         preset = for_images(algo, preset, given, traits)
+    elif traits.factored and algo == "auto" and learner == "network":
+        preset = preset | (FOR_CONTINUOUS_PARTS if traits.continuous else FOR_DISCRETE_PARTS)
     return Draft(preset, given, traits)
 
 

@@ -15,6 +15,8 @@ class Traits:
     longest_episode: Callable[[], int] = lambda: 1000
     frame_step_bytes: int = 1  # the same, with each frame held once
     image_side: int = 0  # of the largest image, where one calls for convolutions
+    factored: bool = False  # each part of an action has its own values
+    continuous: bool = False  # actions are, and Qwell chooses their levels
     atari: bool = False  # the papers' own protocol applies
     accelerator: bool = False
     # For each setting that cannot act on this task, what it would need.

@@ -74,7 +74,8 @@ def network_for(settings: Mapping[str, Any]) -> parts.Network:
     core = parts.LSTM(settings["memory_size"]) if settings["recurrent"] else None
     head = parts.Dueling if settings["dueling"] else parts.Head
     after = hidden[len(before) :]
-    return parts.Network(encoder, core, head(after, layer_norm and bool(after)))
+    coupling = parts.Autoregressive() if settings.get("autoregressive") else None
+    return parts.Network(encoder, core, head(after, layer_norm and bool(after)), coupling=coupling)
 
 
 def is_part(value: object) -> bool:
@@ -135,6 +136,7 @@ def settings_of(algorithm: algorithms.Algorithm) -> dict[str, Any]:
             "recurrent": core is not None,
             "memory_size": core.size if core else BASE_VALUES["memory_size"],
             "dueling": isinstance(head, parts.Dueling),
+            "autoregressive": algorithm.network.coupling is not None,
             "distribution": algorithm.values.name,
             "retrace": isinstance(algorithm.target, parts.Retrace),
             "target_network": algorithm.target_network is not None,

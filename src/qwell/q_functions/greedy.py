@@ -18,13 +18,19 @@ def greedy_step(
     q: Any, parameters: Parameters, observation: Array, mask: Array | None, state: Array | None
 ) -> tuple[Array, Array | None]:
     """Values, with −inf for illegal actions, and the actor state once the best is taken."""
+    shape = actor_state.action_shape_of(q)
+    masked = {"mask": mask} if shape else {}  # one part's values depend on the others' masks
     with runtime.full_precision():
         if state is None:
-            return policies.legal(q(parameters, observation), mask), None
-        is_first, context, carry = actor_state.unpack(state)
-        values, carry = q.step(parameters, observation, is_first, context, carry)
+            return policies.legal(q(parameters, observation, **masked), mask), None
+        is_first, context, carry = actor_state.unpack(state, shape)
+        values, carry = q.step(parameters, observation, is_first, context, carry, **masked)
     values = policies.legal(values, mask)
-    return values, actor_state.after_action(context, carry, values.argmax(-1))
+    return values, actor_state.after_action(context, carry, best_action(q, values))
+
+
+def best_action(q: Any, values: Array) -> Array:
+    return q.parts.best(values) if actor_state.action_shape_of(q) else values.argmax(-1)
 
 
 def _values(q: Any, width: int, parameters: Parameters, views: Array) -> Array:

@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qwell.maths.action_parts import ActionParts
+from qwell.maths.smoothing import smoothed
 from qwell.parts.declaring import is_users, parts_of, require_shape
 from qwell.parts.encoders import CNN, InputShapes
 from qwell.parts.flat import Flattening
@@ -17,6 +19,8 @@ from qwell.parts.heads import Custom
 from qwell.parts.history import History
 from qwell.parts.network import Network
 from qwell.parts.values import Units, ValueDistribution
+from qwell.q_functions import baseline
+from qwell.q_functions.factored import FactoredOutputs
 from qwell.q_functions.preprocessing import Frames, Preprocessor
 from qwell.types import Array, Context, Parameters
 
@@ -44,6 +48,17 @@ class NetworkQ:
     split: bool = False
     intrinsic_scale: float = 1.0
     history: History | None = None
+    # As in `ActionParts`, where the actions are factored or ordered.
+    part_sizes: tuple[int, ...] = ()
+    ordered: tuple[bool, ...] = ()
+
+    @cached_property
+    def parts(self) -> ActionParts:
+        return ActionParts(self.part_sizes or (self.actions,), self.ordered)
+
+    @property
+    def is_coupled(self) -> bool:
+        return self.parts.is_factored and self.network.coupling is not None
 
     @cached_property
     def has_user_code(self) -> bool:
@@ -84,6 +99,7 @@ class NetworkQ:
                 rng,
                 core_context=self.actions + 2 + len(self.betas),
                 head_context=len(self.betas),
+                parts=self.parts,
             )
             for _ in range(1 + self.split)
         ]
@@ -141,8 +157,14 @@ class NetworkQ:
         return networks if noise is None else [each.with_noise(noise) for each in networks]
 
     def _by_sample(self, outputs: Array, batch: tuple[int, ...]) -> Array:
-        shape = (self.actions, self.values.atoms)
+        shape = (
+            self.actions + (self.network.context_size if self.is_coupled else 0),
+            self.values.atoms,
+        )
         require_shape(self.network.head, "outputs", outputs, (math.prod(batch), *shape))
+        if any(self.ordered):
+            levels = smoothed(self.parts, outputs[:, : self.actions].swapaxes(1, 2)).swapaxes(1, 2)
+            outputs = jnp.concatenate([levels, outputs[:, self.actions :]], 1)
         return outputs.reshape(*batch, *shape)
 
     def _one_hot_policy(self, policy: Array) -> Array:
@@ -180,7 +202,7 @@ class NetworkQ:
     ) -> tuple[list[Array], Array]:
         """Outputs [time, batch, actions, atoms], and the cores' state after each step."""
         inputs = self.preprocessor.encode(parameters, frames)
-        action = context.last_action[..., None] == np.arange(self.actions, dtype=np.float32)
+        action = self.parts.one_hot(context.last_action)
         reward = jnp.clip(context.last_reward / Units(*parameters["units"]).reward, -1, 1)
         last_step = jnp.where(
             is_first[..., None], 0, jnp.concatenate([action, reward[..., None]], -1)
@@ -223,7 +245,16 @@ class NetworkQ:
             return values[0]
         return values[0] + self.beta(policy)[..., None] * values[1]
 
-    def step(
+    def action_values(
+        self, parameters: Parameters, outputs: list[Array], policy: Array | None, mask: Array | None
+    ) -> Array:
+        """[..., actions]: what a policy acts on."""
+        if self.parts.is_factored:
+            values = FactoredOutputs(self, parameters, outputs, policy, mask).values()
+            return values + baseline.value_in(parameters) if "baseline" in parameters else values
+        return self.combined(self.means(parameters, outputs, policy), policy)
+
+    def step_outputs(
         self,
         parameters: Parameters,
         row: Array,
@@ -231,37 +262,55 @@ class NetworkQ:
         context: Context,
         carry: Array,
         noise: Array | None = None,
-    ) -> tuple[Array, Array]:
-        """The values in mid-episode, and the next carry."""
+    ) -> tuple[list[Array], Array]:
+        """The outputs in mid-episode, and the next carry."""
         if self.history:
             last_step = (context.last_action, context.last_reward)
             carry = self.history.advance(carry, parameters["usual"], row, is_first, *last_step)
-            outputs = self.outputs(parameters, jnp.concatenate([row, carry], -1), noise=noise)
-            return self.means(parameters, outputs)[0], carry
+            return self.outputs(parameters, jnp.concatenate([row, carry], -1), noise=noise), carry
         kept = self.preprocessor.carry_size
         frames, earlier = self.preprocessor.push(carry[:, :kept], row, is_first)
         if self.network.core is None:
-            outputs, carry = self.outputs(parameters, frames, context.policy, noise), earlier
-        else:
-            frames, is_first, timed = jax.tree.map(lambda x: x[None], (frames, is_first, context))
-            outputs, states = self.unroll(
-                parameters, frames, is_first, timed, carry[:, kept:], noise
-            )
-            outputs = [each[0] for each in outputs]
-            carry = jnp.concatenate([earlier, states[0]], -1)
-        return self.combined(self.means(parameters, outputs, context.policy), context.policy), carry
+            return self.outputs(parameters, frames, context.policy, noise), earlier
+        frames, is_first, timed = jax.tree.map(lambda x: x[None], (frames, is_first, context))
+        outputs, states = self.unroll(parameters, frames, is_first, timed, carry[:, kept:], noise)
+        return [each[0] for each in outputs], jnp.concatenate([earlier, states[0]], -1)
 
-    def __call__(self, parameters: Parameters, rows: Array, noise: Array | None = None) -> Array:
+    def step(
+        self,
+        parameters: Parameters,
+        row: Array,
+        is_first: Array,
+        context: Context,
+        carry: Array,
+        mask: Array | None = None,
+    ) -> tuple[Array, Array]:
+        """The values in mid-episode, and the next carry."""
+        outputs, carry = self.step_outputs(parameters, row, is_first, context, carry)
+        return self.action_values(parameters, outputs, context.policy, mask), carry
+
+    def __call__(
+        self,
+        parameters: Parameters,
+        rows: Array,
+        noise: Array | None = None,
+        mask: Array | None = None,
+    ) -> Array:
         """The first policy's values, with each row at the start of an episode."""
         if self.network.core is None and self.history is None:
-            return self.means(parameters, self.outputs(parameters, rows, noise=noise))[0]
+            outputs = self.outputs(parameters, rows, noise=noise)
+            return self.action_values(parameters, outputs, None, mask)
         carry = jnp.zeros((len(rows), self.carry_size), jnp.float32)
         zeros = carry[:, 0]
-        return self.step(parameters, rows, zeros == 0, Context(zeros, zeros, zeros), carry)[0]
+        context = Context(jnp.zeros((len(rows), *self.parts.shape), jnp.float32), zeros, zeros)
+        return self.step(parameters, rows, zeros == 0, context, carry, mask)[0]
 
-    def features_and_values(self, parameters: Parameters, rows: Array) -> tuple[Array, Array]:
+    def features_and_values(
+        self, parameters: Parameters, rows: Array, mask: Array | None
+    ) -> tuple[Array, Array]:
         """The encoder's outputs, and the values."""
         inputs = self.preprocessor.encode(parameters, self.preprocessor.as_frames(rows))
         network = self._networks(parameters, None)[0]
         features = network.encode(inputs)
-        return features, self.means(parameters, [network.head(features)])[0]
+        outputs = self._by_sample(network.decode(features), (len(rows),))
+        return features, self.action_values(parameters, [outputs], None, mask)

@@ -50,6 +50,8 @@ class PopArt:
         self._bias = span(arrays[-1]) if arrays else None
         if arrays and network.sigmas and network.head.layers:
             self.outputs.append(span(network.sigmas[-1]))
+        if arrays and network.coupling:
+            self.outputs.append(span(network.coupling.output))
 
     def __call__(self, weights: Array, old: Units, new: Units, typical_value: Array) -> Array:
         for part in self._reward_inputs:

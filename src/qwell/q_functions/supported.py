@@ -38,13 +38,31 @@ class SupportedQ(NetworkQ):
         [outputs] = self.imitator.outputs(parameters | {"weights": parameters["imitator"]}, rows)
         return outputs[..., 0]
 
-    def supported(self, parameters: Parameters, rows: Array) -> Array:
-        return jax.nn.softmax(self.logits(parameters, rows)) >= self.support / self.actions
+    def _is_supported(self, logits: Array) -> Array:
+        return jax.nn.softmax(logits) >= self.support / logits.shape[-1]
 
-    def __call__(self, parameters: Parameters, rows: Array, noise: Array | None = None) -> Array:
-        values, unit = super().__call__(parameters, rows), Units(*parameters["units"]).value
-        supported = self.supported(parameters, rows)
-        logged = jax.nn.softmax(self.logits(parameters, rows))
-        values -= TIE * unit * (logged.max(-1, keepdims=True) - logged)
-        worst = jnp.where(supported, values, values.max(-1, keepdims=True)).min(-1, keepdims=True)
-        return jnp.where(supported, values, jnp.minimum(values, worst - 0.1 * unit))
+    def supported(self, parameters: Parameters, rows: Array) -> Array:
+        return self.parts.within_parts(self._is_supported, self.logits(parameters, rows))
+
+    def __call__(
+        self,
+        parameters: Parameters,
+        rows: Array,
+        noise: Array | None = None,
+        mask: Array | None = None,
+    ) -> Array:
+        # What one part of an action can gain is its share of the whole.
+        unit = Units(*parameters["units"]).value / len(self.parts.sizes)
+
+        def constrained(values: Array, logits: Array) -> Array:
+            supported, logged = self._is_supported(logits), jax.nn.softmax(logits)
+            values -= TIE * unit * (logged.max(-1, keepdims=True) - logged)
+            worst = jnp.where(supported, values, values.max(-1, keepdims=True)).min(
+                -1, keepdims=True
+            )
+            return jnp.where(supported, values, jnp.minimum(values, worst - 0.1 * unit))
+
+        if self.parts.is_factored:  # or each value would assume other parts that are ruled out
+            mask = self.supported(parameters, rows) & (True if mask is None else mask)
+        values = super().__call__(parameters, rows, mask=mask)
+        return self.parts.within_parts(constrained, values, self.logits(parameters, rows))

@@ -111,7 +111,9 @@ def _observation_as_text(task: Task, row: np.ndarray) -> Image.Image:
 
 
 def _with_q_values(image: Image.Image, task: Task, values: np.ndarray, heading: str) -> Image.Image:
-    shown = np.sort(np.argsort(-values, kind="stable")[:MOST_ACTIONS])
+    actions = task.layout.actions
+    is_chosen = actions.parts.one_hot(actions.parts.best(values))
+    shown = np.sort(np.lexsort((-values, ~is_chosen))[:MOST_ACTIONS])
     height = max(image.height, ROW_HEIGHT * (len(shown) + 2) + 12)
     # H.264 needs an even width and height.
     size = ((image.width + PANEL_WIDTH + 1) // 2 * 2, (height + 1) // 2 * 2)
@@ -129,9 +131,9 @@ def _with_q_values(image: Image.Image, task: Task, values: np.ndarray, heading: 
         if legal:
             # The bars magnify the action gaps, which are often tiny beside the values.
             share = 1 - (known.max() - value) / (np.ptp(known) + 0.05 * abs(known).max() + 1e-30)
-            fill = CHOSEN if action == values.argmax() else OTHER
+            fill = CHOSEN if is_chosen[action] else OTHER
             draw.rectangle((left, top, left + room * share, top + ROW_HEIGHT - 3), fill)
-        name = str(task.layout.actions.element(int(action)))[:12]
+        name = actions.value_names[action][-16:]
         draw.text((left + 4, top), f"{name}: {f'{value:.4g}' if legal else '-'}", INK, _font())
     return frame
 
@@ -162,7 +164,7 @@ def play_and_render(
         values = evaluation.greedy.values(views, step, rewards)
         if step % stride == 0:
             show(values[0], views[0])
-        return values.argmax(-1), values.max(-1)
+        return task.layout.actions.parts.best(values), values.max(-1)
 
     def after_step(record: StepRecord) -> None:
         nonlocal episode_return, episode_steps

@@ -232,12 +232,16 @@ def misestimation(score: Score, history: History, gamma: float) -> Finding | Non
 def _one_action(evaluation: FinalEvaluation, is_optimal: Callable[[], bool]) -> Finding | None:
     steps = evaluation.steps
     actions = evaluation.task.layout.actions
-    had_choice = actions.count > 1 if steps.mask is None else (steps.mask.sum(-1) > 1).any()
+    had_choice = (
+        actions.count > 1
+        if steps.mask is None
+        else (steps.mask.sum(-1) > len(actions.parts.sizes)).any()
+    )
     if not had_choice or (steps.action != steps.action[0]).any() or is_optimal():
         return None
     return Finding(
         "one-action",
-        f"The agent took action {actions.element(int(steps.action[0]))} in all "
+        f"The agent took action {actions.name_of(steps.action[0])} in all "
         f"{len(steps.action):,} steps watched, so a constant would do as well. Unless that is the "
         "answer, train for more steps and check that the observation shows what matters.",
     )

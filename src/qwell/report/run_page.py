@@ -74,7 +74,9 @@ def _forecasts(evidence: RunResults) -> Markup:
 
 def _actions(evidence: RunResults) -> Markup:
     commonest = sorted(np.argsort(evidence.action_shares)[-MOST_BARS:])
-    names = [f"action {evidence.action_names[index]}" for index in commonest]
+    given = (evidence.action_names[index] for index in commonest)
+    # A part's name ends in its level, which must not be what the chart cuts off.
+    names = [name[-12:] if "=" in name else f"action {name}" for name in given]
     shares = [evidence.action_shares[index] for index in commonest]
     return charts.bars(names, shares, "share of each action")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from qwell.envs.model import Model
 from qwell.envs.task import Task
-from qwell.q_functions.actor_state import has_memory
+from qwell.q_functions.actor_state import action_shape_of, has_memory
 from qwell.q_functions.greedy import values_program
 from qwell.q_functions.placement import UNBOUNDED
 from qwell.report.evidence import Axis, ValueErrors, ValueGrid
@@ -91,7 +91,7 @@ class StateGrid:
 
     def draw(self, q: Any, parameters: Parameters, step: int) -> list[ValueGrid]:
         # A recurrent agent's values depend on the history, and not on the state alone.
-        if self.observations is None or has_memory(q):
+        if self.observations is None or has_memory(q) or action_shape_of(q):
             return []
         values = np.where(self._legal, values_at(q, parameters, self.observations), -np.inf)
         best = [float(f"{value:.4g}") for value in values.max(-1)]

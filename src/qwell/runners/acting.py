@@ -1,16 +1,17 @@
 """Plays rollouts on Python environments, with one compiled call for each step."""
 
+import math
 from collections.abc import Generator
 from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
 
-from qwell.algorithms.algorithm import Algorithm
+from qwell.algorithms.algorithm import Algorithm, Spec
 from qwell.envs.layout import rows
 from qwell.envs.layout.rows import REWARD, Layout, VectorEnv
 from qwell.errors import InputError
-from qwell.q_functions.actor_state import CARRY
+from qwell.q_functions.actor_state import carry_in
 from qwell.system import programs, runtime
 from qwell.types import Array, Context, ExplorationNoise, TimeStep, Trajectory
 
@@ -29,16 +30,24 @@ class PackedRollout(NamedTuple):
     outcomes: Array
     actor_state: Array | None  # [1, env, …]: before the first step
 
-    def unpack(self, width: int, *, padded: bool) -> Trajectory:
+    def unpack(self, spec: Spec) -> Trajectory:
         inputs, choices, outcomes, state = self
-        now = _timestep(inputs, width)
-        return rows.transitions(now.observation, now.mask, choices[..., 0], outcomes)._replace(
-            is_greedy=choices[..., 1] > 0,
-            is_padding=rows.is_padding(outcomes) if padded else None,
+        now, parts = _timestep(inputs, len(spec.categories)), math.prod(spec.action_shape)
+
+        def action_at(first: int) -> Array:
+            return choices[..., first : first + parts].reshape(
+                choices.shape[:2] + spec.action_shape
+            )
+
+        steps = rows.transitions(now.observation, now.mask, action_at(0), outcomes)._replace(
+            is_greedy=choices[..., parts] > 0,
+            is_padding=rows.is_padding(outcomes) if spec.padded else None,
             is_first=now.is_first,
-            context=None if state is None else Context(*jnp.moveaxis(choices[..., 2:], -1, 0)),
-            core_state=None if state is None else state[0, :, CARRY:],
         )
+        if state is None:
+            return steps
+        context = Context(action_at(parts + 1), choices[..., -2], choices[..., -1])
+        return steps._replace(context=context, core_state=carry_in(state[0], spec.action_shape))
 
 
 def _timestep(inputs: Array, width: int) -> TimeStep:
@@ -53,7 +62,8 @@ def _act(
     noise = ExplorationNoise(inputs[:, NOISE.start], inputs[:, NOISE.start + 1], weight_noise)
     choice, state = algorithm.act(parameters, state, timestep, noise)
     context = choice.context[:3] if choice.context else ()
-    return jnp.stack([choice.action, choice.is_greedy, *context], -1, dtype=jnp.float32), state
+    columns = [x.reshape(len(inputs), -1) for x in (choice.action, choice.is_greedy, *context)]
+    return jnp.concatenate(columns, -1, dtype=jnp.float32), state
 
 
 def packed_noise(noise: ExplorationNoise) -> Array:
@@ -82,7 +92,9 @@ class RolloutActor:
         inputs = np.zeros((*shape, layout.view_width - NOISE.start), np.float32)
         inputs[..., NOISE] = noise
         views, last_outcomes = inputs[..., : NOISE.start], inputs[..., REWARD:]
-        choices = np.empty((*shape, 2 if state is None else 5), np.float32)
+        parts = len(layout.actions.parts.sizes)
+        choices = np.empty((*shape, parts + 1 if state is None else 2 * parts + 3), np.float32)
+        actions = choices[..., :parts] if parts > 1 else choices[..., 0]
         outcomes = np.empty((*shape, layout.outcome_width), layout.row_type)
         first_state = None if state is None else np.asarray(state)[None]
         for time in range(len(noise)):
@@ -90,7 +102,7 @@ class RolloutActor:
             last_outcomes[time] = self._last_outcome
             choice, state = self._act(parameters, weight_noise, inputs[time], state)
             choices[time] = np.asarray(choice)
-            yield choices[time, :, 0].astype(int).tolist(), outcomes[time]
+            yield actions[time].astype(int).tolist(), outcomes[time]
             self._last_outcome = outcomes[time, :, REWARD:]
         self._state = state
         self._require_sound(inputs, outcomes, steps)

@@ -6,10 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell.algorithms.algorithm import Algorithm
+from qwell.algorithms.algorithm import Algorithm, Spec
 from qwell.envs.compiled import CompiledEnv, replace_where
 from qwell.envs.layout import rows
-from qwell.q_functions.actor_state import CARRY
+from qwell.maths.action_parts import ActionParts
+from qwell.q_functions.actor_state import carry_in
 from qwell.runners.interface import OnRollout, Played
 from qwell.system import programs
 from qwell.types import Array, ExplorationNoise, Metrics, Schedule, TimeStep, Trajectory
@@ -85,14 +86,15 @@ def _rollout(
             envs = envs._replace(actor=actor, reward=stepped.reward)
         return envs, transition
 
-    core_state = None if envs.actor is None else envs.actor[:, CARRY:]
+    core_state = None if envs.actor is None else carry_in(envs.actor, algorithm.spec.action_shape)
     envs, steps = jax.lax.scan(step, envs, (schedule.exploration, uniforms))
     return envs, steps._replace(core_state=core_state)
 
 
-def _faults(steps: Trajectory) -> Array:
+def _faults(steps: Trajectory, spec: Spec) -> Array:
     """For each step, its key in `FAULTS`, or 0."""
-    stuck = False if steps.mask is None else ~steps.mask.any(-1)
+    parts = spec.parts or ActionParts((spec.actions,))
+    stuck = False if steps.mask is None else ~parts.allows(steps.mask)
     finite = (jnp.isfinite(steps.observation) & jnp.isfinite(steps.next_observation)).all(-1)
     code = jnp.where(finite, jnp.where(jnp.isfinite(steps.reward), 3 * stuck, 2), 1)
     return code.astype(jnp.int8)
@@ -114,7 +116,7 @@ def iterate(
         parameters = algorithm.actor_parameters(learner)
         envs, steps = _rollout(algorithm, env, parameters, envs, schedule, drawn, limit)
         learner, metrics = algorithm.update(learner, steps, schedule)
-        record = (steps.reward, steps.is_last, _faults(steps), jnp.stack(metrics))
+        record = (steps.reward, steps.is_last, _faults(steps, algorithm.spec), jnp.stack(metrics))
         records = jax.tree.map(lambda kept, new: kept.at[index].set(new), records, record)
         return learner, envs, records
 

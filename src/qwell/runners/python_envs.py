@@ -18,7 +18,7 @@ from qwell.types import Array, Schedule
 
 
 def _update(algorithm: Algorithm, learner: Any, rollout: PackedRollout, schedule: Schedule) -> Any:
-    steps = rollout.unpack(len(algorithm.spec.categories), padded=algorithm.spec.padded)
+    steps = rollout.unpack(algorithm.spec)
     learner, metrics = algorithm.update(learner, steps, schedule)
     return learner, jnp.stack(metrics)
 

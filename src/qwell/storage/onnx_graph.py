@@ -14,6 +14,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import jaxpr_as_fun
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
@@ -54,6 +55,26 @@ def _power(x: jax.Array, exponent: int) -> jax.Array:
     """Repeated multiplication is exact for integers, and `Pow` is not."""
     product = math.prod([x] * abs(exponent), start=jnp.ones_like(x))
     return product if exponent >= 0 else 1 / product
+
+
+def _unrolled(
+    *inputs: jax.Array,
+    jaxpr: Any,
+    length: int,
+    num_consts: int,
+    num_carry: int,
+    reverse: bool,
+    **_: Any,
+) -> list[jax.Array]:
+    """A `scan`, step by step."""
+    consts, carry = inputs[:num_consts], inputs[num_consts : num_consts + num_carry]
+    direction, outputs = -1 if reverse else 1, []
+    for index in range(length)[::direction]:
+        rows = (each[index] for each in inputs[num_consts + num_carry :])
+        results = jaxpr_as_fun(jaxpr)(*consts, *carry, *rows)
+        carry = results[:num_carry]
+        outputs.append([each[None] for each in results[num_carry:]])
+    return [*carry, *map(jnp.concatenate, zip(*outputs[::direction], strict=True))]
 
 
 def _working_type(dtype: DTypeLike) -> type:
@@ -175,6 +196,8 @@ class _Graph:
         types = [atom.aval.dtype for atom in eqn.invars]
         if name in ("jit", "custom_jvp_call", "custom_vjp_call"):
             return self.inline(options.get("jaxpr") or options["call_jaxpr"], x)
+        if name == "scan":
+            return self._rewrite(partial(_unrolled, **options), eqn.invars, x)
         if name in REWRITES:
             return self._rewrite(partial(REWRITES[name], **options), eqn.invars, x)
         if name == "convert_element_type":

@@ -112,11 +112,16 @@ def run_study(
         changes = with_earlier_choices(variants, given, folder)
     elif folder:
         require_unused(folder)
+    with user_settings.open_task(env, given) as task:
+        merged = user_settings.settings_of_variants(task, given, changes, is_new=not stored)
+    settings, configs = {}, []
+    for name, each in merged.items():
+        # A variant may shape its task: one may factor the actions, and another list them.
+        with user_settings.open_task(env, each) as task:
+            settings[name] = with_curve(task, each)
+            configs.append(user_settings.config_for(task, settings[name]))
     with contextlib.ExitStack() as stack:
         with user_settings.open_task(env, given) as task:
-            merged = user_settings.settings_of_variants(task, given, changes, is_new=not stored)
-            settings = {name: with_curve(task, each) for name, each in merged.items()}
-            configs = [user_settings.config_for(task, each) for each in settings.values()]
             differences = {name: recorded(each) for name, each in variants.items()}
             plan = StudyPlan(task.name, recorded(given), differences, list(seeds))
             if folder and stored:
@@ -147,7 +152,6 @@ def _save_plan(
     fingerprints = {}
     for name, config in zip(settings, configs, strict=True):
         parent = run_path(folder, name, 0).parent
-        # A variant's settings may shape the environment, so each opens its own.
         with user_settings.open_task(env, settings[name]) as task:
             fingerprints[parent] = unchanged_seeds(task, config, parent, folder)
     plan.save(folder)

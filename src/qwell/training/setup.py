@@ -58,10 +58,12 @@ def set_up(task: Task, config: Config, rng: np.random.Generator, *, may_play: bo
         return sample_of(task, config.seed, sets_shapes=bool(config.grid_step)).observation
 
     algorithm = build_algorithm(config)
-    spec = Spec(
-        categories=task.layout.observations.categories,
-        actions=task.layout.actions.count,
-        masked=task.layout.masked,
+    if task.layout.actions.is_factored and not algorithm.takes_factored_actions:
+        raise InputError(
+            f"{config.algo} needs a value for each combination of the action's parts. Use auto "
+            "or a network, or give factored=False and, for continuous actions, a few action_bins."
+        )
+    spec = Spec.of(task.layout)._replace(
         padded=task.adapter.has_padding_steps,
         iteration_rollouts=_iteration_rollouts(algorithm, config, compiled is not None),
     )
@@ -111,7 +113,9 @@ def _require_traceable(algorithm: Algorithm, state: State, config: Config) -> No
         now, noise = jax.tree.map(lambda x: x[0], (now, schedule.exploration))
         noise = ExplorationNoise(noise.explore, noise.uniform, schedule.draws.get("acting"))
         choice, kept = algorithm.act(algorithm.actor_parameters(learner), actor_state, now, noise)
-        require_shape(algorithm, "actions", choice.action, (config.envs,))
+        require_shape(
+            algorithm, "actions", choice.action, (config.envs, *algorithm.spec.action_shape)
+        )
         require_same_shapes(algorithm, "an actor state", kept, actor_state)
         updated, metrics = algorithm.update(learner, steps, schedule)
         require_same_shapes(algorithm, "a state", updated, learner)

@@ -21,7 +21,8 @@ def _in_layout(steps: Trajectory, logged: Layout, layout: Layout) -> Trajectory:
         now, following = seen.shrunk(now + start), seen.shrunk(following + start)
         start = np.zeros(seen.width)
     action = steps.action + logged.actions.first - actions.first
-    if now.shape[1] != layout.width or not 0 <= action.min() <= action.max() < actions.count:
+    is_alike = now.shape[1] == layout.width and action.shape[1:] == actions.parts.shape
+    if not is_alike or not 0 <= action.min() <= action.max() < actions.count:
         raise InputError(
             f"The log does not fit the environment, which sees {layout.width} values and acts in "
             f"{actions.space}. Give a log of this environment."

@@ -34,3 +34,22 @@ def test_a_twin_starts_where_gymnasium_does(name):
         assert np.asarray(twin.reset(np.full(twin.reset_draws, uniform))) == pytest.approx(
             extreme, abs=0.004
         )
+
+
+@pytest.mark.parametrize("name", ["Pendulum-v1", "MountainCarContinuous-v0"])
+def test_a_continuous_twin_follows_gymnasium_at_every_level(name):
+    task, env, rng = Task(name), gymnasium.make(name).unwrapped, np.random.default_rng(0)
+    step, observe, rewards = jax.jit(task.twin.step), jax.jit(task.twin.observe), []
+    observation, _ = env.reset(seed=0)
+    for _ in range(1000):
+        level = int(rng.integers(17)) if rng.random() < 0.3 else 16 * int(observation[-1] > 0)
+        first, second = env.state
+        start = np.float32([(first + np.pi) % (2 * np.pi) - np.pi, second])
+        state, reward, terminated, _ = step(start, level, np.zeros(0))
+        observation, real_reward, real_end, _, _ = env.step(task.layout.actions.element(level))
+        np.testing.assert_allclose(observe(state)[0], observation, atol=2e-4)
+        assert (reward, terminated) == (pytest.approx(real_reward, abs=1e-3), real_end)
+        rewards.append(real_reward)
+        if real_end:
+            observation, _ = env.reset()
+    assert np.ptp(rewards) > 10

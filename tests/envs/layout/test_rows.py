@@ -1,5 +1,8 @@
 import numpy as np
+import pytest
+from probes import Scripted
 
+import qwell
 from qwell.envs.layout import rows
 
 # An ordinary step, a terminal state, a time limit and a lost life.
@@ -30,3 +33,17 @@ def test_a_trajectory_says_what_its_rows_do():
 def test_the_mask_before_stands_in_for_a_blank_one():
     before, after = np.array([[1, 0], [1, 0]], bool), np.array([[0, 1], [0, 0]], bool)
     assert rows.known_mask(after, before).tolist() == [[False, True], [True, False]]
+
+
+def test_a_vector_reward_needs_weights_and_the_agent_keeps_them():
+    def make():
+        return Scripted(lambda t, a: ([0.0], np.array([a == 0, a == 1], float), True, False, {}))
+
+    with pytest.raises(qwell.InputError, match=r"2 values.*reward_weights"):
+        qwell.train(make, steps=500)
+    qwell.train(make, steps=2000, reward_weights=[1, 3], out="run", report=False)
+    qwell.resume("run", env=make, steps=3000, report=False)
+    agent = qwell.load("run")
+    assert agent.q_values([0.0]) == pytest.approx([1, 3], abs=0.1)
+    assert qwell.evaluate(agent, make).mean == 3
+    assert qwell.evaluate(lambda seen: 1, make, reward_weights=[1, 2]).mean == 2

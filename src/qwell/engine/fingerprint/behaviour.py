@@ -52,16 +52,15 @@ def replay(task: Task, steps: int, idle_resets: int) -> np.ndarray:
     rng = random.Random(0)
     rows: list[np.ndarray] = []
     outcomes = np.zeros((num_envs, layout.outcome_width))
+    every_action = np.ones((num_envs, layout.actions.count), bool)
     for _ in range(idle_resets):
         envs.reset([0])
     for seed in range(1, MOST_EPISODES + 1):
         envs.reset([seed])
         while len(rows) * num_envs < steps:
-            if layout.masked:
-                legal = [np.flatnonzero(mask) for mask in envs.views[:, layout.width :]]
-            else:
-                legal = [np.arange(layout.actions.count)] * num_envs
-            actions = [int(each[int(rng.random() * len(each))]) for each in legal]
+            legal = envs.views[:, layout.width :] > 0 if layout.masked else every_action
+            uniforms = np.array([rng.random() for _ in legal])
+            actions = layout.actions.parts.any_of(legal, uniforms).tolist()
             envs.step(actions, outcomes, restart=False)
             outcomes[:, : layout.width] += layout.observations.start  # training may move it
             observation = _fold(outcomes[:, :REWARD], OBSERVATION_COLUMNS)
@@ -133,7 +132,7 @@ def loss(task: Task, config: Config) -> np.ndarray:
 
 def _network(task: Task, config: Config) -> Any:
     layout = task.layout
-    spec = Spec(layout.observations.categories, layout.actions.count)
+    spec = Spec.of(layout)
     return build_algorithm(config).bind(spec, layout, lambda needed: None).q
 
 

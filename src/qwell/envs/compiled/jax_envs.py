@@ -1,22 +1,24 @@
-"""gymnax environments and Gymnasium's functional ones, for the compiled loop."""
+"""gymnax, Jumanji and Gymnasium's functional environments, for the compiled loop."""
 
 import contextlib
 import pickle
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import ClassVar, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from gymnasium import spaces
 
 from qwell.envs.compiled import EnvState, StepOutput
 from qwell.envs.layout.actions import Actions
 from qwell.envs.layout.observations import MASK_KEY, Observations
-from qwell.envs.layout.spaces import UserValue, rebuild
-from qwell.envs.protocols import GymEnv, ResetResult, StepResult
+from qwell.envs.layout.rows import weighted
+from qwell.envs.layout.spaces import Space, UserValue, entry, leaves, nested, rebuild
+from qwell.envs.protocols import GymEnv, ResetResult, StepResult, box_of, is_jumanji
 from qwell.errors import InputError
 from qwell.system import programs, runtime
 
@@ -77,6 +79,52 @@ class Functional:
         return self._observe(following, keys[3]), reward, terminated, False
 
 
+class Jumanji:
+    """Its state holds its own random key, and its observation is a tree of named tuples."""
+
+    def __init__(self, env: UserValue) -> None:
+        self.env = env
+        self.spaces = (_jumanji_space(env.observation_spec), _jumanji_choices(env.action_spec))
+        self.time_limit = getattr(env, "time_limit", None)
+
+    def _observed(self, state: EnvState, timestep: UserValue) -> Observed:
+        space = self.spaces[0]
+        values = (reduce(entry, path, timestep.observation) for path, _ in leaves(space))
+        observation = nested(space, values)
+        if isinstance(observation, dict) and MASK_KEY in observation:
+            observation[MASK_KEY] = self._untrapped(observation[MASK_KEY])
+        return state, observation, {}
+
+    def _untrapped(self, mask: jax.Array) -> jax.Array:
+        """An agent with no legal move must still make one, and then loses."""
+        sizes = getattr(self.spaces[1], "nvec", None)
+        is_by_part = sizes is not None and mask.size == sizes.sum()
+        return mask | ~mask.any(-1 if is_by_part else None, keepdims=True)
+
+    def reset(self, key: jax.Array) -> Observed:
+        return self._observed(*self.env.reset(key))
+
+    def step(self, state: EnvState, action: jax.Array, key: jax.Array) -> StepOutput:
+        state, timestep = self.env.step(state, action.astype(self.env.action_spec.dtype))
+        is_last = timestep.last()
+        terminated = is_last & jnp.all(timestep.discount == 0)
+        return self._observed(state, timestep), timestep.reward, terminated, is_last & ~terminated
+
+
+def _jumanji_space(spec: UserValue) -> Space:
+    """Whole numbers are not taken for categories: many are counts, and some leave their bounds."""
+    if fields := spec._specs:
+        return spaces.Dict({name: _jumanji_space(each) for name, each in fields.items()})
+    return box_of(spec)
+
+
+def _jumanji_choices(spec: UserValue) -> Space:
+    if not hasattr(spec, "num_values"):
+        return box_of(spec)
+    sizes = np.asarray(spec.num_values)
+    return spaces.MultiDiscrete(sizes) if sizes.ndim else spaces.Discrete(int(sizes))
+
+
 @jax.tree_util.register_static
 @dataclass(frozen=True, eq=False)
 class JaxEnv:
@@ -85,9 +133,10 @@ class JaxEnv:
     reset_draws: ClassVar[int] = KEY_DRAWS
     step_draws: ClassVar[int] = KEY_DRAWS
 
-    inner: Gymnax | Functional
+    inner: Gymnax | Functional | Jumanji
     observations: Observations
     actions: Actions
+    reward_weights: tuple[float, ...] | None
 
     def _state(self, observed: Observed) -> EnvState:
         state, observation, info = observed
@@ -97,12 +146,15 @@ class JaxEnv:
     def reset(self, uniforms: jax.Array) -> EnvState:
         first = self._state(self.inner.reset(_key(uniforms)))
         # A first state often holds plain numbers, where later ones hold arrays of another type.
-        later = jax.eval_shape(self.step, first, np.int32(0), uniforms)[0]
+        later = jax.eval_shape(
+            self.step, first, np.zeros(self.actions.parts.shape, np.int32), uniforms
+        )[0]
         return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), first, later)
 
     def step(self, state: EnvState, action: jax.Array, uniforms: jax.Array) -> StepOutput:
-        element = jnp.asarray(self.actions.elements)[action]
-        observed, *outcome = self.inner.step(state[0], element, _key(uniforms))
+        element = self.actions.elements(jnp.asarray(action))
+        observed, reward, *ends = self.inner.step(state[0], element, _key(uniforms))
+        outcome = (weighted(jnp.ravel(reward), self.reward_weights), *ends)
         reward, terminated, truncated = (jnp.reshape(value, ()) for value in outcome)
         return self._state(observed), reward, terminated, truncated.astype(bool)
 
@@ -117,7 +169,9 @@ class JaxEnv:
             start = self.observations.start_of(field)
             # Subtract before the cast to float32, which would merge large whole numbers.
             parts.append((value - start if start.any() else value).astype(jnp.float32))
-        return jnp.concatenate(parts), None if mask is None else jnp.ravel(mask) != 0
+        if mask is not None:
+            mask = jnp.asarray(self.actions.masks.read(mask))
+        return jnp.concatenate(parts), mask
 
     @cached_property
     def state_shapes(self) -> EnvState:
@@ -127,11 +181,7 @@ class JaxEnv:
         """This also refuses wrong shapes, whose errors would be obscure once compiled."""
         _, observation, mask = jax.tree.map(lambda x: np.zeros(x.shape), self.state_shapes)
         self.observations.write(observation, np.empty(self.observations.width))
-        if mask is not None and mask.size != self.actions.count:
-            raise InputError(
-                f"The action mask has {mask.size} flags, but needs one for each of the "
-                f"{self.actions.count} actions."
-            )
+        jax.eval_shape(self.observe, self.state_shapes)
         return mask is not None
 
     @cached_property
@@ -157,24 +207,39 @@ def sharing(study: str) -> Iterator[None]:
 
 
 @lru_cache(maxsize=8)
-def _shared_slot(study: str, pickled: bytes, action_bins: int | None) -> list[JaxEnv]:
+def _shared_slot(study: str, pickled: bytes, *options: object) -> list[JaxEnv]:
     """A list that holds the first environment with this identity, once there is one."""
     return []
 
 
-def as_jax_env(made: UserValue, action_bins: int | None) -> JaxEnv:
+def as_jax_env(
+    made: UserValue,
+    action_bins: int | None,
+    factored: bool | None,
+    reward_weights: tuple[float, ...] | None,
+) -> JaxEnv:
     """`made` is an environment, or the pair of one and its parameters that `gymnax.make` gives."""
     runtime.configure()
     env, params = made if isinstance(made, tuple) else (made, getattr(made, "default_params", None))
-    inner = Gymnax(env, params) if hasattr(env, "step_env") else Functional(env, params)
+    inner: Gymnax | Functional | Jumanji
+    if is_jumanji(env):
+        inner = Jumanji(env)
+    else:
+        inner = Gymnax(env, params) if hasattr(env, "step_env") else Functional(env, params)
     slot = []
     if study := _study.get():
         with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):
-            slot = _shared_slot(study, pickle.dumps((env, params)), action_bins)
+            slot = _shared_slot(
+                study, pickle.dumps((env, params)), action_bins, factored, reward_weights
+            )
     if not slot:
         observation_space, action_space = inner.spaces
         observations = Observations(observation_space)
-        slot.append(JaxEnv(inner, observations, Actions(action_space, action_bins)))
+        slot.append(
+            JaxEnv(
+                inner, observations, Actions(action_space, action_bins, factored), reward_weights
+            )
+        )
     return slot[0]
 
 

@@ -1,5 +1,6 @@
 """Gymnasium's classic control tasks, written in JAX from their equations of motion."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -56,12 +57,52 @@ class MountainCar(ClassicControl):
         return jnp.stack([0.2 * uniforms[0] - 0.6, 0.0])
 
     def step(self, state: jax.Array, action: jax.Array, uniforms: jax.Array) -> StepOutput:
-        position, velocity = state
-        velocity += 0.001 * (action - 1) - 0.0025 * jnp.cos(3 * position)
-        velocity = jnp.clip(velocity, -0.07, 0.07)
-        position = jnp.clip(position + velocity, -1.2, 0.6)
-        velocity = jnp.where((position <= -1.2) & (velocity < 0), 0.0, velocity)
-        return jnp.stack([position, velocity]), -1.0, (position >= 0.5) & (velocity >= 0), False
+        state, arrived = _drive(state, 0.001 * (action - 1), goal=0.5)
+        return state, -1.0, arrived, False
+
+
+def _drive(state: jax.Array, push: jax.Array, goal: float) -> tuple[jax.Array, jax.Array]:
+    position, velocity = state
+    velocity += push - 0.0025 * jnp.cos(3 * position)
+    velocity = jnp.clip(velocity, -0.07, 0.07)
+    position = jnp.clip(position + velocity, -1.2, 0.6)
+    velocity = jnp.where((position <= -1.2) & (velocity < 0), 0.0, velocity)
+    return jnp.stack([position, velocity]), (position >= goal) & (velocity >= 0)
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class ContinuousMountainCar(MountainCar):
+    levels: tuple[float, ...]
+
+    def step(self, state: jax.Array, action: jax.Array, uniforms: jax.Array) -> StepOutput:
+        force = jnp.array(self.levels, jnp.float32)[action]
+        state, arrived = _drive(state, 0.0015 * force, goal=0.45)
+        return state, 100.0 * arrived - 0.1 * force**2, arrived, False
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Pendulum(ClassicControl):
+    """A rod of unit mass and length, at gravity 10. State: the angle from upright, and the spin."""
+
+    reset_draws: ClassVar[int] = 2
+
+    levels: tuple[float, ...]
+
+    def reset(self, uniforms: jax.Array) -> jax.Array:
+        return (2 * uniforms - 1) * np.array([np.pi, 1], np.float32)
+
+    def step(self, state: jax.Array, action: jax.Array, uniforms: jax.Array) -> StepOutput:
+        (angle, spin), seconds = state, 0.05
+        torque = jnp.array(self.levels, jnp.float32)[action]
+        cost = angle**2 + 0.1 * spin**2 + 0.001 * torque**2
+        spin = jnp.clip(spin + seconds * (15 * jnp.sin(angle) + 3 * torque), -8, 8)
+        angle = (angle + seconds * spin + np.pi) % (2 * np.pi) - np.pi
+        return jnp.stack([angle, spin]), -cost, jnp.array(False), False
+
+    def observe(self, state: jax.Array) -> tuple[jax.Array, None]:
+        return jnp.stack([jnp.cos(state[0]), jnp.sin(state[0]), state[1]]), None
 
 
 @jax.tree_util.register_static
@@ -110,4 +151,11 @@ TWINS: dict[str, CompiledEnv] = {
     "gymnasium.envs.classic_control.cartpole.CartPoleEnv": CartPole(),
     "gymnasium.envs.classic_control.mountain_car.MountainCarEnv": MountainCar(),
     "gymnasium.envs.classic_control.acrobot.AcrobotEnv": Acrobot(),
+}
+# Each is made from the levels of its action.
+CONTINUOUS_TWINS: dict[str, Callable[[tuple[float, ...]], CompiledEnv]] = {
+    "gymnasium.envs.classic_control.pendulum.PendulumEnv": Pendulum,
+    "gymnasium.envs.classic_control.continuous_mountain_car.Continuous_MountainCarEnv": (
+        ContinuousMountainCar
+    ),
 }

@@ -1,7 +1,7 @@
 """Observations of any space as one row of numbers, and back."""
 
 import math
-from collections.abc import Iterator
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,17 @@ from gymnasium import spaces
 
 from qwell.envs.layout.images import Downsampler, image_of, wants_convolutions
 from qwell.envs.layout.offsets import LARGE, offsets_for
-from qwell.envs.layout.spaces import Space, UserValue, describe, rebuild
+from qwell.envs.layout.spaces import (
+    Space,
+    UserValue,
+    describe,
+    entry,
+    leaves,
+    name_at,
+    nested,
+    rebuild,
+)
+from qwell.envs.layout.text import FLAGS, TextCodec
 from qwell.errors import InputError
 from qwell.maths.planning import state_numbers
 from qwell.types import Array
@@ -27,6 +37,7 @@ class Field(NamedTuple):
     columns: slice
     full_columns: slice  # in a row whose images are not downsampled
     shrink: Downsampler | None
+    text: TextCodec | None = None  # then `space` is that of its flags
 
     @property
     def held(self) -> UserValue:
@@ -35,16 +46,7 @@ class Field(NamedTuple):
 
     @property
     def name(self) -> str:
-        return "observation" + "".join(f"[{key!r}]" for key in self.path)
-
-
-def _leaves(space: Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Space]]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        for key, part in parts:
-            yield from _leaves(part, (*path, key))
-    elif path != (MASK_KEY,):
-        yield path, space
+        return name_at("observation", self.path)
 
 
 def _columns_from(first: int, space: Space) -> slice:
@@ -77,11 +79,15 @@ class Observations:
         self.fields: list[Field] = []
         self.width = 0
         self.full_width = 0  # before images are downsampled
-        for path, leaf in _leaves(self.space):
+        for path, leaf in leaves(self.space):
+            if path[:1] == (MASK_KEY,):
+                continue
+            text = TextCodec() if isinstance(leaf, spaces.Text) else None
+            leaf = FLAGS if text else leaf
             shrink = Downsampler.of(leaf, picture_size)
             columns = _columns_from(self.width, shrink.space if shrink else leaf)
             full_columns = _columns_from(self.full_width, leaf)
-            self.fields.append(Field(path, leaf, columns, full_columns, shrink))
+            self.fields.append(Field(path, leaf, columns, full_columns, shrink, text))
             self.width = columns.stop
             self.full_width = full_columns.stop
         if not self.width:
@@ -131,7 +137,15 @@ class Observations:
                 self.high[field.columns] = field.space.high.ravel().astype(object) - start
             is_bytes = _is_large_bytes(field.space)
             self._write_plan.append(
-                (field.path, field.space.shape, field.columns, field.shrink, is_bytes, start)
+                (
+                    field.path,
+                    field.space.shape,
+                    field.columns,
+                    field.shrink,
+                    field.text,
+                    is_bytes,
+                    start,
+                )
             )
         # Most environments give one flat array or one index, which need no walk over fields.
         is_plain = not self.start.any() and self.function is None
@@ -175,12 +189,12 @@ class Observations:
         """Copy an observation into the start of `row`, or a batch of them into as many rows."""
         batch = row.shape[:-1]
         flat = (*batch, -1)
-        for path, shape, columns, shrink, is_bytes, start in self._write_plan:
+        for path, shape, columns, shrink, text, is_bytes, start in self._write_plan:
             value = observation
             try:
                 for key in path:
-                    value = value[key]
-                value = np.asarray(value)
+                    value = value[key] if type(value) is dict else entry(value, key)
+                value = text.encode(value) if text else np.asarray(value)
                 # Axes of length one aside, nothing may broadcast: that would hide a wrong shape.
                 if value.shape != batch + shape and _squeezed(value.shape) != _squeezed(
                     batch + shape
@@ -213,7 +227,9 @@ class Observations:
         field = next(field for field in self.fields if field.path == path)
         try:
             for key in path:
-                value = value[key]
+                value = entry(value, key)
+            if field.text:
+                return InputError(f"{field.name} is {value!r:.80}, but its space declares text.")
             found = f"has shape {np.asarray(value, float).shape}"
         except LookupError:
             found = "is missing"
@@ -257,24 +273,31 @@ class Observations:
             return index, f"{name} is {value:g}. Every value must be finite, and under 1e18."
         return index, f"{name} is {value:.10g}, which its space, {field.space}, does not hold."
 
-    def restore(self, row: np.ndarray, mask: np.ndarray | None = None) -> UserValue:
-        """The observation as the environment would give it."""
+    def restore(self, row: np.ndarray, mask: UserValue = None) -> UserValue:
+        """The observation as the environment would give it. `mask` is a member of its own space."""
         values = iter(
-            field.shrink.enlarge(row[field.columns]) if field.shrink else self.values_of(field, row)
+            (
+                field,
+                field.shrink.enlarge(row[field.columns])
+                if field.shrink
+                else self.values_of(field, row),
+            )
             for field in self.fields
         )
 
-        def build(space: Any, path: tuple[Any, ...]) -> Any:
-            if isinstance(space, spaces.Dict):
-                return {key: build(part, (*path, key)) for key, part in space.items()}
-            if isinstance(space, spaces.Tuple):
-                return tuple(build(part, (*path, key)) for key, part in enumerate(space))
-            if path == (MASK_KEY,):
-                return np.asarray(np.ones(space.shape) if mask is None else mask, space.dtype)
-            value = next(values).astype(space.dtype).reshape(space.shape)
+        def leaf(path: tuple[Any, ...], space: Any) -> Any:
+            if path[:1] == (MASK_KEY,):
+                is_free = mask is None
+                return (
+                    np.ones(space.shape, space.dtype) if is_free else reduce(entry, path[1:], mask)
+                )
+            field, held = next(values)
+            if field.text:
+                return field.text.decode(held)
+            value = held.astype(space.dtype).reshape(space.shape)
             return int(value) if isinstance(space, spaces.Discrete) else value
 
-        return build(self.space, ())
+        return nested(self.space, (leaf(*each) for each in leaves(self.space)))
 
 
 def _is_large_bytes(space: Space) -> bool:

@@ -1,5 +1,7 @@
 """Gymnasium spaces as plain data, which is how files store them and how they are compared."""
 
+import string
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,9 +13,39 @@ from qwell.errors import InputError
 UserValue: TypeAlias = Any
 Space: TypeAlias = spaces.Space[UserValue]
 Description: TypeAlias = dict[str, Any]  # as JSON holds it
+LONGEST_TEXT = 10_000
 
 
-def describe(space: UserValue) -> Description:
+def entry(value: UserValue, key: Any) -> UserValue:
+    """A field of a Dict may also be an attribute, as of a named tuple."""
+    has_keys = hasattr(value, "__getitem__") and not isinstance(value, tuple)
+    is_attribute = isinstance(key, str) and not has_keys and hasattr(value, key)
+    return getattr(value, key) if is_attribute else value[key]
+
+
+def name_at(root: str, path: tuple[Any, ...]) -> str:
+    return root + "".join(f"[{key!r}]" for key in path)
+
+
+def leaves(space: Space, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Space]]:
+    """Each space within Dicts and Tuples, with the keys that lead to it."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from leaves(part, (*path, key))
+    else:
+        yield path, space
+
+
+def nested(space: Space, values: Iterator[UserValue]) -> UserValue:
+    """From a value for each of `leaves`, in their order."""
+    if isinstance(space, spaces.Dict):
+        return {key: nested(part, values) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple([nested(part, values) for part in space])
+    return next(values)
+
+
+def describe(space: UserValue, name: str = "observation") -> Description:
     """The space as data. Classes are matched by name, so that old Gym's and gymnax's work too."""
     names = {parent.__name__ for parent in type(space).__mro__}
     if "Discrete" in names:
@@ -29,14 +61,22 @@ def describe(space: UserValue) -> Description:
         limits = {"low": _bound(space.low), "high": _bound(space.high)}
         shape = [int(size) for size in space.shape]
         return {"type": "Box", **limits, "shape": shape, "dtype": np.dtype(space.dtype).name}
+    if names & {"Text", "MissionSpace"} and name.startswith("observation"):
+        return {"type": "Text"}
     if "Tuple" in names:
-        return {"type": "Tuple", "spaces": [describe(part) for part in space.spaces]}
+        return {
+            "type": "Tuple",
+            "spaces": [describe(x, name_at(name, (at,))) for at, x in enumerate(space.spaces)],
+        }
     if "Dict" in names:
-        parts = [[key, describe(space.spaces[key])] for key in sorted(space.spaces)]
+        parts = [
+            [key, describe(space.spaces[key], name_at(name, (key,)))]
+            for key in sorted(space.spaces)
+        ]
         return {"type": "Dict", "spaces": parts}
     raise InputError(
-        f"Qwell cannot use the space {space!r}. Use Box, Discrete, MultiDiscrete or MultiBinary, "
-        "alone or inside a Dict or a Tuple."
+        f"Qwell cannot use {name}, whose space is {space!r:.200}. Use Box, Discrete, MultiDiscrete "
+        "or MultiBinary, or in an observation Text, alone or inside a Dict or a Tuple."
     )
 
 
@@ -66,6 +106,8 @@ def rebuild(described: Description) -> Space:
                 for side in ("low", "high")
             )
             return spaces.Box(low, high, shape, dtype.type)
+        case "Text":
+            return spaces.Text(LONGEST_TEXT, min_length=0, charset=string.printable)
         case "Tuple":
             return spaces.Tuple([rebuild(part) for part in described["spaces"]])
         case _:

@@ -23,9 +23,9 @@ def has_slow_steps(env: VectorEnv, layout: Layout) -> bool:
         for step in range(3):
             if step == 0 or ended(outcome)[0]:
                 env.reset([0])
-            action = int(env.views[0, layout.width :].argmax()) if layout.masked else 0
+            actions = layout.first_legal(env.views).tolist()
             start = time.perf_counter()
-            env.step([action], outcome, restart=False)
+            env.step(actions, outcome, restart=False)
             if time.perf_counter() - start < SLOW_STEP_SECONDS:
                 return False
     except InputError as error:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from qwell.envs.layout import rows
 from qwell.envs.layout.observations import MASK_KEY
 from qwell.envs.layout.rows import DISCOUNT, GOAL, IS_LAST, IS_PADDING, REWARD, SKIP, Layout
 from qwell.envs.layout.spaces import UserValue
@@ -16,10 +17,25 @@ def has_mask_method(env: UserValue) -> bool:
     return bool(call and all(call("has_wrapper_attr", "action_masks")))
 
 
+def _has(info: dict[str, Any], key: str, index: int) -> bool:
+    """Beside each key, Gymnasium flags the sub-envs that gave it."""
+    return bool(info[f"_{key}"][index]) if f"_{key}" in info else key in info
+
+
 def _per_env(info: dict[str, Any], key: str, count: int) -> list[Any]:
     """Each sub-env's entry in `info`, or None where it gave none."""
-    present = info.get(f"_{key}", [key in info] * count)
-    return [info[key][index] if present[index] else None for index in range(count)]
+    return [_of_env(info[key], i) if _has(info, key, i) else None for i in range(count)]
+
+
+def _of_env(batched: UserValue, index: int) -> UserValue:
+    """A mask for a Dict or a Tuple of actions is batched field by field."""
+    if isinstance(batched, dict):
+        flags = {f"_{key}" for key in batched}
+        given = [key for key in batched if key not in flags and _has(batched, key, index)]
+        return {key: _of_env(batched[key], index) for key in given}
+    return (
+        tuple(_of_env(x, index) for x in batched) if isinstance(batched, tuple) else batched[index]
+    )
 
 
 class GymnasiumVectorEnv:
@@ -45,26 +61,28 @@ class GymnasiumVectorEnv:
         if not layout.masked:
             return
         if layout.observations.has_mask:
-            masks = observation[MASK_KEY]
+            masks = _per_env(observation, MASK_KEY, self._num_envs)
         elif self._ask_for_masks and MASK_KEY not in info:
             masks = self._env.unwrapped.call("action_masks")  # type: ignore[attr-defined]
         else:
             masks = _per_env(info, MASK_KEY, self._num_envs)
         for index in np.arange(self._num_envs)[which]:
             given = masks[index]
-            self.views[index, layout.width :] = given is None or layout.actions.mask(given)
+            self.views[index, layout.width :] = given is None or layout.actions.masks.read(given)
 
     def step(self, actions: list[int], outcomes: np.ndarray, restart: bool = True) -> None:
         layout = self._layout
         # A sub-env cannot skip a step, so it takes its first legal action instead.
-        fallback = self.views[:, layout.width :].argmax(-1) if layout.masked else 0
-        chosen = np.where(np.equal(actions, SKIP), fallback, actions).tolist()
-        elements = np.array([layout.actions.element(action) for action in chosen])
+        chosen = rows.as_array(actions, layout.actions.parts.shape)
+        chosen = np.where(chosen == SKIP, layout.first_legal(self.views), chosen)
+        elements = layout.actions.elements(chosen)
         observation, reward, terminated, truncated, info = self._env.step(elements)
         over = np.logical_or(terminated, truncated)
         self._observe(observation, info)
         outcomes[:, :REWARD] = self.views
-        outcomes[:, REWARD] = reward
+        outcomes[:, REWARD] = rows.weighted(
+            np.reshape(reward, (len(over), -1)), layout.reward_weights
+        )
         outcomes[:, DISCOUNT] = np.logical_not(terminated)
         outcomes[:, IS_LAST] = over | self._resetting
         outcomes[:, IS_PADDING] = self._resetting
@@ -91,7 +109,9 @@ class GymnasiumVectorEnv:
             observation = info["final_obs"][index]
             layout.observations.write(observation, outcomes[index])
             mask = observation[MASK_KEY] if layout.observations.has_mask else masks[index]
-            outcomes[index, layout.width : REWARD] = mask is not None and layout.actions.mask(mask)
+            outcomes[index, layout.width : REWARD] = mask is not None and layout.actions.masks.read(
+                mask
+            )
         outcomes[:, GOAL] = np.where(over, self._goals(last_info), outcomes[:, GOAL])
 
     def close(self) -> None:

@@ -14,6 +14,7 @@ from qwell.envs.layout.rows import (
     REWARD,
     SKIP,
     Layout,
+    weighted,
 )
 from qwell.envs.layout.spaces import UserValue
 from qwell.envs.protocols import (
@@ -34,6 +35,12 @@ def _number(value: object, name: str) -> float:
         return float(np.asarray(value).item())
     except (TypeError, ValueError):
         raise InputError(f"{name} is {value!r:.80}, but must be one number.") from None
+
+
+def _reward(value: object, weights: tuple[float, ...] | None) -> float:
+    values = np.ravel(np.asarray(value, object))
+    is_numbers = values.size and all(isinstance(each, NUMBERS) for each in values)
+    return weighted(values.astype(float), weights) if is_numbers else _number(value, "The reward")
 
 
 class SerialVectorEnv:
@@ -68,8 +75,8 @@ class SerialVectorEnv:
         in_dict = layout.observations.has_mask
         given = find_mask(observation, info, self._mask_methods[index], in_dict)
         # Without a mask, every action is legal in mid-episode, and none is known at the end.
-        mask = live if given is None else layout.actions.mask(given)
-        if live and not np.count_nonzero(mask):
+        mask = live if given is None else layout.actions.masks.read(given)
+        if live and given is not None and not layout.actions.parts.allows(mask):
             raise InputError(NO_LEGAL_ACTION)
         rows[index, layout.width : layout.view_width] = mask
 
@@ -101,8 +108,8 @@ class SerialVectorEnv:
                 outcomes[index, :width] = observation
             else:
                 layout.observations.write(observation, outcomes[index])
-            if not isinstance(reward, NUMBERS):
-                reward = _number(reward, "The reward")
+            if layout.reward_weights or not isinstance(reward, NUMBERS):
+                reward = _reward(reward, layout.reward_weights)
             outcomes[index, REWARD] = reward
             lengths[index] += 1
             over = False
