@@ -14,15 +14,15 @@ WORK = HERE / ".work"
 # Each inner list is one `pip install`. PyTorch goes first so that nothing pulls in another build.
 PEERS = {
     "sb3": [
-        ["torch==2.13.0"],
+        ["torch"],
         ["stable-baselines3==2.9.2", "sb3-contrib", "sbx-rl==0.28.0", "gymnasium[box2d]"],
         ["ale-py", "opencv-python-headless", "gymnasium[mujoco]"],
     ],
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],
-    "tianshou": [["torch==2.13.0"], ["tianshou==2.1.0"]],
-    "mushroom": [["torch==2.13.0"], ["mushroom-rl", "gymnasium"]],
-    "rllib": [["torch==2.13.0"], ["ray[rllib]==2.61.0"]],
-    "d3rlpy": [["torch==2.13.0"], ["d3rlpy"]],
+    "tianshou": [["torch"], ["tianshou==2.1.0"]],
+    "mushroom": [["torch"], ["mushroom-rl", "gymnasium"]],
+    "rllib": [["torch"], ["ray[rllib]==2.61.0"]],
+    "d3rlpy": [["torch"], ["d3rlpy"]],
 }
 
 

@@ -156,7 +156,7 @@ def setting(text):
     key, _, value = text.partition("=")
     try:
         return key, ast.literal_eval(value)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return key, value  # the shell has taken the quotes from a word
 
 

@@ -1,6 +1,5 @@
 import json
 import os
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +12,6 @@ os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(CACHE))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 # Compiling is most of the tests' time, and these halve it.
 QUICK = "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1"
-if version("jaxlib").startswith("0.10."):
-    QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", QUICK)
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 

@@ -2,9 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
-
-Row = TypeVar("Row", bound=Mapping[str, float])
 
 
 @dataclass
@@ -44,7 +41,9 @@ class SearchRecord:
         return next((index for index, each in enumerate(self.attempts) if each.is_kept), None)
 
 
-def kept_rows(history: Sequence[Row], attempts: Sequence[Attempt]) -> list[Row]:
+def kept_rows[Row: Mapping[str, float]](
+    history: Sequence[Row], attempts: Sequence[Attempt]
+) -> list[Row]:
     """The rows of the log that belong to the attempt whose agent was kept."""
     kept = next((number for number, each in enumerate(attempts, 1) if each.is_kept), None)
     return [row for row in history if kept in (None, row.get("attempt", 1))]

@@ -1,12 +1,12 @@
 """The data that every layer shares."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 # A NumPy or a JAX array: the same records are filled on the host and read in compiled code.
-Array: TypeAlias = Any
-Parameters: TypeAlias = dict[str, Array]
+type Array = Any
+type Parameters = dict[str, Array]
 
 PAPER_SIDE = 84  # of an Atari frame, as published
 

@@ -39,7 +39,7 @@ def breaking(at=37, **bad):
         ({"reward": np.inf}, "the reward is inf"),
         ({"reward": None}, "the reward is None"),
         ({"mask": [0, 0]}, "the action mask allows no action"),
-        ({"mask": [1, 1, 1]}, "the action mask is"),
+        ({"mask": [1, 1, 1]}, "the action mask has 3 flags"),
     ],
 )
 def test_garbage_stops_the_run_with_its_step_and_field(bad, cause):

@@ -196,7 +196,7 @@ def test_every_setting_acts_on_every_preset_or_is_refused(monkeypatch):
         tasks.append(task.env.unwrapped.pay)
         return make_envs(task, min(count, 3), 0, **options)
 
-    def reach(consumer, *arguments):
+    def reach(consumer, *arguments, **keywords):
         raise Reached(consumer, *arguments)
 
     monkeypatch.setattr(Task, "make_vector_env", make_vector_env)

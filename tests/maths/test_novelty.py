@@ -39,7 +39,7 @@ def test_the_lifelong_factor_is_a_clipped_standard_score():
     moments = novelty.Moments(*np.zeros(3, np.float32))
     for part in np.split(errors, 4):
         moments = jax.jit(novelty.update_moments)(
-            moments, np.append(part, 1e3), np.arange(251) < 250
+            moments, np.append(part, part.dtype.type(1e3)), np.arange(251) < 250
         )
     expected = np.clip(1 + (errors - errors.mean()) / errors.std(), 1, 5)
     assert (expected.min(), expected.max()) == (1, 5)

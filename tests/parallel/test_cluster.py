@@ -11,7 +11,7 @@ from pathlib import Path
 
 import gymnasium
 import pytest
-from several_parts import Dials
+import several_parts
 
 import qwell
 from qwell.parallel import cluster
@@ -91,7 +91,10 @@ def test_actors_solve_cartpole_though_one_is_killed(address, own, tmp_path, capf
 
 def test_actors_play_factored_actions(address):
     settings = {"factored": True, "steps": 6000, "train_every": 10, "batch_size": 64}
-    assert qwell.train(Dials, actors=2, ray=address, **settings).score.mean > 5
+    assert (
+        qwell.train(f"{several_parts.__file__}:Dials", actors=2, ray=address, **settings).score.mean
+        > 5
+    )
 
 
 def test_a_killed_learner_resumes_from_its_checkpoint(address):

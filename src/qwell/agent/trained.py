@@ -5,7 +5,7 @@ import os
 import warnings
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -33,7 +33,7 @@ from qwell.types import Array, Parameters
 if TYPE_CHECKING:
     from qwell.offline.estimate import Estimate
 
-Action: TypeAlias = int | np.ndarray | tuple[object, ...] | dict[str, object]  # as its space has it
+type Action = int | np.ndarray | tuple[object, ...] | dict[str, object]  # as its space has it
 
 NEVER_RESET = "This agent has a memory: call reset() as each episode starts."
 STAND_IN = " Until you do, it goes by the present observation alone, as the best agent without did."

@@ -7,7 +7,7 @@ import abc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,10 +23,8 @@ from qwell.q_functions.neural import NetworkQ
 from qwell.replay import frames
 from qwell.types import Array, Parameters, Schedule, Trajectory
 
-Tree = TypeVar("Tree")
 
-
-def take_rows(tree: Tree, rows: slice) -> Tree:
+def take_rows[Tree](tree: Tree, rows: slice) -> Tree:
     return jax.tree.map(lambda x: x[rows], tree)
 
 

@@ -188,7 +188,7 @@ class CertaintyEquivalence(Collector):
     def extremes(self, state: State, statistics: Statistics) -> Extremes | None:
         if state.hyperparameters.gamma < 1:  # then counts cannot diverge
             return None
-        known = _counts_of(state).known
+        known: Array = _counts_of(state).known
         rewards = np.abs(known["reward"]) / np.maximum(known["tries"], 1)
         value = float(np.abs(known["values"][0]).max(initial=0))
         return Extremes(value, float(rewards.max()), 1e-15)

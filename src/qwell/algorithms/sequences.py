@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from qwell.algorithms.batches import Batch, States, Tree, take_rows
+from qwell.algorithms.batches import Batch, States, take_rows
 from qwell.replay import frames, ring
 from qwell.types import Array, Context, Parameters, Trajectory
 
@@ -45,7 +45,7 @@ class Sequences(Batch):
         return States(lambda is_online: self._outputs(is_online)[0], self.learnt.mask, self.policy)
 
     def _next_states(self, rows: Array | None) -> States:
-        def at_rows(tree: Tree) -> Tree:
+        def at_rows[Tree](tree: Tree) -> Tree:
             columns = np.arange(len(self.slots))
             return tree if rows is None else jax.tree.map(lambda x: x[rows, columns], tree)
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import gymnasium
 
@@ -20,7 +20,7 @@ from qwell.score import Score
 from qwell.training.centring import set_offsets
 
 # A function from an observation, and optionally a `mask` keyword, to an action.
-UserPolicy: TypeAlias = Callable[..., object]
+type UserPolicy = Callable[..., object]
 
 
 def _is_same_code(name: str, recorded: str | None) -> bool:

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 from markupsafe import Markup, escape
 
-History: TypeAlias = Sequence[Mapping[str, float]]  # the rows of metrics.jsonl
-Numbers: TypeAlias = Sequence[float] | np.ndarray
+type History = Sequence[Mapping[str, float]]  # the rows of metrics.jsonl
+type Numbers = Sequence[float] | np.ndarray
 
 COLOURS = ("#2563c9", "#d9730d", "#12876f", "#b8407f", "#6f52c4", "#8a6d1d", "#1b9ac2", "#c23b32")
 GREY, GRID = "#66707e", "#e4e8ee"

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Progress:
     agent: Callable[[], Agent]  # call it for a copy of the agent as it is now
 
 
-Callback: TypeAlias = Callable[[Progress], bool | None]
+type Callback = Callable[[Progress], bool | None]
 
 
 class Monitoring(NamedTuple):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 
@@ -36,8 +36,6 @@ from qwell.types import input_width
 SEEDS_A_CORE = 4  # with more than this, an accelerator takes the seeds
 MOST_IN_LOCKSTEP = 64
 PROCESS_BYTES = 600_000_000  # the memory that a worker takes, apart from its replay buffer
-
-Key = TypeVar("Key")
 
 
 class Job(NamedTuple):
@@ -190,9 +188,9 @@ def vectorises(task: Task, config: Config, seeds: int) -> bool:
     return is_compiled and is_small and is_many and runtime.has_accelerator()
 
 
-def run_in_lockstep(
+def run_in_lockstep[Key](
     jobs: Mapping[Key, Job],
-) -> Generator[tuple[Key, Agent | Exception], None, None]:
+) -> Generator[tuple[Key, Agent | Exception]]:
     """As `Runner.run`, for jobs that differ only in their seeds."""
     runner_id = uuid.uuid4().hex
 
@@ -238,9 +236,9 @@ class Runner(contextlib.ExitStack):
             return 1
         return jobs if self._remote else max(len(self._workers), 1)
 
-    def run(
+    def run[Key](
         self, jobs: Mapping[Key, Job], callback: Callback | None = None
-    ) -> Generator[tuple[Key, Agent | Exception], None, None]:
+    ) -> Generator[tuple[Key, Agent | Exception]]:
         """Yield each job's key with its agent or its error, as the jobs finish."""
         pickled = self._pickled(jobs) if callback is None else []
         if not pickled:
@@ -258,7 +256,7 @@ class Runner(contextlib.ExitStack):
                     _write_folder(path, files)
             yield keys[index], outcome
 
-    def _pickled(self, jobs: Mapping[Key, Job]) -> list[bytes]:
+    def _pickled[Key](self, jobs: Mapping[Key, Job]) -> list[bytes]:
         """The jobs for other processes, or an empty list if they are to run in this one."""
         if self._remote:
             return [self._pack(job) for job in jobs.values()]

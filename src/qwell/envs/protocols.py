@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import gymnasium
 import numpy as np
@@ -14,10 +14,10 @@ from qwell.envs.layout.observations import MASK_KEY, Observations
 from qwell.envs.layout.spaces import Space, UserValue, describe, rebuild
 from qwell.errors import InputError
 
-GymEnv: TypeAlias = gymnasium.Env[UserValue, UserValue]
-EnvFactory: TypeAlias = Callable[[], object]
-ResetResult: TypeAlias = tuple[UserValue, dict[str, UserValue]]
-StepResult: TypeAlias = tuple[UserValue, UserValue, UserValue, UserValue, dict[str, UserValue]]
+GymEnv = gymnasium.Env[UserValue, UserValue]
+type EnvFactory = Callable[[], object]
+type ResetResult = tuple[UserValue, dict[str, UserValue]]
+type StepResult = tuple[UserValue, UserValue, UserValue, UserValue, dict[str, UserValue]]
 
 LAST = 2  # the step type that closes an episode
 

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from qwell.types import Array, Parameters
 MOST_CONSTANTS = 10
 
 # From [env, view_width], the step in the episode and the last rewards to actions and their values.
-Policy: TypeAlias = Callable[[Array, int, Array], tuple[Array, Array]]
+type Policy = Callable[[Array, int, Array], tuple[Array, Array]]
 
 
 class GreedyPolicy:

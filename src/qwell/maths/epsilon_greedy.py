@@ -42,8 +42,8 @@ def draw_noise(
     uniform = rng.random(shape, np.float32)
     explore = rng.random(shape, np.float32) < epsilon.reshape(steps, -1).astype(np.float32)
     if holds:
-        duration = 1 / np.maximum(rng.random(shape, np.float32), 1 / LONGEST_HOLD)
-        duration = np.where(explore, duration.astype(np.int32), 1)
+        drawn = 1 / np.maximum(rng.random(shape, np.float32), 1 / LONGEST_HOLD)
+        duration = np.where(explore, drawn.astype(np.int32), 1)
         if len(held := np.flatnonzero(holds.left)):
             duration[0, held] = np.array(holds.left)[held]
             explore[0, held] = True

@@ -15,7 +15,7 @@ def product(x: Array, matrix: Array) -> Array:
 
 
 def _product_gradients(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-    # On a CPU, JAX 0.10 multiplies by a transposed left side more slowly than it transposes one.
+    # On a CPU, XLA multiplies by a transposed left side more slowly than it transposes one.
     x, matrix = saved
     return gradient @ matrix.T, jax.lax.optimization_barrier(x.T) @ gradient
 

@@ -26,7 +26,7 @@ from qwell.types import Trajectory
 REQUIRED = ("episode", "action", "reward", "terminated", "obs")
 OPTIONAL = ("truncated", "next_obs", "mask", "next_mask")
 ROLES = REQUIRED + OPTIONAL
-MOSTLY_WHOLE = 0.75  # beyond this share, a fraction among the actions is taken for a mistake
+MOST_STRAY_FRACTIONS = 3
 VECTORS = ("action", "obs", "next_obs", "mask", "next_mask")
 OBSERVING_WRAPPERS = ("RecordEpisodeStatistics", "RecordVideo")  # they leave the task as it is
 
@@ -116,6 +116,13 @@ def _from_table(
     return Log(_centred(steps, layout.observations), layout, columns=roles["obs"])
 
 
+def _stray_fractions(actions: np.ndarray) -> np.ndarray:
+    """A few fractions among whole numbers are mistakes. A continuous action has many."""
+    is_fraction = actions != actions.round()
+    are_few = len(np.unique(actions[is_fraction])) <= MOST_STRAY_FRACTIONS
+    return is_fraction & are_few & (is_fraction.mean() < 0.5)
+
+
 def _checked(
     table: TableReader,
     roles: dict[str, list[str]],
@@ -132,12 +139,11 @@ def _checked(
     if role in ("terminated", "truncated", "mask", "next_mask"):
         valid = (values == 0) | (values == 1)
         need = "0 or 1"
-    elif role == "action" and not is_space_known and valid.all():
-        is_whole = values == values.round()
-        valid = is_whole | (is_whole.mean(0) <= MOSTLY_WHOLE)
+    elif role == "action" and not is_space_known and valid.all() and len(rows):
+        valid = ~np.column_stack([_stray_fractions(column) for column in values.T])
         need = "a whole number, like most of the others. For continuous actions, give env"
     if not valid.all():
-        row, column = np.argwhere(~valid)[0]
+        row, column = np.argwhere(~valid)[0].tolist()
         found = (
             "is empty or NaN" if np.isnan(values[row, column]) else f"holds {values[row, column]:g}"
         )
@@ -272,7 +278,7 @@ def _from_minari(path: Path, known: Actions | None) -> Log:
             )
         try:
             taken, is_member = actions.nearest(actions.numbers_in(episode.actions, (count,)))
-        except (TypeError, ValueError, LookupError):
+        except TypeError, ValueError, LookupError:
             is_member = np.False_
         if not is_member.all():
             raise InputError(

@@ -158,7 +158,7 @@ def _task_options(gpu: bool) -> dict[str, Any]:
     return {"runtime_env": {"env_vars": variables | {"JAX_PLATFORMS": "cpu"}}}
 
 
-def spread(jobs: Sequence[bytes], wants_gpu: bool) -> Generator[tuple[int, Any], None, None]:
+def spread(jobs: Sequence[bytes], wants_gpu: bool) -> Generator[tuple[int, Any]]:
     """Run pickled jobs on the cluster, and yield each one's index with its result or error."""
     ray = _ray()
     offered = ray.cluster_resources()

@@ -4,16 +4,14 @@ import dataclasses
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from qwell.errors import InputError
 
-T = TypeVar("T")
 
-
-def setting(name: str, default: T, *, compiled: bool = True) -> T:
+def setting[T](name: str, default: T, *, compiled: bool = True) -> T:
     """A field that the setting `name` fills.
 
     One that is not `compiled` is read only on the host, so parts that differ in it alone are

@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -15,8 +15,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from qwell.types import Array
-
-Module = TypeVar("Module")
 
 LONG_VECTOR = 8000
 
@@ -27,7 +25,7 @@ def _split_long(flat: Array, sizes: tuple[int, ...]) -> Sequence[Array]:
 
 
 def _join_gradients(sizes: tuple[int, ...], _: None, gradients: Sequence[Array]) -> tuple[Array]:
-    # JAX 0.10 would fuse a bias's sum into a concatenation, and redo it for every element.
+    # XLA would fuse a bias's sum into a concatenation, and redo it for every element.
     # Without the barrier, the first write becomes a pad, which tests every element's place.
     joined = jax.lax.optimization_barrier(jnp.zeros(sum(sizes), gradients[0].dtype))
     for start, gradient in zip(itertools.accumulate(sizes, initial=0), gradients, strict=False):
@@ -49,7 +47,7 @@ def arrays_of(module: object) -> list[Array]:
     return list(filter(eqx.is_inexact_array, jax.tree.leaves(module)))
 
 
-class Flattening(Generic[Module]):
+class Flattening[Module]:
     """Between the modules that `build(rng)` makes and vectors of their floating-point arrays."""
 
     def __init__(self, build: Callable[[np.random.Generator], Module]) -> None:

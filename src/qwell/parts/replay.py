@@ -101,8 +101,8 @@ class LatestRollout(Replay):
         rollouts, updates, batch = shape
         passes = -(-updates * batch // self.slots)
         order = np.tile(np.arange(self.slots, dtype=np.int32), (rollouts, passes, 1))
-        order = rng.permuted(order, axis=-1, out=order).reshape(rollouts, -1)
-        return order[:, : updates * batch].reshape(shape)
+        rng.permuted(order, axis=-1, out=order)
+        return order.reshape(rollouts, -1)[:, : updates * batch].reshape(shape)
 
     def sample(self, state: PyTree, buffer: Buffer, draws: PyTree) -> tuple[Slots, PerSample]:
         return draws, jnp.ones(draws.shape, jnp.float32)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from qwell import algorithms, parts
 from qwell.config import BASE_VALUES, FIELDS, Config, checked, code_name, is_neutral, value_of
 from qwell.errors import InputError
 from qwell.parts.declaring import is_users, parts_of, require_kind
-
-T = TypeVar("T")
 
 RUN_GROUPS = ("run", "environment")
 # The settings that an algorithm object decides, where it has no field for them.
@@ -90,7 +88,7 @@ def declared_fields(part: object) -> list[dataclasses.Field[Any]]:
     return list(dataclasses.fields(base)) if base and dataclasses.is_dataclass(base) else []
 
 
-def _filled(part: T, config: Config) -> T:
+def _filled[T](part: T, config: Config) -> T:
     """With each field that a setting fills taken from the config. An object keeps its own code."""
     changes = {}
     for field in declared_fields(part):

@@ -7,7 +7,7 @@ the indices of the few that are 1; a dense one gives the values of them all.
 import itertools
 import math
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -142,4 +142,4 @@ class Given:
         return np.ones(self.size)  # nothing is known of them, so `initial_value` is each weight
 
 
-Basis: TypeAlias = Grid | Tiles | Rbf | Fourier | Polynomial | Given
+type Basis = Grid | Tiles | Rbf | Fourier | Polynomial | Given

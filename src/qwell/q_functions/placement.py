@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
@@ -21,7 +20,7 @@ UNBOUNDED = 1e6  # a declared range wider than this says nothing about the value
 DEFAULT_BINS = {"tiles": (8, 30_000), "rbf": (12, 700), "grid": (20, 10_000)}
 
 # Gives observations to judge ranges by. Called with False, for not needed, it may give None.
-Sample: TypeAlias = Callable[[bool], np.ndarray | None]
+type Sample = Callable[[bool], np.ndarray | None]
 
 
 def linear_q(features: Features, layout: Layout, sample: Sample) -> tuple[LinearQ, Parameters]:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +11,7 @@ from qwell.parts.layers import one_hot
 from qwell.types import Array, ImageLayout, Parameters, frame_bytes, input_width
 
 # Each image, in bytes where it can be, and then any other columns: all [..., stack, values].
-Frames: TypeAlias = tuple[Array, ...]
+type Frames = tuple[Array, ...]
 
 IMAGE_REACH = 5.0  # spreads from the mean image that the furthest pixel lies
 

@@ -4,8 +4,6 @@ A node's 16 children fill one cache line, so a million slots take five reads. Su
 from the children rather than adjusted, so float32 error never builds up.
 """
 
-from typing import TypeAlias
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +13,7 @@ from qwell.types import Array
 BRANCHES = 16
 
 # From the root's children down to the slots, each level [node, child].
-Tree: TypeAlias = tuple[Array, ...]
+type Tree = tuple[Array, ...]
 
 _SUM_OF_EARLIER = np.triu(np.ones((BRANCHES, BRANCHES), np.float32), 1)
 

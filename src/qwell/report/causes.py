@@ -16,7 +16,8 @@ CAUSES = {
     ),
     "noise": (
         "noisy-rewards",
-        "Leave out observed values that cannot matter, or pay each step's expected reward.",
+        "Leave out observed values that cannot matter, or pay each step's expected reward. Rewards "
+        "also look like noise if they depend on something seen earlier: then try algo='r2d2'.",
     ),
     "long horizon": (
         "long-horizon",

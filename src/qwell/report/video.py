@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from qwell.errors import InputError
 from qwell.storage.outputs import FileKind, has_near_end
 
-FrameWriter: TypeAlias = Callable[[Image.Image], None]
+type FrameWriter = Callable[[Image.Image], None]
 
 COMMENT = "Made by Qwell"  # in each clip, so that a later one may replace it
 

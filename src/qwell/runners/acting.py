@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Generator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -19,7 +19,7 @@ from qwell.types import Array, Context, ExplorationNoise, TimeStep, Trajectory
 NOISE = slice(REWARD - 2, REWARD)
 
 # Yields each step's actions, and the outcome rows that the caller must fill by taking them.
-Stepper: TypeAlias = Generator[tuple[list[int], Array], None, Any]
+type Stepper = Generator[tuple[list[int], Array], None, Any]
 
 
 class PackedRollout(NamedTuple):

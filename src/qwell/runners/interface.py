@@ -1,14 +1,14 @@
 """What the training loop asks of a runner."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from qwell.types import Array, Metrics, Schedule
 
 # Told the steps taken so far, between rollouts. It returns True to cut the iteration short.
-OnRollout: TypeAlias = Callable[[int], bool]
+type OnRollout = Callable[[int], bool]
 
 
 class Played(NamedTuple):

@@ -58,20 +58,14 @@ def _power(x: jax.Array, exponent: int) -> jax.Array:
 
 
 def _unrolled(
-    *inputs: jax.Array,
-    jaxpr: Any,
-    length: int,
-    num_consts: int,
-    num_carry: int,
-    reverse: bool,
-    **_: Any,
+    *inputs: jax.Array, jaxpr: Any, length: int, ft_in: Any, reverse: bool, **_: Any
 ) -> list[jax.Array]:
-    """A `scan`, step by step."""
-    consts, carry = inputs[:num_consts], inputs[num_consts : num_consts + num_carry]
+    """A `scan`, step by step. `ft_in` says which inputs are of which kind."""
+    consts, carry, scanned = map(list, ft_in.update(inputs).unpack())
+    num_carry = len(carry)
     direction, outputs = -1 if reverse else 1, []
     for index in range(length)[::direction]:
-        rows = (each[index] for each in inputs[num_consts + num_carry :])
-        results = jaxpr_as_fun(jaxpr)(*consts, *carry, *rows)
+        results = jaxpr_as_fun(jaxpr)(*consts, *carry, *(each[index] for each in scanned))
         carry = results[:num_carry]
         outputs.append([each[None] for each in results[num_carry:]])
     return [*carry, *map(jnp.concatenate, zip(*outputs[::direction], strict=True))]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,10 +12,8 @@ LEVEL = 0.05  # how often an interval may miss, and a study may name a false win
 RESAMPLES = 2000
 LEAST_SEEDS = 5  # below this, even the whole range of the scores is too narrow an interval
 
-Value = TypeVar("Value", float, list[float])
 
-
-class IntervalEstimate(NamedTuple, Generic[Value]):
+class IntervalEstimate[Value: (float, list[float])](NamedTuple):
     """A value with its 95% interval. For a curve, each field is a list."""
 
     value: Value

@@ -16,7 +16,7 @@ def _is_importable(function: Callable[..., object]) -> bool:
         return False
     try:
         pickle.dumps(function)
-    except (pickle.PicklingError, AttributeError):
+    except pickle.PicklingError, AttributeError:
         return False
     return True
 

@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 import jax.monitoring
 import platformdirs
@@ -26,9 +25,6 @@ WRITE_EVENT = "/jax/compilation_cache/cache_misses"  # sent only for a program t
 MAX_CACHE_BYTES = 200_000_000
 PREFIX = "qwell_"  # starts a program's name. JAX names its entries jit_NAME-HASH-cache.
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
 
 class _Compilation(threading.local):
     scope: contextlib.ExitStack | None = None
@@ -39,7 +35,9 @@ _current = _Compilation()
 _one_at_a_time = threading.Lock()  # JAX's options are shared by all threads
 
 
-def marked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def marked[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """`function`, under a name that tells its compilations from the user's."""
 
     def program(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:

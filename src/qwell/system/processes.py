@@ -48,7 +48,7 @@ class Worker:
         assert self.process.stdout is not None
         try:
             return pickle.load(self.process.stdout)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             status = self.process.wait()
             raise WorkerError(
                 f"A worker process died, with exit status {status}, {remedy}"

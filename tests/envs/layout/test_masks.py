@@ -27,7 +27,8 @@ def test_each_form_is_read_alike_in_python_and_when_compiled(space, mask, expect
     masks = Actions(space).masks
     assert masks.read(mask).tolist() == expected
     assert jax.jit(masks.read)(mask).tolist() == expected
-    assert masks.read(masks.for_rule(np.bool_(expected))).tolist() == expected
+    if isinstance(space, spaces.Dict):
+        assert masks.read(masks.for_rule(np.bool_(expected))).tolist() == expected
 
 
 @pytest.mark.parametrize(

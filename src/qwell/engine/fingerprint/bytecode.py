@@ -186,7 +186,7 @@ class SimulatorCode:
         # Its source is read, since its value may be the time of day, or a counter that has moved.
         try:
             statements = self._parse(scope.get("__file__") or "")
-        except (OSError, SyntaxError):  # a notebook, or code that came from another machine
+        except OSError, SyntaxError:  # a notebook, or code that came from another machine
             self._gaps += 1
             return
         if cls:

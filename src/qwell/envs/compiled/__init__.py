@@ -1,15 +1,15 @@
 """What the compiled loop needs of an environment."""
 
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 
 from qwell.types import Array
 
-EnvState: TypeAlias = Any  # a pytree of the environment's own
+type EnvState = Any  # a pytree of the environment's own
 # The next state, the reward, terminated and truncated.
-StepOutput: TypeAlias = tuple[EnvState, Array, Array, Array]
+type StepOutput = tuple[EnvState, Array, Array, Array]
 
 
 class CompiledEnv(Protocol):

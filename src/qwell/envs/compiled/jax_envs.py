@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ from qwell.envs.protocols import GymEnv, ResetResult, StepResult, box_of, is_jum
 from qwell.errors import InputError
 from qwell.system import programs, runtime
 
-Observed: TypeAlias = tuple[EnvState, UserValue, UserValue]  # a state, its observation and its info
+type Observed = tuple[EnvState, UserValue, UserValue]  # a state, its observation and its info
 
 KEY_DRAWS = 2  # the uniforms whose bits make one PRNG key
 _study: ContextVar[str] = ContextVar("study", default="")
@@ -215,8 +215,8 @@ def _shared_slot(study: str, pickled: bytes, *options: object) -> list[JaxEnv]:
 def as_jax_env(
     made: UserValue,
     action_bins: int | None,
-    factored: bool | None,
-    reward_weights: tuple[float, ...] | None,
+    factored: bool | None = None,
+    reward_weights: tuple[float, ...] | None = None,
 ) -> JaxEnv:
     """`made` is an environment, or the pair of one and its parameters that `gymnax.make` gives."""
     runtime.configure()

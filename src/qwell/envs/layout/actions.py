@@ -189,7 +189,7 @@ class Actions:
         """The action for a member of the space; for a continuous one, the nearest."""
         try:
             action, is_member = self.nearest(self.numbers_in(element))
-        except (TypeError, ValueError, LookupError):
+        except TypeError, ValueError, LookupError:
             is_member = np.False_
         if not is_member.all():
             raise InputError(f"{element!r:.80} is not an action of {self.space}.")

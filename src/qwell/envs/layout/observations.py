@@ -203,7 +203,7 @@ class Observations:
                 small = shrink(value.reshape(math.prod(batch), -1)) if shrink else value
                 small = small.reshape(flat)
                 row[..., columns] = small if start is None else small - start
-            except (LookupError, TypeError, ValueError):
+            except LookupError, TypeError, ValueError:
                 raise self._shape_error(path, observation, batch) from None
             if is_bytes and value.dtype not in BYTES:
                 self._require_bytes(path, value)
@@ -233,7 +233,7 @@ class Observations:
             found = f"has shape {np.asarray(value, float).shape}"
         except LookupError:
             found = "is missing"
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             found = f"is {value!r:.80}"
         return InputError(
             f"{field.name} {found}, but its space declares numbers of shape "
@@ -263,7 +263,7 @@ class Observations:
         bad = self._invalid(rows)
         if not bad.any():
             return None
-        index, column = np.argwhere(bad)[0]
+        index, column = np.argwhere(bad)[0].tolist()
         column = np.arange(self.width)[self._checked][column]
         field = next(field for field in self.fields if column < field.columns.stop)
         place = np.unravel_index(column - field.columns.start, field.held.shape or (1,))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from gymnasium import spaces
@@ -18,7 +18,7 @@ from qwell.types import Array, Trajectory, frame_bytes
 REWARD, DISCOUNT, IS_LAST, IS_PADDING, GOAL = range(-5, 0)
 ORDINARY_STEP = np.array([0.0, 1.0, 0.0, 0.0, 0.0])  # those columns, with no reward and no end
 
-Action: TypeAlias = Any  # an index, or a list of levels where actions are factored
+type Action = Any  # an index, or a list of levels where actions are factored
 SKIP = -1  # in place of an action: this env's episode is over and it need not move
 
 

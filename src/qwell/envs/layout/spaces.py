@@ -2,7 +2,7 @@
 
 import string
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -10,9 +10,9 @@ from gymnasium import spaces
 from qwell.errors import InputError
 
 # An object of the user's, such as an observation, whose type only its space or protocol tells.
-UserValue: TypeAlias = Any
-Space: TypeAlias = spaces.Space[UserValue]
-Description: TypeAlias = dict[str, Any]  # as JSON holds it
+type UserValue = Any
+type Space = spaces.Space[UserValue]
+type Description = dict[str, Any]  # as JSON holds it
 LONGEST_TEXT = 10_000
 
 

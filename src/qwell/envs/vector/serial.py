@@ -33,7 +33,7 @@ NUMBERS = (float, int, np.number)
 def _number(value: object, name: str) -> float:
     try:
         return float(np.asarray(value).item())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} is {value!r:.80}, but must be one number.") from None
 
 
@@ -95,7 +95,7 @@ class SerialVectorEnv:
             result: UserValue = self.envs[index].step(element(action))
             try:
                 observation, reward, terminated, truncated, info = result
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 observation, reward, terminated, truncated, info = five_values(result)
             kind = type(observation)
             if kind is int and is_index:
