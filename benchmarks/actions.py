@@ -3,7 +3,6 @@
 import statistics
 
 from harness import WORK, measure, measure_peer, print_table
-from speed import solving
 
 THRESHOLDS = {"Pendulum-v1": -160, "MountainCarContinuous-v0": 90}
 LIBRARIES = {"SB3": "stable_baselines3", "SBX": "sbx"}
@@ -25,13 +24,15 @@ def continuous(reuse):
     """An unsolved peer counts the time that it was given, which favours it."""
     rows = []
     for task, threshold in THRESHOLDS.items():
-        first, ours = solving(task, range(5), stop_at=threshold)
+        options = {"task": task, "threshold": threshold, "clocked": True}
+        first, *ours = (
+            measure("qwell", "first_reaching", seed=seed, **options) for seed in (5, *range(5))
+        )
         seconds = statistics.median(run["seconds"] for run in ours)
         row = [task, f"{seconds:.1f}", f"{first['seconds']:.1f}", _listed(ours, "mean")]
         medians = []
         for library in LIBRARIES.values():
-            options = {"library": library, "algo": "sac", "task": task, "threshold": threshold}
-            options |= {"limit": 30, "clocked": True, "reuse": reuse}
+            options |= {"library": library, "algo": "sac", "limit": 30, "reuse": reuse}
             runs = [measure_peer("sb3", "solve", seed=seed, **options) for seed in range(3)]
             medians.append(statistics.median(run["seconds"] for run in runs))
             row.append(f"{medians[-1]:.1f} ({sum(run['solved'] for run in runs)}/3 solved)")

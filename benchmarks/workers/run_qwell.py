@@ -23,6 +23,23 @@ def solve(task, seed, save, **settings):
     return {"steps": agent.steps}
 
 
+def first_reaching(task, seed, threshold, started):
+    """As the peers are timed: to the first 50-episode mean over the threshold, scoring aside."""
+    found = {"scoring": 0.0, "solved": False}
+
+    def is_solved(progress):
+        start = time.time()
+        mean = qwell.evaluate(progress.agent(), task, episodes=50, seed=progress.step).mean
+        found["seconds"] = start - started - found["scoring"]
+        found["scoring"] += time.time() - start
+        found["solved"] = bool(mean >= threshold)
+        return found["solved"]
+
+    agent = qwell.train(task, seed=seed, callback=is_solved, progress=False)
+    fresh = qwell.evaluate(agent, task, episodes=200, seed=10_000 + seed).mean
+    return found | {"steps": agent.steps, "mean": fresh}
+
+
 def call(function, target, settings):
     function, start = getattr(qwell, function), time.perf_counter()
     function(target, **settings)
@@ -312,4 +329,5 @@ if __name__ == "__main__":
     jobs = (solve, score, throughput, table_throughput, simulator_throughput, scores, own_task, fit)
     jobs += (exact_solution, sampling, acting, call, read, atari, footprint)
     jobs += (many_seeds, waiting, actors_solve, hard_task, feeding, compiled_loop, rate_with)
+    jobs += (first_reaching,)
     common.serve(**{job.__name__: job for job in jobs})

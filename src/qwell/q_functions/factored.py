@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from qwell.q_functions.neural import NetworkQ
 
 SCALE = 0.3  # of the shortfalls, which are small beside the value and must be learnt more finely
+SHARING = 8  # how much faster what the parts have in common is learnt
 SUMMED_AT_ONCE = 32
 FREE = -1  # in place of a level that is forced on a part
 
@@ -49,6 +50,11 @@ class _Chosen(NamedTuple):
 def _by_part(block: Block, flat: Array) -> Array:
     """[part, sample, level]. With the parts first, XLA multiplies each one's matrices at speed."""
     return flat[..., block.columns].reshape(-1, block.length, block.size).swapaxes(0, 1)
+
+
+def _shared(weights: Array) -> Array:
+    """Alike parts learn together, since a level often means the same in each."""
+    return weights + min(SHARING, len(weights) - 1) * weights.mean(0)
 
 
 def _best_legal(values: Array, mask: Array | None) -> Array:
@@ -87,8 +93,8 @@ class FactoredOutputs:
         return [
             _Weights(
                 coupling.position[block.parts, None],
-                _by_part(block, embedding).swapaxes(1, 2),
-                _by_part(block, output) * self._unit,
+                _shared(_by_part(block, embedding)).swapaxes(1, 2),
+                _shared(_by_part(block, output)) * self._unit,
             )
             for block in self._blocks
         ]
