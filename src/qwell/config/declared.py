@@ -336,7 +336,7 @@ class Config:
 
 FIELDS = {field.name: field for field in dataclasses.fields(Config) if field.metadata}
 EXPLORATION = tuple(k for k, field in FIELDS.items() if field.metadata["group"] == "exploration")
-LISTS = ("hidden", "bins", "grid_step", "history")
+LISTS = ("hidden", "bins", "grid_step", "history", "reward_weights")
 # Those that may differ from a checkpoint's, and those that name code, which may be renamed.
 FREE_SETTINGS = {"steps", "episodes", "seconds", "stop_at"}
 FREE_SETTINGS |= {"workers", "checkpoint_every", "tensorboard"}

@@ -47,3 +47,11 @@ def test_a_vector_reward_needs_weights_and_the_agent_keeps_them():
     assert agent.q_values([0.0]) == pytest.approx([1, 3], abs=0.1)
     assert qwell.evaluate(agent, make).mean == 3
     assert qwell.evaluate(lambda seen: 1, make, reward_weights=[1, 2]).mean == 2
+
+
+def test_the_command_line_takes_a_weight_for_each_value(cli, tmp_path):
+    (tmp_path / "two.py").write_text(
+        "from probes import Scripted\n"
+        "make = lambda: Scripted(lambda t, a: ([0.0], [2.0, 4.0], True, False, {}))"
+    )
+    assert cli("check two.py:make --reward-weights 1 -0.25 --json").json["random_return"] == 1
