@@ -37,7 +37,7 @@ def continuous(reuse):
             medians.append(statistics.median(run["seconds"] for run in runs))
             row.append(f"{medians[-1]:.1f} ({sum(run['solved'] for run in runs)}/3 solved)")
         rows.append([*row, f"{min(medians) / seconds:.1f}×"])
-    header = ["task", "median s", "first run", "scores", "SB3 SAC", "SBX SAC", "ratio"]
+    header = ["task", "median s", "first run", "fresh scores", "SB3 SAC", "SBX SAC", "ratio"]
     print_table("Continuous actions", header, rows)
 
 

@@ -1,6 +1,7 @@
 """Environments of published packages, by id and with no wrapper, through the command line.
 
-pip install minigrid minatar popgym highway-env jumanji gymnax mujoco mo-gymnasium
+pip install minigrid minatar popgym highway-env jumanji dm-tree gymnax mujoco mo-gymnasium
+pip install gym-anytrading && pip install --no-deps flappy-bird-gymnasium
 python benchmarks/packages.py [--seconds 60] [ID ...]
 """
 
