@@ -292,6 +292,8 @@ def _unmet_needs(task: Task, compiled: bool) -> dict[str, str]:
             "a Python environment that can be copied, unlike an instance, a vector environment, "
             "a JAX environment or Atari"
         )
+    if len(task.layout.actions.sizes) == 1:
+        needs["factored"] = "an action of several parts"
     if not task.layout.actions.is_factored:
         needs["autoregressive"] = "factored actions"
     if compiled:
