@@ -15,11 +15,11 @@ from qwell.presets.translation import GivenAlgorithm
 TABLE_CELLS, COMPILED_TABLE_CELLS = 10_000, 200_000
 # A step shows little of any one part's worth. So `auto` explores more, keeps returns short, since
 # few steps in a row are greedy, and takes more fresh steps for each update.
-FOR_DISCRETE_PARTS = {"n_step": 1, "hold_actions": False, "epsilon_end": 0.4, "batch_size": 256}
+FOR_DISCRETE_PARTS: dict[str, Any] = {"n_step": 1, "hold_actions": False, "epsilon_end": 0.4}
 FOR_DISCRETE_PARTS |= {"train_every": 50.0, "replay_size": 400_000, "average_over": 20_000}
-FOR_DISCRETE_PARTS |= {"hidden": (128, 128), "epsilon_steps": 100_000}
+FOR_DISCRETE_PARTS |= {"hidden": (128, 128), "batch_size": 256, "epsilon_steps": 100_000}
 # A body that moves falls over if a random action is held, or if random actions are frequent.
-FOR_CONTINUOUS_PARTS = {"n_step": 3, "cut_traces": False, "hold_actions": False}
+FOR_CONTINUOUS_PARTS: dict[str, Any] = {"n_step": 3, "cut_traces": False, "hold_actions": False}
 FOR_CONTINUOUS_PARTS |= {"epsilon_end": 0.1, "epsilon_steps": 30_000, "hidden": (128, 128)}
 FOR_CONTINUOUS_PARTS |= {"batch_size": 256, "train_every": 12.5, "learning_rate": 1e-3}
 FOR_CONTINUOUS_PARTS |= {"target_every": 500, "replay_size": 400_000, "average_over": 5000}
