@@ -58,7 +58,7 @@ class _RewardProcess(gymnasium.Env[Any, Any]):
 
     def _observe(self) -> Any:
         self._mask = rows.split_view(self._env.views[0], self._layout.width)[1]
-        self._observation = self._layout.for_rule(self._env.views[0])[0]
+        self._observation, self._policy_mask = self._layout.for_rule(self._env.views[0])
         if self._layout.observations.has_mask:  # the only action left is always legal
             return self._observation | {"action_mask": [1]}
         return self._observation
@@ -73,7 +73,7 @@ class _RewardProcess(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> Any:
         actions = self._layout.actions
-        mask = actions.masks.for_rule(self._mask)
+        mask = self._policy_mask
         if self._agent:
             index = actions.index(self._agent.act(self._observation, mask, self._reward))
         elif self._rule:
