@@ -28,9 +28,11 @@ def _space_to_depth(x: Array, stride: int) -> Array:
     height, width, channels = x.shape[1] // stride, x.shape[2] // stride, x.shape[3]
     x = x[:, : height * stride, : width * stride]
     x = x.reshape(-1, height, stride, width, stride, channels)
-    # A few channels are a stack of frames, in which it is a row's pixels that lie side by side.
-    order = (0, 1, 3, 5, 2, 4) if channels < MANY_CHANNELS else (0, 1, 3, 2, 4, 5)
-    return x.transpose(order).reshape(-1, height, width, stride * stride * channels)
+    if channels < MANY_CHANNELS:  # a stack of frames, in which a row's pixels lie side by side
+        x = x.transpose(0, 1, 3, 5, 2, 4)
+    else:  # without the barrier, XLA redoes the layer below for one value at a time
+        x = jax.lax.optimization_barrier(x.transpose(0, 1, 3, 2, 4, 5))
+    return x.reshape(-1, height, width, stride * stride * channels)
 
 
 def convolve(x: Array, kernel: Array, size: int, stride: int) -> Array:
@@ -51,7 +53,9 @@ def convolve(x: Array, kernel: Array, size: int, stride: int) -> Array:
     # Inside a loop, XLA's own gradient is ten times slower on a CPU than these matrix products.
     rows, columns = height - span + 1, width - span + 1
     windows = [np.s_[:, i : i + rows, j : j + columns] for i in range(span) for j in range(span)]
-    if depth < filters:
+    if depth == filters:  # stored for the second way, though the first is a little quicker
+        kernel = kernel.reshape(depth, -1, filters).swapaxes(0, 1)
+    if depth <= filters:
         patches = jnp.concatenate([x[window] for window in windows], -1)
         y = patches.reshape(-1, span * span * depth) @ kernel.reshape(-1, filters)
         return y.reshape(-1, rows, columns, filters)

@@ -3,7 +3,6 @@
 One vector makes the optimiser, the target update and every call from Python a single operation.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -25,12 +24,10 @@ def _split_long(flat: Array, sizes: tuple[int, ...]) -> Sequence[Array]:
 
 
 def _join_gradients(sizes: tuple[int, ...], _: None, gradients: Sequence[Array]) -> tuple[Array]:
-    # XLA would fuse a bias's sum into a concatenation, and redo it for every element.
-    # Without the barrier, the first write becomes a pad, which tests every element's place.
-    joined = jax.lax.optimization_barrier(jnp.zeros(sum(sizes), gradients[0].dtype))
-    for start, gradient in zip(itertools.accumulate(sizes, initial=0), gradients, strict=False):
-        joined = jax.lax.dynamic_update_slice(joined, gradient, [start])
-    return (joined,)
+    # XLA would fuse a bias's sum into the concatenation, and redo it for every element. It would
+    # also fuse the concatenation into the optimiser, which then tests every element's place.
+    barrier = jax.lax.optimization_barrier
+    return (barrier(jnp.concatenate(barrier(list(gradients)))),)
 
 
 _split_long.defvjp(lambda flat, sizes: (jax.lax.split(flat, sizes), None), _join_gradients)
