@@ -9,6 +9,7 @@ type Array = Any
 type Parameters = dict[str, Array]
 
 PAPER_SIDE = 84  # of an Atari frame, as published
+LONG_EPISODE = 1000  # steps; a task with longer ones is costly to evaluate and slow to learn
 LINE_LENGTH = 4  # cells, in the lines whose pieces `parts.Board` counts
 
 

@@ -27,7 +27,7 @@ from qwell.config import (
 from qwell.envs import sources
 from qwell.envs.task import Task
 from qwell.errors import InputError
-from qwell.evaluation.collect import sample_of
+from qwell.evaluation.collect import rewards_random_play, sample_of
 from qwell.presets import image_settings, resolving
 from qwell.presets.traits import Traits
 from qwell.presets.translation import GivenAlgorithm
@@ -349,6 +349,7 @@ def _traits(task: Task, given: Mapping[str, Any]) -> Traits:
         compilable=compilable,
         compiled=compiled,
         longest_episode=longest_episode,
+        rewards_random_play=cache(lambda: rewards_random_play(task)),
         frame_step_bytes=layout.step_bytes(as_frames=True),
         image_side=max(each.side for each in seen.images)
         if seen.is_visual and not task.game

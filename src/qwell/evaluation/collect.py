@@ -18,6 +18,7 @@ SAMPLE_ENVS = 16
 LEAST_SAMPLE_STEPS, SAMPLE_STEPS = 400, 3000
 SAMPLE_SHARE = 1 / 4  # of a step budget
 LONGEST_RANDOM_EPISODE = 1000
+REWARD_TRIALS = (100, 400, 1500)  # steps; most tasks pay within the first
 
 
 class Recorder:
@@ -61,6 +62,12 @@ def random_play(task: Task, envs: VectorEnv, steps: int, seed: int) -> Trajector
     data = jax.tree.map(lambda *columns: np.concatenate(columns)[:steps], *parts)
     data.is_last[-1] = True
     return data
+
+
+def rewards_random_play(task: Task) -> bool:
+    """Whether random actions soon earn anything. The seed is fixed, so that all runs agree."""
+    trials = (random_play(task, task.single_env(), steps, seed=0) for steps in REWARD_TRIALS)
+    return any(trial.reward.any() for trial in trials)
 
 
 def _has_unbounded_cells(task: Task) -> bool:

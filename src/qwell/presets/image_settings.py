@@ -6,12 +6,11 @@ from typing import Any
 from qwell.config import BASE_VALUES, is_whole_run
 from qwell.presets.named import AUTO_NETWORK, PRESETS
 from qwell.presets.traits import Traits
-from qwell.types import PAPER_SIDE
+from qwell.types import LONG_EPISODE, PAPER_SIDE
 
 SMALL_SIDE = 42
 PAPER_DESIGNS = ("dqn-2013", "dqn-2015")
 LEAST_FRAME_SIDE = 36  # an image with a shorter side is a board
-LONG_GAME = 1000  # steps; a task with longer episodes is taken to need millions in all
 
 ATARI_PROTOCOL: dict[str, Any] = {"frame_stack": 4, "clip_rewards": True, "overlap": True}
 
@@ -23,7 +22,7 @@ AUTO_GAME |= {"prioritized": True, "priority_exponent": 0.7, "replay_size": 60_0
 AUTO_GAME |= {"importance_start": 0.2, "importance_end": 0.4, "warmup": 4000}
 AUTO_GAME |= {"learning_rate": 1.5e-3, "optimizer_epsilon": 1e-5, "average_over": 4000}
 AUTO_GAME |= {"target_update": "hard", "target_every": 500}
-AUTO_GAME |= {"epsilon_end": 0.005, "epsilon_steps": 20_000, "hold_actions": False}
+AUTO_GAME |= {"epsilon_end": 0.005, "epsilon_steps": 20_000}
 GAME_FRAMES = 2  # show a velocity, for half the arithmetic of the usual four
 # PQN as published (Gallici et al. 2025). These go over the settings of `pqn`.
 PQN: dict[str, Any] = {"optimizer": "radam", "learning_rate": 2.5e-4, "trace_decay": 0.65}
@@ -133,11 +132,14 @@ def for_images(
         fitted = {"learning_rate": preset.get("learning_rate", BASE_VALUES["learning_rate"]) / 3}
         fitted |= {"batch_size": 32} if preset.get("replay", True) and not recurrent else {}
         return settings | (_on_atari(algo, preset, given) if traits.atari else fitted)
-    if design == "board" or traits.longest_episode() <= LONG_GAME:
+    if design == "board" or traits.longest_episode() <= LONG_EPISODE:
         return settings | AUTO_IMAGES
     if given.get("replay", True) and not traits.accelerator:
         settings |= {"convolutions": wanted or "patches"}
         settings |= {"frame_stack": GAME_FRAMES} if traits.atari else {}
+        # Holding a random action costs lives, so on Atari it is kept for games with rare rewards.
+        if traits.atari and "hold_actions" not in given and traits.rewards_random_play():
+            settings["hold_actions"] = False
         return settings | _game_recipe(given)
     if any(map(given.get, ("replay", "replay_size", "prioritized", "double", "target_network"))):
         return settings | AUTO_IMAGES

@@ -18,7 +18,8 @@ class Traits:
     compilable: bool = False  # it is written in JAX or has a twin, whether or not that is used
     compiled: bool = False
     longest_episode: Callable[[], int] = lambda: 1000
-    frame_step_bytes: int = 1  # the same, with each frame held once
+    rewards_random_play: Callable[[], bool] = lambda: True
+    frame_step_bytes: int = 1  # as `step_bytes`, with each frame held once
     image_side: int = 0  # of the largest image, where one calls for convolutions
     factored: bool = False  # each part of an action has its own values
     continuous: bool = False  # actions are, and Qwell chooses their levels

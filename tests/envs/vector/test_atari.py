@@ -79,6 +79,11 @@ def test_named_presets_follow_their_papers():
     assert (rainbow.learning_rate, rainbow.value_range, rainbow.epsilon_start) == (6.25e-5, 10, 0)
 
 
+@pytest.mark.parametrize(("game", "holds"), [("Pong", False), ("Freeway", True)])
+def test_auto_holds_random_actions_where_random_play_earns_nothing(game, holds):
+    assert config_for(f"ALE/{game}-v5", replay=True).hold_actions == holds
+
+
 def test_an_unknown_option_is_refused():
     with pytest.raises(qwell.InputError, match="has no difficulty"):
         qwell.train("ALE/Pong-v5", env_args={"difficulty": 1})
