@@ -125,6 +125,14 @@ def test_a_game_is_evaluated_sooner_once_training_returns_near_the_threshold():
     assert not is_evaluated(101_000, 17)
 
 
+@pytest.mark.parametrize(("mean", "spread", "solved"), [(21, 0.5, True), (19.2, 2, False)])
+def test_a_games_threshold_takes_few_episodes_to_confirm_or_refute(mean, spread, solved):
+    run = evaluated_game(stop_at=19)
+    run.move_to(0, mean, spread)
+    assert run.evaluation._confirm(run.training.policy()[1], 19) == 10 * 3000
+    assert run.evaluation.record.solved == solved
+
+
 def test_a_games_earlier_self_is_chosen_by_the_whole_score():
     run = evaluated_game()
     for step, mean in enumerate([10, 100, 20]):
@@ -144,4 +152,4 @@ def test_an_evaluation_does_not_follow_a_looping_game_to_its_time_limit():
 def test_short_episodes_with_no_time_limit_are_no_game():
     run = evaluated_game()
     run.training.task.time_limit, run.training.record.longest_episode = None, 10
-    assert not run.evaluation._is_game
+    assert not run.evaluation._is_video_game

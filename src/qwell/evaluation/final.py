@@ -222,7 +222,8 @@ class FinalEvaluation:
             while name in scores and not _is_decided(ours, scores[name]):
                 played = len(scores[name].returns)
                 affordable = int((most - spent()) / scores[name].lengths.mean())
-                more = min(max(played, LEAST_EQUAL_LEADS), affordable, total - played)
+                wanted = max(played, LEAST_EQUAL_LEADS - played)
+                more = min(wanted, affordable, total - played)
                 if more < 1:
                     break
                 self._extend_baseline(name, policies[name], played + more)

@@ -21,14 +21,13 @@ from qwell.score import ENOUGH_EVENTS, UNSEEN_EVENTS, Score, joined, standard_er
 from qwell.training.deadline import TimeBudget
 from qwell.training.evaluation_base import Evaluation
 from qwell.training.loop import Row, Training
-from qwell.types import Parameters
+from qwell.types import LONG_EPISODE, Parameters
 
 EVALUATION_ENVS = 20
 EVALUATION_STEPS = 2500  # what one evaluation should cost
-LEAST_CONFIRMING, LEAST_COMPARING = 40, 5  # episodes
-LONG_EPISODE = 1000  # beyond it, even the fewest episodes cost far more than an evaluation should
+LEAST_CONFIRMING, GAME_CONFIRMING, LEAST_COMPARING = 40, 10, 5  # episodes
 LEAST_PATIENCE, CURIOUS_PATIENCE, UNREWARDED_PATIENCE = 50_000, 600_000, 800_000
-GAME_PATIENCE = 1_500_000  # a game may show no gain for a million steps, and then be learnt
+GAME_PATIENCE = 1_500_000  # a video game may show no gain for a million steps, and then be learnt
 PATIENCE_PER_EXPLORATION = 6  # times the steps over which ε falls
 PATIENCE_PER_TARGET = 10  # periods of the target network; values move one backup in each
 NEAR_THRESHOLD = 0.1  # of the way back from it to the worst evaluation
@@ -36,7 +35,7 @@ LARGE_GAIN = 0.05  # of the range of returns
 DISCOVERY_STEPS = 150_000
 CHEAP_DESIGNS = ("patches", "small")  # a step of training costs little more than one of evaluation
 ENDLESS_CAP = 3000  # steps, where agents are compared on a task that may have no end
-LEAST_GAME_CAP = 2000  # steps, where agents are compared on a game
+LEAST_GAME_CAP = 2000  # the same, on a video game
 COOLING_STEPS, COOLING_SHARE = 40_000, 0.2  # and this share of the steps that came before
 
 
@@ -127,7 +126,7 @@ class PeriodicEvaluation(Evaluation):
         return self.threshold - mean_return <= NEAR_THRESHOLD * whole_way
 
     @property
-    def _is_game(self) -> bool:
+    def _is_video_game(self) -> bool:
         """Whether it is seen as frames, and its episodes may be long."""
         has_frames = self._config.convolutions not in ("none", "board")
         return has_frames and (self._task.time_limit or self._longest_played) > LONG_EPISODE
@@ -140,7 +139,7 @@ class PeriodicEvaluation(Evaluation):
 
     def _for_ranking(self, score: Score) -> Score:
         """A game's discounted return covers only its opening, so its plain one stands in."""
-        return replace(score, discounted=score.returns) if self._is_game else score
+        return replace(score, discounted=score.returns) if self._is_video_game else score
 
     def _is_due(self) -> bool:
         """A shared instance first finishes an episode, or training might never see one end."""
@@ -164,7 +163,7 @@ class PeriodicEvaluation(Evaluation):
         limit = self._task.time_limit
         # A greedy policy may loop until a limit of hours. Until training has ended an episode,
         # nothing says how long one should last.
-        if limit and cap and self._is_game and self._training.clock.episodes:
+        if limit and cap and self._is_video_game and self._training.clock.episodes:
             limit = min(limit, max(cap, 2 * self._longest_played, LEAST_GAME_CAP))
         cap = limit or min(cap or LONGEST_EPISODE, LONGEST_EPISODE)
         return self._evaluator(q, parameters, episodes, [self._config.seed, *stream], cap, gamma)
@@ -177,7 +176,7 @@ class PeriodicEvaluation(Evaluation):
         # A compiled evaluation's step is far cheaper than a training step.
         cost *= 3 if self._evaluator.batch_size == 1 else 0.2
         if self.record.episode_length > LONG_EPISODE or config.convolutions in CHEAP_DESIGNS:
-            near_factor = 0.75 if self._is_game else 1.5
+            near_factor = 0.75 if self._is_video_game else 1.5
             cost *= near_factor if is_near else 4
         iteration = self._training.algorithm.spec.iteration_rollouts * config.rollout_steps
         if self.threshold is None:
@@ -217,18 +216,26 @@ class PeriodicEvaluation(Evaluation):
         if self.threshold is not None and holds(score, self.threshold, 0, 1):
             cost += self._confirm(parameters, self.threshold) / 3
         record.next_step = self._steps + self._interval(cost, self._is_near(score.mean))
-        if self._is_game:
+        if self._is_video_game:
             record.near_step = self._steps + self._interval(cost, is_near=True)
         return score
 
+    def _confirming_sizes(self) -> tuple[int, int, int]:
+        """The fewest episodes that may confirm a threshold, those played at a time, the most."""
+        if (
+            self._is_video_game
+        ):  # where training on would widen the margin sooner than more episodes
+            return GAME_CONFIRMING, GAME_CONFIRMING, 4 * GAME_CONFIRMING
+        least = LEAST_CONFIRMING // (2 if self.record.episode_length > LONG_EPISODE else 1)
+        batch = max(self._evaluator.batch_size, least // 2)
+        return least, batch, 10 * batch
+
     def _confirm(self, parameters: Parameters, threshold: float) -> int:
         """Play new episodes until the margin is enough or cannot become so; return the cost."""
-        least = LEAST_CONFIRMING // (2 if self.record.episode_length > LONG_EPISODE else 1)
+        least, batch, most = self._confirming_sizes()
         if least * self.record.episode_length > self.allowance:  # finishing the run costs less
             return 0
         scores: list[Score] = []
-        batch = max(self._evaluator.batch_size, least // 2)
-        most = 10 * batch
         for played in range(batch, most + 1, batch):
             scores.append(self._play(parameters, batch, [Stream.CONFIRMING, self._steps, played]))
             score = joined(scores)
@@ -298,7 +305,7 @@ class PeriodicEvaluation(Evaluation):
             PATIENCE_PER_TARGET * config.target_every * config.uses("target_every"),
             2 * progressed // 3,
             CURIOUS_PATIENCE if config.curiosity else LEAST_PATIENCE,
-            GAME_PATIENCE if self._is_game and config.algo == "auto" else 0,
+            GAME_PATIENCE if self._is_video_game and config.algo == "auto" else 0,
         )
         end = config.warmup + progressed + wait * (1 if self.threshold is None else 3)
         if clock.unrewarded == clock.steps > 0:
