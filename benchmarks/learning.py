@@ -34,9 +34,9 @@ def presets(reuse, algos=DEEP_PRESETS):
     def cell(algo, task):
         steps = 500_000 if algo == "pqn" else 200_000
         seeds = list(range(5))
-        return _spread(
-            measure("qwell", "scores", task=task, seeds=seeds, algo=algo, steps=steps)["means"]
-        )
+        runs = measure("qwell", "scores", task=task, seeds=seeds, algo=algo, steps=steps)
+        mark = f", **{runs['diverged']} diverged**" if runs["diverged"] else ""
+        return _spread(runs["means"]) + mark
 
     rows = [[f"`{algo}`", *(cell(algo, task) for task in CLASSIC)] for algo in algos]
     print_table("Every deep preset", ["preset", *CLASSIC], rows)

@@ -318,9 +318,14 @@ def scores(task, seeds, **settings):
 
         task = functools.partial(tasks.minigrid, task.removesuffix(":minigrid"))
     start = time.perf_counter()
-    agents = (qwell.train(task, seed=seed, **settings) for seed in seeds)
+    agents = [qwell.train(task, seed=seed, **settings) for seed in seeds]
     means = [qwell.evaluate(agent, task, seed=10_000).mean for agent in agents]
-    return {"means": means, "each": (time.perf_counter() - start) / len(seeds)}
+    diverged = sum(each.kind == "divergence" for agent in agents for each in agent.findings)
+    return {
+        "means": means,
+        "diverged": diverged,
+        "each": (time.perf_counter() - start) / len(seeds),
+    }
 
 
 def own_task(name, seeds, **settings):
