@@ -1,7 +1,7 @@
 """The manual must match the product."""
 
-import inspect
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -9,22 +9,23 @@ from pathlib import Path
 import pytest
 
 import qwell
-from qwell.cli.parser import build_parser, parse
-from qwell.config import FIELDS
+from qwell.cli.parser import parse
 from qwell.presets import PRESETS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_every_setting_and_preset_is_documented():
-    settings, algorithms = (
-        (ROOT / "docs" / name).read_text() for name in ("settings.md", "algorithms.md")
+def test_the_generated_pages_are_up_to_date():
+    for path, text in runpy.run_path(str(ROOT / "docs" / "generate.py"))["pages"]():
+        assert path.read_text() == text, "Run python docs/generate.py"
+
+
+def test_every_public_name_and_preset_is_documented():
+    reference, algorithms = (
+        (ROOT / "docs" / name).read_text() for name in ("reference.md", "algorithms.md")
     )
-    assert re.findall(r"^\| `(\w+)` \|", settings, re.MULTILINE) == list(FIELDS)
-    for name, field in FIELDS.items():
-        (row,) = re.findall(rf"^\| `{name}` \|.*", settings, re.MULTILINE)
-        assert [each.text for each in field.metadata["needs"] if each.text not in row] == []
+    assert [name for name in qwell.__all__ if not re.search(rf"[`.]{name}\b", reference)] == []
     assert [name for name in PRESETS if f"`{name}`" not in algorithms] == []
 
 
@@ -58,17 +59,3 @@ def test_the_commands_and_code_run(cli, page):
             if language == "sh":
                 status, printed, errors = cli("", *words)
                 assert status == 0, errors
-
-
-def test_the_reference_has_every_command_flag_and_function():
-    page = (ROOT / "docs" / "reference.md").read_text()
-    (commands,) = (each.choices for each in build_parser()._actions if each.choices)
-    for name, command in commands.items():
-        (row,) = re.findall(rf"^\| `qwell {name}\b.*", page, re.MULTILINE)
-        own = (each for each in command._actions if each.dest not in (*FIELDS, "help", "json"))
-        assert [flag for each in own for flag in each.option_strings if flag not in row] == []
-    for name in qwell.__all__:
-        assert f"`{name}" in page
-        if inspect.isfunction(function := getattr(qwell, name)):
-            listed = re.findall(r"\w+", re.search(rf"`{name}\((.*?)\)`", page)[1])
-            assert listed == list(inspect.signature(function).parameters)

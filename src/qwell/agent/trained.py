@@ -109,6 +109,7 @@ class Agent:
 
     @property
     def steps(self) -> int:
+        """How long it was trained, in all its attempts."""
         return self.origin.steps
 
     @property
@@ -187,7 +188,7 @@ class Agent:
 
     @cached_property
     def observation_names(self) -> list[str]:
-        """For each value of a flattened observation."""
+        """A name for each value of a flattened observation."""
         given = self.origin.observation_names or self.origin.columns
         return Names(given if given and len(given) == self.layout.width else None).of_observation(
             self.layout
@@ -195,7 +196,7 @@ class Agent:
 
     @cached_property
     def action_names(self) -> list[str]:
-        """For each of `q_values`."""
+        """A name for each of `q_values`."""
         given = self.origin.action_names or self.origin.action_labels
         return Names(action=given and list(map(str, given))).of_actions(self.layout)
 
@@ -256,6 +257,9 @@ class Agent:
     ) -> Action:
         """The best legal action, and the first of them in a tie.
 
+        It is in the environment's own space. Calling the agent does the same. One that was trained
+        with masks refuses a missing `mask`, unless it knows that state's legal actions.
+
         An agent with memory assumes that its action is taken. `reward` is that of the last step.
         A batch or a DataFrame gives an array of actions.
         """
@@ -286,7 +290,10 @@ class Agent:
         return isinstance(self.q, LinearQ) and self.q.basis_name in ("table", "grid")
 
     def q_table(self) -> tuple[np.ndarray, np.ndarray]:
-        """Every state, [state, observed value], and its values, [state, action]."""
+        """Every state of a table, a grid or a small countable space, and its values.
+
+        The two arrays are [state, observed value] and [state, action].
+        """
         if not (self.is_table and isinstance(self.q, LinearQ)):
             return self._tabulated()
         parameters, start = jax.device_get(self.parameters), self.layout.observations.start
@@ -311,6 +318,7 @@ class Agent:
         self._stand_in, self._awaits_reset = None, False
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it as one file, which `qwell.load` opens."""
         memoryless = self.memoryless._parts() if self.memoryless else None
         files.write(Path(path), self._parts(), memoryless)
 

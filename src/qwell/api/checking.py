@@ -79,6 +79,9 @@ def check(env: EnvSource, **settings: Unpack[Settings]) -> Check:
         env: As for `train`.
         **settings: `env_args`, `max_episode_steps`, `action_bins`, `factored`, `reward_weights` and
             `seed`.
+
+    Returns:
+        A result with `ok`, the `findings`, and the `facts` that the command prints.
     """
     given = without_unused(user_settings.gather(None, settings), FIELDS.keys() - USED, "check")
     with user_settings.open_task(env, given, may_self_play=False) as task:

@@ -124,6 +124,9 @@ def evaluate(
         env_args: As for `train`, like the rest.
         opponent: In a game. Left out, it is the one trained against, or else random play.
         record: A new .csv or .parquet file to log the steps in, as `fit` reads them.
+
+    Returns:
+        A `Score`.
     """
     given = checked({"episodes": episodes, "seed": seed, "workers": workers})
     episodes, seed = given["episodes"], given["seed"]

@@ -260,6 +260,10 @@ def explain(
         seed: Decides the episodes.
         to: A file in which to save the rules as an agent.
         **code: What `load` would need to open the agent.
+
+    Returns:
+        The `rules`, an `agent` that follows them, their `agreement`, `score` and `share`, and the
+        `agents_score`.
     """
     if not (isinstance(rules, int) and 1 <= rules <= 256):
         raise InputError(f"rules={rules!r} is impossible. Give a whole number from 1 to 256.")

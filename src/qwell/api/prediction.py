@@ -110,6 +110,9 @@ def predict(
         policy: An agent or a function from an observation to an action. Unset, uniform random.
         method: `td` (TD(λ) with `trace_decay`), `monte-carlo`, `lstd` or `least-squares-mc`.
         **settings: As for `train`. `features` makes it linear and `hidden` a network.
+
+    Returns:
+        A function from an observation to the policy's value.
     """
     given = without_unused(user_settings.gather(None, settings), UNUSED, "prediction")
     methods = NETWORK_METHODS if "hidden" in given else METHODS

@@ -176,6 +176,9 @@ def write_report(
         env: The environment again, where it is your own code.
         rule: A function from an observation to an action, or `file.py:Name`, to compare with.
         **settings: `env_args`, `max_episode_steps`, `goal`, `seed`, `network` and `features`.
+
+    Returns:
+        A result whose `file` is the page.
     """
     given = without_unused(checked(settings), FIELDS.keys() - USED, "a report")
     paths = [Path(run) for run in runs]

@@ -84,6 +84,9 @@ def solve(
         gamma: The discount.
         out: A new folder to save the agent in.
         **settings: `env_args`, and `goal` for a reward matrix.
+
+    Returns:
+        An agent with exact values.
     """
     given = gather(None, {**settings, "gamma": gamma})
     given = without_unused(

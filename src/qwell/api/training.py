@@ -49,7 +49,7 @@ def train(
         callback: Called with a `Progress` as training goes. Return True to stop.
         progress: Show a progress bar, if standard error is a terminal, or a notebook's live curve.
         report: Write report.html in the run folder.
-        **settings: Any of those in docs/settings.md. `algo` is a preset of presets/named.py, or
+        **settings: Any of those in docs/settings.md. `algo` is a preset that `qwell list` shows, or
             an algorithm built from `qwell.parts`.
 
     Returns:

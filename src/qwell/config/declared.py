@@ -59,7 +59,8 @@ class Config:
         "A preset (`qwell list` shows them), or an algorithm built from parts.", code=True)
     learner: Literal["network", "linear", "counts", "positions", "lspi", "fitted-q"] = setting(
         "network", "run",
-        "What holds the values; `linear` includes tables. Auto's is `counts`, or `positions`.")
+        "What holds the values; `linear` includes tables. Auto's table is `counts`, or in a game "
+        "`positions`.")
     steps: Count | None = setting(None, "run",
         "Train this long. Unset: until the threshold is confirmed or progress ends.")
     episodes: Count | None = setting(None, "run", "A budget in episodes instead.",
@@ -87,7 +88,8 @@ class Config:
         "An agent or its run, to go on from; a log, to learn from first; or a rule, to beat.",
         only="network linear counts", code=True)
     checkpoint_every: Count | None = setting(None, "run",
-        "Steps between checkpoints. Unset, it goes by the clock.", needs=[when.ONLINE])
+        "Steps between checkpoints in the run folder. Unset, it goes by the clock.",
+        needs=[when.ONLINE])
     tensorboard: bool = setting(False, "run", "Also log to TensorBoard, in the run folder.")
 
     env: str | None = setting(None, "environment", "The environment, as a run records it.")
@@ -110,7 +112,8 @@ class Config:
     envs: Annotated[int, Meta(ge=1, le=65_536)] = setting(20, "environment",
         "Environments stepped together.", needs=[when.ONLINE_OR_ONE])
     workers: Annotated[int, Meta(ge=0, le=256)] | None = setting(None, "environment",
-        "Processes that step environments; 0 for none. Unset, a slow simulator gets one a core.")
+        "Processes that step copies of a Python environment; 0 for none. Unset, a slow simulator "
+        "gets one a core.")
     goal: str | None = setting(None, "environment",
         "The `info` key that measures what you really want; for a reward matrix, the goal room.")
     observation_names: tuple[str, ...] | None = setting(None, "environment",
@@ -119,7 +122,7 @@ class Config:
     twin: bool = setting(True, "environment", "Train on a compiled twin where one exists.",
         needs=[when.ONLINE, when.NO_ACTORS])
     overlap: bool = setting(False, "environment",
-        "Learn from one rollout in a thread while the next is played.",
+        "Learn from one rollout in a thread while a Python environment plays the next.",
         only="network", needs=[when.NO_ACTORS])
     actors: Annotated[int, Meta(ge=1, le=4096)] | None = setting(None, "environment",
         "Ray actors that share out the environments, each with its own ε.", only="network")
@@ -131,7 +134,8 @@ class Config:
     frame_stack: Annotated[int, Meta(ge=1, le=64)] = setting(1, "pictures",
         "The latest observations that the network sees together.", only="network")
     picture_size: Annotated[int, Meta(ge=28, le=1024)] | None = setting(None, "pictures",
-        "The side of Atari's frames. Other images are averaged down to about this.")
+        "The side of Atari's frames. Other images, except a JAX environment's, are averaged down "
+        "to about this.")
     life_loss: bool | None = setting(None, "pictures",
         "On Atari, a lost life ends the return that is learnt, though not the game.")
 

@@ -47,6 +47,9 @@ def compare(
         config: A TOML file of settings.
         progress: Print a line for each run, on standard error.
         **settings: As for `train`, for every variant. `steps` is 100,000 unless given.
+
+    Returns:
+        A study, with a row for each variant.
     """
     given = shared_settings(config, {**settings, "seeds": seeds})
     variants = variants_of(algos)

@@ -78,6 +78,9 @@ def tune(
         progress: Print a line for each trial, on standard error.
         **settings: As for `train`; any that you give are not searched. `seeds` is the number for
             each trial, 3 unless given, and `steps` is 100,000 unless given.
+
+    Returns:
+        The winner's `settings`, whether it is `confirmed`, the `confirmation` study and the `file`.
     """
     import_extra("optuna", "tune", "Tuning")
     from qwell.studies import search
