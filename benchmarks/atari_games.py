@@ -1,6 +1,7 @@
 """Atari games with defaults, as whole commands, beside the release of commit 86fdff9."""
 
 import json
+import math
 import os
 import shutil
 import signal
@@ -30,6 +31,8 @@ PUBLISHED = {
 UNTUNED = ("Breakout", "Qbert", "PrivateEye", "RoadRunner")
 EARLIER = "86fdff9"
 SECONDS, SEED, FRESH_GAMES = 600, 101, 10
+PONG_SEEDS = range(111, 121)  # none was used in tuning
+PONG_PATIENCE = 720  # seconds on one core, after which a run counts as a failure
 
 
 def _new_folder(name):
@@ -41,6 +44,10 @@ def _fresh_mean(run, games, seed):
     return qwell_command("eval", run, "--episodes", games, "--seed", 10_000 + seed)[0][
         "mean_return"
     ]
+
+
+def _last_step(run):
+    return json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])["step"]
 
 
 def _earlier_source():
@@ -72,8 +79,7 @@ def play_earlier(game):
             process.wait(SECONDS)
         except subprocess.TimeoutExpired:
             process.send_signal(signal.SIGINT)
-    last_row = (run / "metrics.jsonl").read_text().splitlines()[-1]
-    return json.loads(last_row)["step"], _fresh_mean(run, FRESH_GAMES, SEED)
+    return _last_step(run), _fresh_mean(run, FRESH_GAMES, SEED)
 
 
 def human_share(game, score):
@@ -100,14 +106,18 @@ def games(reuse):
 def play_to(game, goal, seed):
     """A row: one `qwell train`, report included, and its score on fresh games."""
     run = _new_folder(f"{game.replace('/', '-')}-{seed}")
-    result, seconds = qwell_command("train", game, "--seed", seed, "--out", run, "--stop-at", goal)
+    words = ("train", game, "--seed", seed, "--out", run, "--stop-at", goal)
+    try:
+        result, seconds = qwell_command(*words, timeout=PONG_PATIENCE / os.process_cpu_count())
+    except subprocess.TimeoutExpired:
+        return [game, seed, math.inf, f"{_last_step(run):,}", "given up", ""]
     fresh = f"{result['mean_return']:.1f}"
     return [game, seed, round(seconds), f"{result['steps']:,}", result["stopped"], fresh]
 
 
 def pong(reuse):
-    rows = [play_to("PongNoFrameskip-v4", 19, seed) for seed in range(SEED, SEED + 10)]
+    rows = [play_to("PongNoFrameskip-v4", 19, seed) for seed in PONG_SEEDS]
     median = statistics.median(row[2] for row in rows)
-    rows.append(play_to("ALE/Pong-v5", 18, SEED))
+    rows.append(play_to("ALE/Pong-v5", 18, PONG_SEEDS[0]))
     print_table("Pong", ["game", "seed", "seconds", "steps", "stopped by", "fresh games"], rows)
     print(f"\nMedian without sticky actions: {median} s")

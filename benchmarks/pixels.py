@@ -10,11 +10,12 @@ import time
 from harness import WORK, measure, measure_peer, print_table
 
 
-def qwell_command(*words):
+def qwell_command(*words, timeout=None):
     """The command's JSON, and the seconds that its whole process took."""
     start = time.time()
     line = [sys.executable, "-m", "qwell", *map(str, words), "--json"]
-    result = json.loads(subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout)
+    done = subprocess.run(line, stdout=subprocess.PIPE, check=True, timeout=timeout)
+    result = json.loads(done.stdout)
     print(
         *words, {k: v for k, v in result.items() if k not in ("returns", "runs")}, file=sys.stderr
     )
