@@ -23,6 +23,18 @@ PAGES_OF_GROUPS = {
     "deep exploration": "[Memory and deep exploration](memory.md)",
 }
 USUAL_PAGE = "[Algorithms](algorithms.md)"
+PAGES_OF_NAMES = {
+    "evaluate": "your-environment.md#your-own-rule",
+    "explain": "shipping.md#rules",
+    "fit": "logs.md#the-estimate",
+    "play": "games.md#playing-against-it",
+    "Learner": "your-environment.md#a-program-that-owns-the-loop",
+    "agent.act": "shipping.md#many-observations-at-once",
+    "agent.explain": "shipping.md#one-decision",
+    "agent.reset": "memory.md",
+    "agent.save": "formats.md",
+    "agent.observation_names": "shipping.md#names",
+}
 
 
 def table(header, rows):
@@ -34,12 +46,14 @@ def setting_row(field):
     base = BASE_VALUES[field.name]
     if isinstance(base, tuple):
         base = list(base)
+    elif base is None:
+        base = "none" if field.metadata["optional"] else ""
     meaning = field.metadata["help"]
     if options := choices(field):
-        meaning += f" It may be {', '.join(f'`{each}`' for each in options)}."
+        meaning = f"{', '.join(f'`{each}`' for each in options)}. {meaning}"
     return [
         f"`{field.name}`",
-        "" if base is None else str(base).lower(),
+        str(base).lower(),
         meaning,
         ", ".join(field.metadata["only"]) or "all",
         "; ".join(each.text for each in field.metadata["needs"]),
@@ -102,7 +116,8 @@ def as_markdown(docstring):
 
 def entry(name, member):
     signature = [f"`{name}{signature_of(member)}`"] if callable(member) else []
-    return "\n\n".join([f"### `{name}`", *signature, as_markdown(inspect.getdoc(member))])
+    more = [f"See [the manual]({PAGES_OF_NAMES[name]})."] if name in PAGES_OF_NAMES else []
+    return "\n\n".join([f"### `{name}`", *signature, as_markdown(inspect.getdoc(member)), *more])
 
 
 def reference_sections():

@@ -8,7 +8,9 @@ from qwell.maths import products
 
 
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
-@pytest.mark.parametrize(("channels", "layer"), [(4, (16, 6, 3)), (16, (8, 4, 2)), (2, (16, 3, 1))])
+@pytest.mark.parametrize(
+    ("channels", "layer"), [(4, (16, 6, 3)), (16, (8, 4, 2)), (2, (16, 3, 1)), (16, (16, 3, 1))]
+)
 @pytest.mark.usefixtures("full_precision")
 def test_each_weight_of_a_convolution_meets_one_pixel_of_every_window(
     channels, layer, backend, monkeypatch

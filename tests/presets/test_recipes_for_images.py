@@ -20,6 +20,12 @@ def test_auto_goes_by_the_hardware_and_the_length_of_episodes():
     assert recipe(image_side=10) == ("board", True)
 
 
+@pytest.mark.parametrize("atari", [False, True])
+def test_a_game_that_pays_random_play_does_not_hold_its_actions(atari):
+    game = Traits(100, image_side=42, atari=atari, longest_episode=lambda: 27_000)
+    assert not config_of(game).hold_actions
+
+
 def test_a_table_of_readings_is_no_image():
     space = spaces.Box(-1, 1, (100, 5))
     training = training_of(

@@ -129,6 +129,7 @@ def test_a_game_is_evaluated_sooner_once_training_returns_near_the_threshold():
 def test_a_games_threshold_takes_few_episodes_to_confirm_or_refute(mean, spread, solved):
     run = evaluated_game(stop_at=19)
     run.move_to(0, mean, spread)
+    run.evaluation.record.episode_length = 3000
     assert run.evaluation._confirm(run.training.policy()[1], 19) == 10 * 3000
     assert run.evaluation.record.solved == solved
 

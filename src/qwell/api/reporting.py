@@ -175,7 +175,8 @@ def write_report(
         to: The page. By default it is report.html, in the run's folder if there is only one.
         env: The environment again, where it is your own code.
         rule: A function from an observation to an action, or `file.py:Name`, to compare with.
-        **settings: `env_args`, `max_episode_steps`, `goal`, `seed`, `network` and `features`.
+        **settings: `env_args`, `max_episode_steps`, `goal`, `seed`, `opponent`, `algo`,
+            `network` and `features`.
 
     Returns:
         A result whose `file` is the page.

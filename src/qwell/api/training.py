@@ -88,6 +88,9 @@ def resume(
         progress: As for `train`.
         report: As for `train`.
         **settings: `steps` or `episodes` is the new total. Those that shape learning are fixed.
+
+    Returns:
+        What `train` would.
     """
     path, monitoring = Path(run), Monitoring(callback, progress, report)
     changed = {name for name, value in settings.items() if value is not None}

@@ -144,8 +144,8 @@ class Config:
         only=STEPWISE, needs=[when.NAMED_OPTIMIZER])
     anneal: bool = setting(True, "learning", "Lower the learning rate as training goes on.",
         only=STEPWISE, needs=[when.NAMED_OPTIMIZER])
-    rollout: Count = setting(5, "learning", "Steps that each environment takes between updates.",
-        needs=[when.ONLINE])
+    rollout: Count = setting(5, "learning",
+        "Steps that each environment takes between bouts of updates.", needs=[when.ONLINE])
     warmup: Natural = setting(2000, "learning", "Steps of random play before learning.",
         needs=[when.ONLINE])
     train_every: Positive = setting(16.0, "learning", "Steps for each update.",

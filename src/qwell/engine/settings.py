@@ -349,7 +349,7 @@ def _traits(task: Task, given: Mapping[str, Any]) -> Traits:
         compilable=compilable,
         compiled=compiled,
         longest_episode=longest_episode,
-        rewards_random_play=cache(lambda: rewards_random_play(task)),
+        rewards_random_play=lambda: rewards_random_play(task),
         frame_step_bytes=layout.step_bytes(as_frames=True),
         image_side=max(each.side for each in seen.images)
         if seen.is_visual and not task.game

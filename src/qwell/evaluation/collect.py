@@ -1,6 +1,7 @@
 """Whole episodes gathered as a data set: a `Trajectory` with one axis, episode after episode."""
 
 import math
+from functools import lru_cache
 
 import jax
 import numpy as np
@@ -64,9 +65,11 @@ def random_play(task: Task, envs: VectorEnv, steps: int, seed: int) -> Trajector
     return data
 
 
+@lru_cache(maxsize=1)
 def rewards_random_play(task: Task) -> bool:
-    """Whether random actions soon earn anything. The seed is fixed, so that all runs agree."""
-    trials = (random_play(task, task.single_env(), steps, seed=0) for steps in REWARD_TRIALS)
+    """Whether it soon gets any reward or penalty. The seed is fixed, so that all runs agree."""
+    env = task.single_env()
+    trials = (random_play(task, env, steps, seed=0) for steps in REWARD_TRIALS)
     return any(trial.reward.any() for trial in trials)
 
 

@@ -137,9 +137,9 @@ def for_images(
     if given.get("replay", True) and not traits.accelerator:
         settings |= {"convolutions": wanted or "patches"}
         settings |= {"frame_stack": GAME_FRAMES} if traits.atari else {}
-        # Holding a random action costs lives, so on Atari it is kept for games with rare rewards.
-        if traits.atari and "hold_actions" not in given and traits.rewards_random_play():
-            settings["hold_actions"] = False
+        # Holding a random action costs lives, so it is kept for games with rare rewards.
+        is_rare = traits.atari and "hold_actions" not in given and not traits.rewards_random_play()
+        settings["hold_actions"] = is_rare
         return settings | _game_recipe(given)
     if any(map(given.get, ("replay", "replay_size", "prioritized", "double", "target_network"))):
         return settings | AUTO_IMAGES

@@ -222,11 +222,12 @@ class PeriodicEvaluation(Evaluation):
 
     def _confirming_sizes(self) -> tuple[int, int, int]:
         """The fewest episodes that may confirm a threshold, those played at a time, the most."""
-        if (
-            self._is_video_game
-        ):  # where training on would widen the margin sooner than more episodes
-            return GAME_CONFIRMING, GAME_CONFIRMING, 4 * GAME_CONFIRMING
-        least = LEAST_CONFIRMING // (2 if self.record.episode_length > LONG_EPISODE else 1)
+        has_long_episodes = self.record.episode_length > LONG_EPISODE
+        if has_long_episodes and self._is_video_game:
+            # Here, training on widens the margin sooner than more episodes would narrow the doubt.
+            batch = max(self._evaluator.batch_size, GAME_CONFIRMING)
+            return GAME_CONFIRMING, batch, 4 * batch
+        least = LEAST_CONFIRMING // (2 if has_long_episodes else 1)
         batch = max(self._evaluator.batch_size, least // 2)
         return least, batch, 10 * batch
 
