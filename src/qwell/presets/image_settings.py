@@ -17,13 +17,12 @@ ATARI_PROTOCOL: dict[str, Any] = {"frame_stack": 4, "clip_rewards": True, "overl
 # On a few cores, a step of a game costs about as much as replaying four. These go over the settings
 # of `auto`'s network. Rewards are rare, so priorities find them and long returns spread them.
 AUTO_GAME: dict[str, Any] = {"envs": 16, "rollout": 16, "batch_size": 64, "train_every": 16.0}
-AUTO_GAME |= {"gamma": 0.97, "n_step": 10, "cut_traces": False, "double": False}
-AUTO_GAME |= {"prioritized": True, "priority_exponent": 0.7, "replay_size": 60_000}
+AUTO_GAME |= {"gamma": 0.97, "n_step": 6, "cut_traces": False, "double": False}
+AUTO_GAME |= {"prioritized": True, "priority_exponent": 0.5, "replay_size": 60_000}
 AUTO_GAME |= {"importance_start": 0.2, "importance_end": 0.4, "warmup": 4000}
-AUTO_GAME |= {"learning_rate": 1.5e-3, "optimizer_epsilon": 1e-5, "average_over": 4000}
+AUTO_GAME |= {"learning_rate": 8e-4, "optimizer_epsilon": 1e-5, "average_over": 4000}
 AUTO_GAME |= {"target_update": "hard", "target_every": 500}
 AUTO_GAME |= {"epsilon_end": 0.005, "epsilon_steps": 20_000}
-GAME_FRAMES = 2  # show a velocity, for half the arithmetic of the usual four
 # PQN as published (Gallici et al. 2025). These go over the settings of `pqn`.
 PQN: dict[str, Any] = {"optimizer": "radam", "learning_rate": 2.5e-4, "trace_decay": 0.65}
 PQN |= {"envs": 128, "rollout": 32, "batch_size": 128, "train_every": 64.0, "epsilon_end": 0.001}
@@ -136,7 +135,6 @@ def for_images(
         return settings | AUTO_IMAGES
     if given.get("replay", True) and not traits.accelerator:
         settings |= {"convolutions": wanted or "patches"}
-        settings |= {"frame_stack": GAME_FRAMES} if traits.atari else {}
         # Holding a random action costs lives, so it is kept for games with rare rewards.
         is_rare = traits.atari and "hold_actions" not in given and not traits.rewards_random_play()
         settings["hold_actions"] = is_rare
