@@ -31,7 +31,7 @@ PUBLISHED = {
 UNTUNED = ("Breakout", "Qbert", "PrivateEye", "RoadRunner")
 EARLIER = "86fdff9"
 SECONDS, SEED, FRESH_GAMES = 600, 101, 10
-PONG_SEEDS = range(111, 121)  # none was used in tuning
+PONG_SEEDS = range(113, 123)  # none was used in tuning
 PONG_PATIENCE = 720  # seconds on one core, after which a run counts as a failure
 
 
